@@ -1,0 +1,139 @@
+/* Which member each lane of an integrator holds, and where it stands in its input and output.
+ * Time is counted from the start of the input's current segment: a step ends on a switch exactly,
+ * and a late start costs no resolution. */
+#pragma once
+
+#include <math.h>
+
+#include "call.h"
+
+typedef struct {
+    row elapsed, length; /* within the segment */
+    row due;             /* the next output, on the same clock */
+    row step;            /* the size to try next */
+    row attempts, drift;
+    double origin[LANES];
+    int64_t member[LANES], segment[LANES], output[LANES];
+    uint64_t active;
+    uint64_t fresh; /* lanes that have no step size yet */
+    int moved;      /* a state or an input has been replaced */
+
+    const rt_ode_job *job;
+    row *x, *u;
+    int64_t states, next_member, end_member;
+} lanes;
+
+INLINE const double *switches_of(const lanes *l, uint64_t lane)
+{
+    return l->job->switches + l->member[lane] * l->job->switch_stride;
+}
+
+INLINE double *next_output(const lanes *l, uint64_t lane)
+{
+    return l->job->states + (l->member[lane] * l->job->outputs + l->output[lane]) * l->states;
+}
+
+INLINE void set_due(lanes *l, uint64_t lane)
+{
+    const rt_ode_job *job = l->job;
+    int64_t output = l->output[lane];
+    l->due.lane[lane] = output < job->outputs ? job->times[output] - l->origin[lane] : INFINITY;
+}
+
+INLINE void write_output(lanes *l, uint64_t lane, const row *x)
+{
+    double *to = next_output(l, lane);
+    for (int64_t i = 0; i < l->states; i++)
+        to[i] = x[i].lane[lane];
+    l->output[lane]++;
+    set_due(l, lane);
+}
+
+INLINE void enter_segment(lanes *l, uint64_t lane, int64_t segment, double origin)
+{
+    const rt_ode_job *job = l->job;
+    int64_t inputs = job->field->inputs;
+    const double *u = job->input + l->member[lane] * job->input_stride + segment * inputs;
+    for (int64_t i = 0; i < inputs; i++)
+        l->u[i].lane[lane] = u[i];
+
+    double end = job->times[job->outputs - 1];
+    if (segment + 1 < job->segments && switches_of(l, lane)[segment + 1] < end)
+        end = switches_of(l, lane)[segment + 1];
+    l->segment[lane] = segment;
+    l->origin[lane] = origin;
+    l->elapsed.lane[lane] = 0;
+    l->length.lane[lane] = end - origin;
+    l->moved = 1;
+    set_due(l, lane);
+}
+
+/* Report on a lane's member and free the lane. Outputs not reached are NaN. */
+static void retire(lanes *l, uint64_t lane, rt_status status)
+{
+    const rt_ode_job *job = l->job;
+    int64_t member = l->member[lane];
+    double *missing = next_output(l, lane);
+    for (int64_t i = 0; i < (job->outputs - l->output[lane]) * l->states; i++)
+        missing[i] = NAN;
+    job->status[member] = status;
+    job->steps[member] = (int64_t)l->attempts.lane[lane];
+    job->drift[member] = l->drift.lane[lane];
+    job->stop_time[member] = status == RT_OK ? job->times[job->outputs - 1]
+                                             : l->origin[lane] + l->elapsed.lane[lane];
+    l->active &= ~((uint64_t)1 << lane);
+}
+
+/* For a lane that has reached an output or the end of its segment. */
+INLINE void arrive(lanes *l, uint64_t lane)
+{
+    while (l->due.lane[lane] <= l->elapsed.lane[lane])
+        write_output(l, lane, l->x);
+    if (l->output[lane] == l->job->outputs) {
+        retire(l, lane, RT_OK);
+    } else if (l->elapsed.lane[lane] == l->length.lane[lane]) {
+        int64_t segment = l->segment[lane] + 1;
+        enter_segment(l, lane, segment, switches_of(l, lane)[segment]);
+    }
+}
+
+static void admit(lanes *l, uint64_t lane, int64_t member)
+{
+    const rt_ode_job *job = l->job;
+    l->member[lane] = member;
+    l->output[lane] = 0;
+    l->attempts.lane[lane] = l->drift.lane[lane] = 0;
+    l->active |= (uint64_t)1 << lane;
+    l->fresh |= (uint64_t)1 << lane;
+    for (int64_t i = 0; i < l->states; i++)
+        l->x[i].lane[lane] = job->start[member * job->start_stride + i];
+
+    int64_t low = 0, high = job->segments;
+    while (high - low > 1) {
+        int64_t middle = (low + high) / 2;
+        if (switches_of(l, lane)[middle] <= job->times[0])
+            low = middle;
+        else
+            high = middle;
+    }
+    enter_segment(l, lane, low, job->times[0]);
+    arrive(l, lane);
+}
+
+/* Give waiting members to free lanes; returns whether any lane has work. */
+static int refill(lanes *l)
+{
+    while (l->active != ALL_LANES && l->next_member < l->end_member)
+        admit(l, (uint64_t)__builtin_ctzll(~l->active), l->next_member++);
+    return l->active != 0;
+}
+
+/* Members not finished, counting one under way by the time that it has left. */
+static double members_left(const lanes *l)
+{
+    double start = l->job->times[0], end = l->job->times[l->job->outputs - 1];
+    double left = (double)(l->end_member - l->next_member);
+    EACH_LANE(lane, l->active)
+        left += (end - l->origin[lane] - l->elapsed.lane[lane]) / (end - start);
+    return left;
+}

@@ -1,0 +1,178 @@
+/* Sample x+ = mean(x, u) + scale(x, u) * noise.
+ * A block of tiles advances one step at a time, so sums are reduced once per block and step. */
+#pragma once
+
+#include <math.h>
+
+#include "../simd/random.h"
+#include "call.h"
+#include "moments.h"
+
+/* Members that advance together. One draw gives four deviates, so some wait for the next step. */
+typedef struct {
+    row deviates[4];
+    union {
+        struct {
+            int64_t first;
+            uint64_t live;
+        };
+        row padding;
+    };
+    row values[]; /* the states, then the outputs */
+} tile;
+
+typedef struct {
+    const rt_sample_job *job;
+    rt_moments *moments;
+    machine transition, readout;
+    tally sums;
+    int64_t states, outputs;
+} sampler;
+
+static void start_tile(const sampler *s, tile *members, int64_t first, int64_t count)
+{
+    const rt_sample_job *job = s->job;
+    members->first = first;
+    members->live = ALL_LANES >> (LANES - count);
+    for (int64_t i = 0; i < s->states; i++) {
+        row *x = members->values + i;
+        fill(x, (real)job->start[i]);
+        for (int64_t lane = 0; job->start_stride && lane < count; lane++)
+            x->lane[lane] = (real)job->start[(first + lane) * job->start_stride + i];
+        if (!job->start_std)
+            continue;
+        if (i % 4 == 0)
+            random_normals(job->seed, STREAM_START, (uint64_t)i / 4, (uint64_t)first,
+                           members->deviates);
+        EACH_VECTOR(t) x->v[t] = mul_add(splat((real)job->start_std[i]),
+                                         members->deviates[i % 4].v[t], x->v[t]);
+    }
+}
+
+static void load_inputs(const sampler *s, const tile *members, int64_t step)
+{
+    const rt_sample_job *job = s->job;
+    int64_t inputs = job->transition->inputs;
+    const double *values = job->input + least(step, job->input_rows - 1) * inputs;
+    row words[4];
+    for (int64_t i = 0; i < inputs; i++) {
+        row *u = s->transition.rows + s->states + i;
+        fill(u, (real)values[i]);
+        if (job->input_stride)
+            EACH_LANE(lane, members->live)
+                u->lane[lane] = (real)values[(members->first + (int64_t)lane) * job->input_stride + i];
+        if (!job->input_width)
+            continue;
+        uint64_t index = (uint64_t)(step * inputs + i);
+        if (i == 0 || index % 4 == 0)
+            random_words(job->seed, STREAM_INPUT, index / 4, (uint64_t)members->first, words);
+        EACH_VECTOR(t) u->v[t] = mul_add(splat((real)job->input_width[i]),
+                                         uniform((bits)words[index % 4].v[t]), u->v[t]);
+    }
+}
+
+static void advance_tile(const sampler *s, tile *members, int64_t step)
+{
+    const rt_sample_job *job = s->job;
+    copy_rows(s->transition.rows, members->values, s->states);
+    if (job->transition->inputs)
+        load_inputs(s, members, step);
+    run(s->transition);
+
+    uint64_t negative = 0;
+    for (int64_t i = 0; i < s->states; i++) {
+        uint64_t index = (uint64_t)(step * s->states + i);
+        if (index % 4 == 0 || (i == 0 && step == job->first_step))
+            random_normals(job->seed, STREAM_NOISE, index / 4, (uint64_t)members->first,
+                           members->deviates);
+        const row *mean = output_row(s->transition, i);
+        const row *scale = output_row(s->transition, s->states + i);
+        EACH_VECTOR(t) {
+            vec std = scale->v[t];
+            if (job->scale_is_variance) {
+                negative |= tile_bits(std < 0, t);
+                std = square_root(std);
+            }
+            members->values[i].v[t] = mul_add(std, members->deviates[index % 4].v[t], mean->v[t]);
+        }
+    }
+    if (negative)
+        s->moments->negative_variances += __builtin_popcountll(negative & members->live);
+}
+
+/* Compute the outputs, and drop the members with a state or an output that is not finite. */
+static void observe_tile(const sampler *s, tile *members)
+{
+    if (s->outputs) {
+        copy_rows(s->readout.rows, members->values, s->states);
+        run(s->readout);
+        for (int64_t i = 0; i < s->outputs; i++)
+            copy_rows(members->values + s->states + i, output_row(s->readout, i), 1);
+    }
+    vec probe[TILE] = {{0}};
+    for (int64_t i = 0; i < s->states + s->outputs; i++)
+        EACH_VECTOR(t) probe[t] = mul_add(members->values[i].v[t], splat(0), probe[t]);
+    EACH_VECTOR(t) members->live &= ~tile_bits(probe[t] != 0, t);
+}
+
+static void store_paths(const rt_sample_job *job, const tile *members, int64_t count, int64_t step)
+{
+    real *paths = (real *)job->paths + members->first * job->member_stride + step * job->step_stride;
+    for (int64_t i = 0; i < job->path_columns; i++)
+        for (int64_t lane = 0; lane < count; lane++)
+            paths[lane * job->member_stride + i * job->column_stride] =
+                members->live >> lane & 1 ? members->values[i].lane[lane] : (real)NAN;
+}
+
+/* Bring a tile to row `step` of the results. */
+static void visit_tile(sampler *s, tile *members, int64_t first, int64_t count, int64_t step)
+{
+    const rt_sample_job *job = s->job;
+    if (step == 0)
+        start_tile(s, members, first, count);
+    else if (members->live)
+        advance_tile(s, members, job->first_step + step - 1);
+    if (members->live)
+        observe_tile(s, members);
+    if (members->live && s->moments->records)
+        tally_tile(&s->sums, members->values, members->live);
+    if (first < job->kept)
+        store_paths(job, members, least(count, job->kept - first), step);
+}
+
+static rt_outcome sample(const rt_sample_job *job, int64_t first, int64_t count,
+                         rt_moments *moments, const rt_watch *watch)
+{
+    int64_t states = job->transition->states, outputs = job->readout ? job->readout->outputs : 0;
+    int64_t tile_rows = (int64_t)(sizeof(tile) / sizeof(row)) + states + outputs;
+    int64_t block_rows = tile_rows * ((least(job->block, count) + LANES - 1) / LANES);
+    int64_t tally_rows = TALLY_ROWS_PER_COLUMN * (states + outputs + 1);
+    int64_t cost = job->transition->cost + (job->readout ? job->readout->cost : 0) + 60 * states;
+
+    call c;
+    row *workspace = begin_call(
+        &c, watch, job->transition->rows + rows_of(job->readout) + tally_rows + block_rows);
+    if (!workspace)
+        return RT_NO_MEMORY;
+    sampler s = {.job = job, .moments = moments, .states = states, .outputs = outputs};
+    s.transition = load_machine(job->transition, &workspace);
+    s.readout = load_machine(job->readout, &workspace);
+    s.sums = make_tally(take_rows(&workspace, tally_rows), states, outputs);
+
+    for (int64_t done = 0; done < count; done += job->block) {
+        int64_t block = least(job->block, count - done);
+        for (int64_t step = 0; step <= job->steps; step++) {
+            for (int64_t at = 0; at < block; at += LANES) {
+                tile *members = (tile *)(workspace + at / LANES * tile_rows);
+                visit_tile(&s, members, first + done + at, least(LANES, block - at), step);
+                if (!poll_is_due(&c, cost))
+                    continue;
+                double share = (double)step / (double)(job->steps + 1);
+                if (poll_caller(&c, ((double)done + share * (double)block) / (double)count))
+                    return end_call(&c, 1);
+            }
+            flush_tally(&s.sums, moments->records, step);
+        }
+    }
+    return end_call(&c, 0);
+}

@@ -1,0 +1,80 @@
+/* Activations, row by row. A row may be written over the one it is computed from. */
+#pragma once
+
+#include "../simd/functions.h"
+#include "operands.h"
+
+#define SELU_SCALE 1.0507009873554804934
+#define SELU_ALPHA 1.6732632423543772848
+
+INLINE vec activation(rt_activation which, vec x)
+{
+    switch (which) {
+    case RT_IDENTITY: return x;
+    case RT_ZERO: return choose(x == x, splat(0), x);
+    case RT_ONE: return choose(x == x, splat(1), x);
+    case RT_TANH: return hyperbolic_tangent(x);
+    case RT_SIGMOID: return sigmoid(x);
+    case RT_SOFTPLUS: return softplus(x);
+    case RT_RELU: return larger(splat(0), x);
+    case RT_LEAKY_RELU: return larger(x * (real)0.01, x);
+    case RT_ELU: return choose(x > 0, x, exp_minus_one(x));
+    case RT_SELU:
+        return choose(x > 0, x * (real)SELU_SCALE,
+                      exp_minus_one(x) * (real)(SELU_SCALE * SELU_ALPHA));
+    /* The bounds keep minus infinity from meeting a factor of 0. */
+    case RT_SILU: return larger(splat(2 * EXP_LOW), x) * sigmoid(x);
+    case RT_GELU: return larger(splat(2 * EXP_LOW), x) * normal_cdf(x);
+    case RT_EXP: return exponential(x);
+    case RT_ABS: return magnitude(x);
+    }
+    return x;
+}
+
+INLINE void activate_rows(const operands *o, rt_activation which)
+{
+    for (int64_t i = 0; i < o->writes; i++) {
+        vec y[TILE];
+        EACH_VECTOR(t) y[t] = activation(which, o->rows[o->from[i]].v[t]);
+        EACH_VECTOR(t) o->rows[o->to[i]].v[t] = y[t];
+    }
+}
+
+/* Gives each activation a loop of its own. */
+static __attribute__((noinline)) void activate(operands o)
+{
+    UNROLL for (int which = RT_IDENTITY; which <= RT_ABS; which++)
+        if (o.parameter == which)
+            activate_rows(&o, (rt_activation)which);
+}
+
+/* A user's activation, as the pieces of rtsim/_graph/pieces.py; the parameter counts them.
+ * The values are float64: each piece's left end, then (centre, scale, coefficients) for each. */
+#define PIECE_TERMS 21
+
+static double look_up(const double *left_ends, int64_t pieces, double x)
+{
+    int64_t low = 0, high = pieces;
+    while (high - low > 1) {
+        int64_t middle = (low + high) / 2;
+        if (x >= left_ends[middle])
+            low = middle;
+        else
+            high = middle;
+    }
+    const double *piece = left_ends + pieces + low * (2 + PIECE_TERMS), *terms = piece + 2;
+    if (piece[1] == 0)
+        return x == x ? terms[0] : x;
+    double offset = (x - piece[0]) * piece[1], sum = 0;
+    for (int k = PIECE_TERMS - 1; k >= 0; k--)
+        sum = sum * offset + terms[k];
+    return sum;
+}
+
+static __attribute__((noinline)) void activate_by_table(operands o)
+{
+    for (int64_t i = 0; i < o.writes; i++)
+        for (int lane = 0; lane < LANES; lane++)
+            o.rows[o.to[i]].lane[lane] = (real)look_up((const double *)o.values, o.parameter,
+                                                       o.rows[o.from[i]].lane[lane]);
+}

@@ -1,0 +1,55 @@
+/* Run a tape over one tile. */
+#pragma once
+
+#include "activate.h"
+#include "affine.h"
+#include "elementwise.h"
+#include "polynomial.h"
+
+/* A tape with rows of its own to work in. */
+typedef struct {
+    const rt_tape *tape;
+    row *rows;
+} machine;
+
+INLINE int64_t rows_of(const rt_tape *tape) { return tape ? tape->rows : 0; }
+
+/* Take rows from a zeroed workspace. */
+INLINE row *take_rows(row **workspace, int64_t count)
+{
+    *workspace += count;
+    return *workspace - count;
+}
+
+static machine load_machine(const rt_tape *tape, row **workspace)
+{
+    machine m = {tape, take_rows(workspace, rows_of(tape))};
+    for (int64_t i = 0; tape && i < tape->constants; i++)
+        fill(m.rows + tape->states + tape->inputs + i, ((const real *)tape->values)[i]);
+    return m;
+}
+
+INLINE const row *output_row(machine m, int64_t i) { return m.rows + m.tape->indices[i]; }
+
+static __attribute__((noinline)) void run(machine m)
+{
+    const rt_tape *tape = m.tape;
+    for (const rt_instruction *now = tape->code; now < tape->code + tape->length; now++) {
+        const int32_t *to = tape->indices + now->indices;
+        const operands o = {m.rows, to, to + now->writes,
+                            (const real *)(tape->values + now->values),
+                            now->writes, now->reads, now->parameter};
+        switch ((rt_operation)now->operation) {
+        case RT_AFFINE: affine(&o); break;
+        case RT_ACTIVATE: activate(o); break;
+        case RT_TABLE: activate_by_table(o); break;
+        case RT_ADD: arithmetic(&o, RT_ADD); break;
+        case RT_SUBTRACT: arithmetic(&o, RT_SUBTRACT); break;
+        case RT_MULTIPLY: arithmetic(&o, RT_MULTIPLY); break;
+        case RT_MULTIPLY_ADD: arithmetic(&o, RT_MULTIPLY_ADD); break;
+        case RT_CHAIN: chain(&o); break;
+        case RT_SELECT: select_by_letter(&o); break;
+        case RT_POLYNOMIAL: polynomial(o); break;
+        }
+    }
+}

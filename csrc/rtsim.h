@@ -1,0 +1,137 @@
+/* The interface of the kernels. Callers validate sizes and indices; nothing here does. */
+#pragma once
+
+#include <stdint.h>
+
+typedef enum {
+    RT_AFFINE,
+    RT_ACTIVATE,
+    RT_TABLE,
+    RT_ADD,
+    RT_SUBTRACT,
+    RT_MULTIPLY,
+    RT_MULTIPLY_ADD,
+    RT_CHAIN,
+    RT_SELECT,
+    RT_POLYNOMIAL,
+} rt_operation;
+
+/* In the order of the table in rtsim/_graph/activations.py. */
+typedef enum {
+    RT_IDENTITY,
+    RT_ZERO,
+    RT_ONE,
+    RT_TANH,
+    RT_SIGMOID,
+    RT_SOFTPLUS,
+    RT_RELU,
+    RT_LEAKY_RELU,
+    RT_ELU,
+    RT_SELU,
+    RT_SILU,
+    RT_GELU,
+    RT_EXP,
+    RT_ABS,
+} rt_activation;
+
+/* Its indices list the rows written, then the rows read, then anything else. */
+typedef struct {
+    int64_t operation, writes, reads, parameter;
+    int64_t indices; /* offset into the tape's indices */
+    int64_t values;  /* offset into the tape's values, in bytes */
+} rt_instruction;
+
+/* Straight-line code over rows, each row holding one number for every lane of a tile.
+ * The first rows hold the states, then the inputs, then the constants; code never writes them.
+ * The indices begin with the rows of the outputs, and the values with the constants. */
+typedef struct {
+    const rt_instruction *code;
+    const int32_t *indices;
+    const char *values;
+    int64_t length, rows, states, inputs, constants, outputs;
+    int64_t cost; /* row operations in one run, roughly */
+} rt_tape;
+
+/* A driver calls `poll` every few hundredths of a second with the share of its call that is
+ * done, and gives up if the answer is not zero. */
+typedef struct {
+    int (*poll)(void *context, double done);
+    void *context;
+} rt_watch;
+
+typedef enum { RT_DONE, RT_CANCELLED, RT_NO_MEMORY } rt_outcome;
+
+/* Strides count elements from one member to the next; 0 shares an array between members. */
+typedef struct {
+    const rt_tape *transition; /* (x, u) to (mean, scale) */
+    const rt_tape *readout;    /* x to y, or NULL */
+    int scale_is_variance;
+    uint64_t seed;
+    int64_t first_step, steps;
+    int64_t block; /* members that advance together */
+
+    const double *start;
+    const double *start_std; /* or NULL */
+    int64_t start_stride;
+
+    const double *input;       /* a row per step; the last one holds */
+    const double *input_width; /* or NULL; adds width * uniform(0, 1) at every step */
+    int64_t input_rows, input_stride;
+
+    void *paths; /* the first `path_columns` of (x, y) for the first `kept` members */
+    int64_t kept, path_columns, member_stride, step_stride, column_stride;
+} rt_sample_job;
+
+/* Each step has a record: the count, then the means of (x, y, |x|^2), then their sums of
+ * squared deviations. */
+typedef struct {
+    double *records; /* or NULL */
+    int64_t negative_variances;
+} rt_moments;
+
+typedef enum { RT_DOPRI5, RT_DOP853 } rt_method;
+typedef enum { RT_OK, RT_MAX_STEPS, RT_STEP_UNDERFLOW, RT_NON_FINITE } rt_status;
+
+typedef struct {
+    const rt_tape *field; /* (x, u) to x' */
+    const rt_tape *lift;  /* an embedding's state to its lift, then any guards; or NULL */
+    int relift, method;
+    double rate; /* model time per unit of the times below */
+    double rtol, atol;
+    int64_t max_steps;
+
+    const double *times; /* never decreasing; the first is the start */
+    int64_t outputs;
+    const double *start;
+    int64_t start_stride;
+    const double *switches; /* increasing, and the first is no later than the start */
+    const double *input;    /* a row per switch */
+    int64_t segments, switch_stride, input_stride;
+
+    double *states; /* members x outputs x states */
+    double *stop_time, *drift;
+    int64_t *status, *steps;
+} rt_ode_job;
+
+/* One build of target.c: an instruction set and a floating-point type. */
+typedef struct {
+    int lanes;      /* members in a tile */
+    int panel_rows; /* rows in a panel of packed weights */
+    /* Run the tape on each row of (states, inputs). */
+    rt_outcome (*evaluate)(const rt_tape *, int64_t count, const double *arguments,
+                           double *results, const rt_watch *);
+    /* Merge members [first, first + count) into the moments. */
+    rt_outcome (*sample)(const rt_sample_job *, int64_t first, int64_t count, rt_moments *,
+                         const rt_watch *);
+    /* Integrate members [first, first + count); float64 only. */
+    rt_outcome (*integrate)(const rt_ode_job *, int64_t first, int64_t count, const rt_watch *);
+    /* The generator's two halves, for known-answer tests. */
+    void (*philox)(uint64_t key, const uint32_t counter[4], uint32_t words[4]);
+    void (*normal_pair)(const uint32_t words[2], double deviates[2]);
+} rt_target;
+
+/* The build for "baseline", "avx2" or "avx512"; NULL if this processor cannot run it. */
+const rt_target *rt_find_target(const char *isa, int is_double);
+
+/* Merge one record of `columns` moments into another (Chan, Golub and LeVeque). */
+void rt_merge_record(double *into, const double *from, int64_t columns);

@@ -1,0 +1,190 @@
+/* Vectors of any width. This is the only file that knows an instruction set's operations.
+ * Multiply-adds are written out and contraction is off, so that all lanes round alike. */
+#pragma once
+
+#include <float.h>
+#include <stdint.h>
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 32")
+
+/* A tile is TILE vectors wide. The affine kernel holds PANEL_ROWS x TILE sums in registers. */
+#if defined(__AVX512F__)
+#define VECTOR_BYTES 64
+#define TILE 4
+#define PANEL_ROWS 4
+#define X86(name) _mm512_##name
+#elif defined(__AVX2__)
+#define VECTOR_BYTES 32
+#define TILE 3
+#define PANEL_ROWS 4
+#define X86(name) _mm256_##name
+#else
+#define VECTOR_BYTES 16
+#define TILE 4
+#define PANEL_ROWS 2
+#ifdef __SSE2__
+#define X86(name) _mm_##name
+#endif
+#endif
+
+#ifdef X86
+#include <immintrin.h>
+#endif
+
+#if RT_DOUBLE
+typedef double real;
+typedef int64_t signed_real;
+typedef uint64_t unsigned_real;
+#define MANTISSA_BITS 52
+#define EXPONENT_BIAS 1023
+#define X86_REAL(name) X86(name##_pd)
+#else
+typedef float real;
+typedef int32_t signed_real;
+typedef uint32_t unsigned_real;
+#define MANTISSA_BITS 23
+#define EXPONENT_BIAS 127
+#define X86_REAL(name) X86(name##_ps)
+#endif
+
+#define WIDTH ((int)(VECTOR_BYTES / sizeof(real)))
+#define WIDE_WIDTH (VECTOR_BYTES / 8)
+#define LANES (TILE * WIDTH)
+#define ALL_LANES (UINT64_MAX >> (64 - LANES))
+#define SIGN_BIT ((unsigned_real)1 << (8 * sizeof(real) - 1))
+/* Adding this rounds to an integer, which then sits in the low bits. */
+#define ROUNDER ((real)(3 * ((int64_t)1 << (MANTISSA_BITS - 1))))
+
+typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
+typedef signed_real mask __attribute__((vector_size(VECTOR_BYTES)));
+typedef unsigned_real bits __attribute__((vector_size(VECTOR_BYTES)));
+/* 64-bit elements, whatever `real` is. */
+typedef double wide __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint64_t wide_bits __attribute__((vector_size(VECTOR_BYTES)));
+
+/* One number for each member of a tile. */
+typedef union {
+    vec v[TILE];
+    real lane[LANES];
+} row;
+
+#define EACH_VECTOR(t) UNROLL for (int t = 0; t < TILE; t++)
+/* Visit the lanes whose bit is set. */
+#define EACH_LANE(lane, set)                                                                 \
+    for (uint64_t rest_ = (set), lane; rest_ && (lane = (uint64_t)__builtin_ctzll(rest_), 1); \
+         rest_ &= rest_ - 1)
+
+INLINE vec splat(real x) { return x - (vec){0}; }
+INLINE vec choose(mask where, vec yes, vec no)
+{
+    return (vec)((where & (mask)yes) | (~where & (mask)no));
+}
+INLINE vec magnitude(vec x) { return (vec)((bits)x & ~SIGN_BIT); }
+
+#ifdef __FMA__
+INLINE vec mul_add(vec a, vec b, vec c) { return X86_REAL(fmadd)(a, b, c); }
+INLINE wide wide_mul_add(wide a, wide b, wide c) { return X86(fmadd_pd)(a, b, c); }
+#else
+INLINE vec mul_add(vec a, vec b, vec c) { return a * b + c; }
+INLINE wide wide_mul_add(wide a, wide b, wide c) { return a * b + c; }
+#endif
+
+/* `larger` and `smaller` return their second argument if either is NaN. */
+#ifdef X86
+INLINE vec larger(vec a, vec b) { return X86_REAL(max)(a, b); }
+INLINE vec smaller(vec a, vec b) { return X86_REAL(min)(a, b); }
+INLINE vec square_root(vec x) { return X86_REAL(sqrt)(x); }
+
+/* The full products of the low 32 bits of each element. */
+INLINE wide_bits multiply_low_halves(wide_bits a, uint32_t b)
+{
+    typedef long long words __attribute__((vector_size(VECTOR_BYTES)));
+    return (wide_bits)X86(mul_epu32)((words)a, (words)((wide_bits){0} + b));
+}
+
+INLINE uint64_t lane_bits(mask m)
+{
+#if VECTOR_BYTES < 64
+    return (uint64_t)X86_REAL(movemask)((vec)m);
+#elif RT_DOUBLE
+    return _mm512_movepi64_mask((__m512i)m);
+#else
+    return _mm512_movepi32_mask((__m512i)m);
+#endif
+}
+#else
+INLINE vec larger(vec a, vec b) { return choose(a > b, a, b); }
+INLINE vec smaller(vec a, vec b) { return choose(a < b, a, b); }
+INLINE vec square_root(vec x)
+{
+    for (int i = 0; i < WIDTH; i++)
+        x[i] = (real)__builtin_sqrt(x[i]);
+    return x;
+}
+INLINE wide_bits multiply_low_halves(wide_bits a, uint32_t b) { return (a & UINT32_MAX) * b; }
+INLINE uint64_t lane_bits(mask m)
+{
+    uint64_t set = 0;
+    for (int i = 0; i < WIDTH; i++)
+        set |= (uint64_t)(m[i] & 1) << i;
+    return set;
+}
+#endif
+
+/* The bits of vector t's lanes, in their place in the tile. */
+INLINE uint64_t tile_bits(mask m, int t) { return lane_bits(m) << (t * WIDTH); }
+
+/* The inverse of tile_bits. */
+INLINE mask tile_mask(uint64_t set, int t)
+{
+    bits own;
+    UNROLL for (int i = 0; i < WIDTH; i++) own[i] = (unsigned_real)1 << i;
+    return (own & (unsigned_real)(set >> (t * WIDTH))) != 0;
+}
+
+/* Load WIDE_WIDTH numbers as float64. */
+INLINE wide widen(const real *from)
+{
+#if !RT_DOUBLE && VECTOR_BYTES == 64
+    return _mm512_cvtps_pd(_mm256_load_ps(from));
+#elif !RT_DOUBLE && VECTOR_BYTES == 32
+    return _mm256_cvtps_pd(_mm_load_ps(from));
+#else
+    real part __attribute__((vector_size(WIDE_WIDTH * sizeof(real))));
+    memcpy(&part, from, sizeof part);
+    return __builtin_convertvector(part, wide);
+#endif
+}
+
+INLINE void fill(row *to, real value)
+{
+    EACH_VECTOR(t) to->v[t] = splat(value);
+}
+
+INLINE void copy_rows(row *to, const row *from, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        EACH_VECTOR(t) to[i].v[t] = from[i].v[t];
+}
+
+/* The floating-point control register; kernels round to nearest and flush subnormals. */
+#if defined(__x86_64__)
+#define KERNEL_FLOAT_MODE 0x9fc0
+INLINE uint64_t float_mode(void) { return __builtin_ia32_stmxcsr(); }
+INLINE void set_float_mode(uint64_t mode) { __builtin_ia32_ldmxcsr((unsigned)mode); }
+#elif defined(__aarch64__)
+#define KERNEL_FLOAT_MODE (1 << 24)
+INLINE uint64_t float_mode(void)
+{
+    uint64_t mode;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+}
+INLINE void set_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
+#else
+#define KERNEL_FLOAT_MODE 0
+INLINE uint64_t float_mode(void) { return 0; }
+INLINE void set_float_mode(uint64_t mode) { (void)mode; }
+#endif
