@@ -1,0 +1,1 @@
+"""From graphs to tapes, and the compiled kernels that run them."""

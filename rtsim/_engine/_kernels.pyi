@@ -1,0 +1,80 @@
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._validation import Floats, Integers
+
+def can_run(isa: str) -> bool: ...
+def merge_records(into: Floats, source: Floats) -> None: ...
+
+class Target:
+    dtype: str
+    lanes: int
+    panel_rows: int
+    def __init__(self, isa: str, dtype: str) -> None: ...
+    def philox(self, key: int, counter: Sequence[int]) -> list[int]: ...
+    def normal_pair(self, words: Sequence[int]) -> list[float]: ...
+
+class Tape:
+    target: Target
+    cost: int
+    def __init__(
+        self,
+        target: Target,
+        code: Integers,
+        indices: NDArray[np.int32],
+        values: NDArray[np.uint8],
+        *,
+        rows: int,
+        states: int,
+        inputs: int,
+        constants: int,
+        outputs: int,
+        cost: int,
+    ) -> None: ...
+    def evaluate(self, arguments: Floats, results: Floats) -> None: ...
+
+class Sampler:
+    def __init__(
+        self,
+        transition: Tape,
+        readout: Tape | None,
+        *,
+        scale_is_variance: bool,
+        seed: int,
+        first_step: int,
+        steps: int,
+        block: int,
+        start: Floats,
+        start_std: Floats | None,
+        input: Floats,
+        input_width: Floats | None,
+        paths: NDArray[Any],
+    ) -> None: ...
+    def run(
+        self, first: int, count: int, poll: Callable[[float], None], records: Floats | None = None
+    ) -> int: ...
+
+class Integrator:
+    def __init__(
+        self,
+        field: Tape,
+        lift: Tape | None,
+        *,
+        relift: bool,
+        method: int,
+        rate: float,
+        rtol: float,
+        atol: float,
+        max_steps: int,
+        times: Floats,
+        start: Floats,
+        switches: Floats,
+        input: Floats,
+        states: Floats,
+        reals: Floats,
+        counts: Integers,
+    ) -> None: ...
+    def run(self, first: int, count: int, poll: Callable[[float], None]) -> None: ...

@@ -1,0 +1,259 @@
+# cython: language_level=3, boundscheck=False, wraparound=False
+"""The binding of csrc/rtsim.h. Callers have checked every size."""
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+
+
+cdef extern from "rtsim.h" nogil:
+    ctypedef struct rt_instruction:
+        pass
+
+    ctypedef struct rt_tape:
+        const rt_instruction *code
+        const int32_t *indices
+        const char *values
+        int64_t length, rows, states, inputs, constants, outputs, cost
+
+    ctypedef struct rt_watch:
+        int (*poll)(void *, double) noexcept nogil
+        void *context
+
+    ctypedef enum rt_outcome:
+        RT_DONE
+        RT_CANCELLED
+        RT_NO_MEMORY
+
+    ctypedef struct rt_sample_job:
+        const rt_tape *transition
+        const rt_tape *readout
+        int scale_is_variance
+        uint64_t seed
+        int64_t first_step, steps, block
+        const double *start
+        const double *start_std
+        int64_t start_stride
+        const double *input
+        const double *input_width
+        int64_t input_rows, input_stride
+        void *paths
+        int64_t kept, path_columns, member_stride, step_stride, column_stride
+
+    ctypedef struct rt_moments:
+        double *records
+        int64_t negative_variances
+
+    ctypedef struct rt_ode_job:
+        const rt_tape *field
+        const rt_tape *lift
+        int relift, method
+        double rate, rtol, atol
+        int64_t max_steps
+        const double *times
+        int64_t outputs
+        const double *start
+        int64_t start_stride
+        const double *switches
+        const double *input
+        int64_t segments, switch_stride, input_stride
+        double *states
+        double *stop_time
+        double *drift
+        int64_t *status
+        int64_t *steps
+
+    ctypedef struct rt_target:
+        int lanes, panel_rows
+        rt_outcome (*evaluate)(
+            const rt_tape *, int64_t, const double *, double *, const rt_watch *
+        ) noexcept nogil
+        rt_outcome (*sample)(
+            const rt_sample_job *, int64_t, int64_t, rt_moments *, const rt_watch *
+        ) noexcept nogil
+        rt_outcome (*integrate)(
+            const rt_ode_job *, int64_t, int64_t, const rt_watch *
+        ) noexcept nogil
+        void (*philox)(uint64_t, const uint32_t *, uint32_t *) noexcept nogil
+        void (*normal_pair)(const uint32_t *, double *) noexcept nogil
+
+    const rt_target *rt_find_target(const char *isa, int is_double)
+    void rt_merge_record(double *into, const double *source, int64_t columns)
+
+
+cdef class _Watch:
+    """Lets Python handle signals and progress while a kernel runs, and keeps what it raises."""
+
+    cdef rt_watch c
+    cdef object poll, error
+
+    def __cinit__(self, poll):
+        self.poll = poll
+        self.c.poll = _poll
+        self.c.context = <void *>self
+
+    cdef finish(self, rt_outcome outcome):
+        if outcome == RT_NO_MEMORY:
+            raise MemoryError("rtsim could not allocate a kernel's workspace")
+        if outcome == RT_CANCELLED:
+            raise self.error
+
+
+cdef int _poll(void *context, double done) noexcept with gil:
+    cdef _Watch watch = <_Watch>context
+    try:
+        PyErr_CheckSignals()
+        if watch.poll is not None:
+            watch.poll(done)
+    except BaseException as error:
+        watch.error = error
+        return 1
+    return 0
+
+
+cdef inline int64_t _member_stride(int64_t members, int64_t size) noexcept:
+    return size if members > 1 else 0
+
+
+def can_run(str isa):
+    return rt_find_target(isa.encode(), True) != NULL
+
+
+def merge_records(double[:, ::1] into, const double[:, ::1] source):
+    cdef Py_ssize_t step
+    with nogil:
+        for step in range(into.shape[0]):
+            rt_merge_record(&into[step, 0], &source[step, 0], into.shape[1] // 2)
+
+
+cdef class Target:
+    cdef const rt_target *c
+    cdef readonly str dtype
+    cdef readonly int lanes, panel_rows
+
+    def __cinit__(self, str isa, str dtype):
+        self.c = rt_find_target(isa.encode(), dtype == "float64")
+        if self.c == NULL:
+            raise ValueError(f"this processor cannot run {isa}")
+        self.dtype, self.lanes, self.panel_rows = dtype, self.c.lanes, self.c.panel_rows
+
+    def philox(self, uint64_t key, counter):
+        cdef uint32_t[4] given = counter
+        cdef uint32_t[4] words
+        self.c.philox(key, given, words)
+        return words
+
+    def normal_pair(self, words):
+        cdef uint32_t[2] given = words
+        cdef double[2] deviates
+        self.c.normal_pair(given, deviates)
+        return deviates
+
+
+cdef class Tape:
+    cdef rt_tape c
+    cdef readonly Target target
+    cdef readonly int64_t cost
+    cdef object arrays
+
+    def __cinit__(
+        self, Target target, const int64_t[:, ::1] code, const int32_t[::1] indices,
+        const unsigned char[::1] values, *, rows, states, inputs, constants, outputs, cost
+    ):
+        self.target, self.cost, self.arrays = target, cost, (code, indices, values)
+        self.c = rt_tape(
+            code=<const rt_instruction *>&code[0, 0], indices=&indices[0],
+            values=<const char *>&values[0], length=code.shape[0], rows=rows, states=states,
+            inputs=inputs, constants=constants, outputs=outputs, cost=cost,
+        )
+
+    def evaluate(self, const double[::1] arguments, double[::1] results):
+        cdef _Watch watch = _Watch(None)
+        cdef int64_t count = results.shape[0] // self.c.outputs
+        cdef rt_outcome outcome
+        with nogil:
+            outcome = self.target.c.evaluate(&self.c, count, &arguments[0], &results[0], &watch.c)
+        watch.finish(outcome)
+
+
+cdef const rt_tape *_optional_tape(Tape tape) noexcept:
+    return NULL if tape is None else &tape.c
+
+
+cdef const double *_optional_vector(const double[::1] vector) noexcept:
+    return NULL if vector is None else &vector[0]
+
+
+cdef class Sampler:
+    """An rt_sample_job. `paths` is (members, steps + 1, columns), with any strides."""
+
+    cdef rt_sample_job c
+    cdef const rt_target *target
+    cdef object arrays
+
+    def __cinit__(
+        self, Tape transition, Tape readout, *, bint scale_is_variance, uint64_t seed,
+        int64_t first_step, int64_t steps, int64_t block, const double[:, ::1] start,
+        const double[::1] start_std, const double[:, :, ::1] input,
+        const double[::1] input_width, paths
+    ):
+        self.target = transition.target.c
+        self.arrays = (transition, readout, start, start_std, input, input_width, paths)
+        cdef size_t address = paths.ctypes.data
+        strides = [stride // paths.itemsize for stride in paths.strides]
+        self.c = rt_sample_job(
+            transition=&transition.c, readout=_optional_tape(readout),
+            scale_is_variance=scale_is_variance, seed=seed, first_step=first_step, steps=steps,
+            block=block, start=&start[0, 0], start_std=_optional_vector(start_std),
+            start_stride=_member_stride(start.shape[0], start.shape[1]), input=&input[0, 0, 0],
+            input_width=_optional_vector(input_width), input_rows=input.shape[1],
+            input_stride=_member_stride(input.shape[0], input.shape[1] * input.shape[2]),
+            paths=<void *>address, kept=paths.shape[0], path_columns=paths.shape[2],
+            member_stride=strides[0], step_stride=strides[1], column_stride=strides[2],
+        )
+
+    def run(self, int64_t first, int64_t count, poll, double[:, ::1] records=None):
+        """Sample some members into `records`; returns how many met a negative variance."""
+        cdef _Watch watch = _Watch(poll)
+        cdef rt_moments moments = rt_moments(NULL, 0)
+        cdef rt_outcome outcome
+        if records is not None:
+            moments.records = &records[0, 0]
+        with nogil:
+            outcome = self.target.sample(&self.c, first, count, &moments, &watch.c)
+        watch.finish(outcome)
+        return moments.negative_variances
+
+
+cdef class Integrator:
+    """An rt_ode_job. `reals` receives (stop time, drift) and `counts` (status, steps)."""
+
+    cdef rt_ode_job c
+    cdef const rt_target *target
+    cdef object arrays
+
+    def __cinit__(
+        self, Tape field, Tape lift, *, bint relift, int method, double rate, double rtol,
+        double atol, int64_t max_steps, const double[::1] times, const double[:, ::1] start,
+        const double[:, ::1] switches, const double[:, :, ::1] input, double[:, :, ::1] states,
+        double[:, ::1] reals, int64_t[:, ::1] counts
+    ):
+        self.target = field.target.c
+        self.arrays = (field, lift, times, start, switches, input, states, reals, counts)
+        self.c = rt_ode_job(
+            field=&field.c, lift=_optional_tape(lift), relift=relift, method=method,
+            rate=rate, rtol=rtol, atol=atol, max_steps=max_steps, times=&times[0],
+            outputs=times.shape[0], start=&start[0, 0],
+            start_stride=_member_stride(start.shape[0], start.shape[1]),
+            switches=&switches[0, 0], input=&input[0, 0, 0], segments=switches.shape[1],
+            switch_stride=_member_stride(switches.shape[0], switches.shape[1]),
+            input_stride=_member_stride(input.shape[0], input.shape[1] * input.shape[2]),
+            states=&states[0, 0, 0], stop_time=&reals[0, 0], drift=&reals[1, 0],
+            status=&counts[0, 0], steps=&counts[1, 0],
+        )
+
+    def run(self, int64_t first, int64_t count, poll):
+        cdef _Watch watch = _Watch(poll)
+        cdef rt_outcome outcome
+        with nogil:
+            outcome = self.target.integrate(&self.c, first, count, &watch.c)
+        watch.finish(outcome)

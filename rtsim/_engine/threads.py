@@ -1,0 +1,99 @@
+"""Run a job's tasks on a pool of threads that lasts for one call."""
+
+import contextlib
+import functools
+import math
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
+from pathlib import Path
+from typing import TypeVar
+
+from .._validation import as_count
+
+T = TypeVar("T")
+# A kernel calls this now and then with the share of its task that is done; it may raise.
+Poll = Callable[[float], None]
+
+MAX_THREADS = 1024
+
+# Whoever wants to follow a job's progress sets this to a function of the share done.
+progress: ContextVar[Poll | None] = ContextVar("progress", default=None)
+
+
+@contextlib.contextmanager
+def progress_between(begin: float, end: float) -> Iterator[None]:
+    """Report the enclosed work as this part of the whole."""
+    report = progress.get()
+    token = progress.set(report and (lambda share: report(begin + share * (end - begin))))
+    try:
+        yield
+    finally:
+        progress.reset(token)
+
+
+@functools.cache
+def _cpu_quota() -> float:
+    """The cores that the control group allows, in version 2 or 1 of its interface."""
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with contextlib.suppress(OSError, ValueError):
+            text = " ".join(Path("/sys/fs/cgroup", name).read_text() for name in files)
+            quota, period = map(int, text.split())
+            if quota > 0:
+                return quota / period
+    return MAX_THREADS
+
+
+def thread_count(threads: object) -> int:
+    if threads is not None:
+        return as_count(threads, "threads", 1, MAX_THREADS)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, math.ceil(_cpu_quota()))
+
+
+class _Abandoned(Exception):
+    """Stops a worker whose result nobody awaits."""
+
+
+def run_tasks(
+    task: Callable[[int, int, Poll], T], total: int, size: int, threads: int
+) -> Iterator[T]:
+    """Yield ``task(first, count, poll)`` for consecutive slices of ``range(total)``, in order."""
+    report, abandoned, lock = progress.get(), threading.Event(), threading.Lock()
+    finished = 0.0
+
+    def run(first: int) -> T:
+        count, counted = min(size, total - first), 0.0
+
+        def poll(share: float) -> None:
+            nonlocal finished, counted
+            if abandoned.is_set():
+                raise _Abandoned
+            if report is not None:
+                with lock:
+                    finished, counted = finished + (share - counted) * count, share
+                    report(finished / total)
+
+        result = task(first, count, poll)
+        poll(1.0)
+        return result
+
+    firsts = range(0, total, size)
+    if threads == 1 or len(firsts) == 1:
+        yield from map(run, firsts)
+        return
+    pool = ThreadPoolExecutor(threads)
+    try:
+        running: deque[Future[T]] = deque()
+        for first in firsts:
+            running.append(pool.submit(run, first))
+            if len(running) > 2 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        abandoned.set()
+        pool.shutdown(cancel_futures=True)

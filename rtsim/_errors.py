@@ -1,0 +1,61 @@
+"""The package's exceptions and warnings."""
+
+import contextlib
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextvars import ContextVar
+from types import FrameType, ModuleType
+
+_PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
+_quiet = ContextVar("quiet", default=False)
+
+
+class Error(Exception):
+    """The base of every exception that rtsim raises."""
+
+
+class InputError(Error, ValueError):
+    """An argument or a file is not what was expected."""
+
+
+class Warning(UserWarning):
+    """The base of every warning that rtsim gives."""
+
+
+class MissingExtraError(Error, ImportError):
+    """An optional dependency is not installed."""
+
+
+class ImmutableError(Error, AttributeError):
+    """Something tried to change a model or a signal in place."""
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Drop this thread's warnings; warnings.catch_warnings would drop those of other threads."""
+    token = _quiet.set(True)
+    try:
+        yield
+    finally:
+        _quiet.reset(token)
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the caller's own line."""
+    if _quiet.get():
+        return
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, Warning, stacklevel=level)
+
+
+def import_extra(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise MissingExtraError(f"This needs {name}: run 'pip install {name}'.") from error

@@ -1,0 +1,1 @@
+"""The dataflow graph that every model lowers to."""

@@ -1,0 +1,165 @@
+"""The operations. Each node is a vector, computed from its `sources`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from .._validation import Floats, Integers
+from .activations import ActivationLike
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    size: int
+    sources: tuple["Node", ...] = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Input(Node):
+    """An argument of the graph."""
+
+
+@dataclass(frozen=True, eq=False)
+class Constant(Node):
+    values: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Affine(Node):
+    """``weight @ x + bias``."""
+
+    weight: Floats
+    bias: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Activate(Node):
+    activation: ActivationLike
+
+
+@dataclass(frozen=True, eq=False)
+class Sum(Node):
+    """``a + sign * b``."""
+
+    sign: int
+
+
+@dataclass(frozen=True, eq=False)
+class Product(Node):
+    """``a * b``."""
+
+
+@dataclass(frozen=True, eq=False)
+class Chain(Node):
+    """``P(value) * rate``: the derivative of an activation, with `slope` holding P."""
+
+    slope: tuple[float, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Gather(Node):
+    """``concat(sources)[indices]``."""
+
+    indices: Integers
+
+
+@dataclass(frozen=True, eq=False)
+class Select(Node):
+    """``options[letter]``, from the sources ``(letter, *options)``."""
+
+
+@dataclass(frozen=True, eq=False)
+class Polynomial(Node):
+    """``coefficients[letter] @ monomials(x)``, from the sources ``(letter, x)``.
+
+    Each row of `factors` lists a monomial's variables in order, padded with ``x.size``.
+    """
+
+    coefficients: tuple["sparse.csr_array[np.float64]", ...]
+    factors: Integers
+
+
+def argument(size: int) -> Node:
+    return Input(size, ())
+
+
+def constant(values: Floats) -> Node:
+    return Constant(len(values), (), values)
+
+
+def affine(x: Node, weight: Floats, bias: Floats | None = None) -> Node:
+    bias = np.zeros(len(weight)) if bias is None else bias
+    return Affine(len(weight), (x,), weight, bias) if x.size else constant(bias)
+
+
+def activate(x: Node, activation: ActivationLike) -> Node:
+    return Activate(x.size, (x,), activation)
+
+
+def add(a: Node, b: Node) -> Node:
+    return Sum(a.size, (a, b), 1)
+
+
+def subtract(a: Node, b: Node) -> Node:
+    return Sum(a.size, (a, b), -1)
+
+
+def multiply(a: Node, b: Node) -> Node:
+    return Product(a.size, (a, b))
+
+
+def chain(value: Node, rate: Node, slope: tuple[float, ...]) -> Node:
+    return Chain(value.size, (value, rate), slope)
+
+
+def gather(sources: Sequence[Node], indices: Integers) -> Node:
+    return Gather(len(indices), tuple(sources), indices)
+
+
+def concatenate(*sources: Node) -> Node:
+    return gather(sources, np.arange(sum(source.size for source in sources)))
+
+
+def select(letter: Node, options: Sequence[Node]) -> Node:
+    return options[0] if len(options) == 1 else Select(options[0].size, (letter, *options))
+
+
+def with_sources(node: Node, sources: Sequence[Node]) -> Node:
+    return replace(node, sources=tuple(sources))
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """The function from a `state` and an `input` to a `result`."""
+
+    state: Node
+    input: Node
+    result: Node
+
+    @cached_property
+    def nodes(self) -> tuple[Node, ...]:
+        """Every node that the result needs, each after its sources."""
+        ordered: dict[Node, None] = {}
+        pending = [(self.result, False)]
+        while pending:
+            node, ready = pending.pop()
+            if ready:
+                ordered[node] = None
+            elif node not in ordered:
+                pending.append((node, True))
+                pending.extend((source, False) for source in reversed(node.sources))
+        return tuple(ordered)
+
+    def interpret(self, rule: Callable[[Node, list[T]], T], state: T, input: T) -> T:
+        """The result, where ``rule(node, values of its sources)`` gives each node's value."""
+        values = {self.state: state, self.input: input}
+        for node in self.nodes:
+            if node not in values:
+                values[node] = rule(node, [values[source] for source in node.sources])
+        return values[self.result]

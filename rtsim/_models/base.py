@@ -1,0 +1,160 @@
+"""What every model shares, and what the verbs need of continuous and discrete ones."""
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from .._engine.tape import evaluate
+from .._errors import InputError
+from .._graph import nodes
+from .._graph.nodes import Graph
+from .._results import counted
+from .._validation import ArrayLike, Floats, Immutable, as_points, as_vector, read_array
+from .distributions import Box
+from .units import Units
+
+
+def restore(kind: type["Model"], arguments: dict[str, Any], units: Units) -> Any:
+    """A model from its constructor's arguments and its units."""
+    model = kind(**arguments)
+    model._set(_units=units.updated(model._inputs, model._outputs, {}))
+    return model
+
+
+class Model(Immutable):
+    dim: int
+    _inputs: int
+    _outputs: int
+    _units = Units()
+    # The constructor's arguments, checked. A default stays None, so that it follows new sizes.
+    _arguments: dict[str, Any]
+
+    def _keep(self, **arguments: Any) -> None:
+        self._set(_arguments=arguments, **arguments)
+
+    def replace(self, **changes: Any) -> Self:
+        """A model with some of the constructor's arguments changed, and the same units."""
+        if unknown := [name for name in changes if name not in self._arguments]:
+            raise InputError(
+                f"{type(self).__name__} has no argument {unknown[0]!r}; it has "
+                f"{', '.join(self._arguments)}."
+            )
+        model: Self = restore(type(self), self._arguments | changes, self._units)
+        return model
+
+    def with_units(
+        self,
+        u: tuple[ArrayLike, ArrayLike] | None = None,
+        y: tuple[ArrayLike, ArrayLike] | None = None,
+        time: float | None = None,
+        trained_on: Box | None = None,
+    ) -> Self:
+        """The same model, taking and giving inputs, outputs and times in the user's units.
+
+        Parameters
+        ----------
+        u, y : (mean, std), optional
+            The model itself reads ``(u - mean) / std``, and its output becomes ``mean + std * y``.
+        time : float, optional
+            The length of one step, or of one unit of model time.
+        trained_on : Box, optional
+            An input outside it gets a warning.
+
+        Notes
+        -----
+        What is left out stays as it was. States and weights are always the model's own.
+        """
+        changes = {"u": u, "y": y, "time": time, "trained_on": trained_on}
+        return self._in_units(self._units.updated(self._inputs, self._outputs, changes))
+
+    def _in_units(self, units: Units) -> Self:
+        model: Self = restore(type(self), self._arguments, units)
+        return model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restore, (type(self), self._arguments, self._units)
+
+    def _details(self) -> list[str]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        units = ["with units"] if self._units.given() else []
+        return f"{type(self).__name__}({', '.join([*self._details(), *units])})"
+
+
+def as_start(x0: ArrayLike | None, dim: int) -> Floats | None:
+    return None if x0 is None else as_vector(x0, "x0", dim)
+
+
+class Dynamical(Model):
+    """A model with a state."""
+
+    x0: Floats
+
+    def _set_sizes(self, dim: int, inputs: int, outputs: int) -> None:
+        x0 = self._arguments["x0"]
+        self._set(dim=dim, _inputs=inputs, _outputs=outputs)
+        self._set(x0=as_vector(0, "x0", dim) if x0 is None else x0)
+
+    @cached_property
+    def _readout(self) -> Graph | None:
+        """From the state to the output in the model's own units; None if they are the same."""
+        raise NotImplementedError
+
+    def _output_of(self, x: Floats) -> Floats:
+        return self._units.users_output(x if self._readout is None else evaluate(self._readout, x))
+
+    def _details(self) -> list[str]:
+        sizes = {"state": self.dim, "input": self._inputs, "output": self._outputs}
+        return [counted(size, noun) for noun, size in sizes.items()]
+
+
+class Continuous(Dynamical):
+    @cached_property
+    def _field(self) -> Graph:
+        """From the state and the input to the velocity."""
+        raise NotImplementedError
+
+    def _field_input(self, u: Floats) -> Floats:
+        """What `_field` reads for inputs ``(..., m)`` in the user's units."""
+        return self._units.own_input(u)
+
+
+class Discrete(Dynamical):
+    _scale_is_variance = False
+
+    @cached_property
+    def _transition(self) -> Graph:
+        """From the state and the input to ``concat(mean, scale)``."""
+        raise NotImplementedError
+
+    @cached_property
+    def _noise_free_transition(self) -> Graph:
+        graph = self._transition
+        mean = nodes.gather([graph.result], np.arange(self.dim))
+        silence = nodes.constant(np.zeros(self.dim))
+        return Graph(graph.state, graph.input, nodes.concatenate(mean, silence))
+
+    def transition(self, x: ArrayLike, u: ArrayLike | None = None) -> tuple[Floats, Floats]:
+        """The mean and the standard deviation of the next state.
+
+        Parameters
+        ----------
+        x : array_like, shape (..., n)
+        u : array_like, shape (..., m), optional
+            The leading axes of `x` and `u` broadcast.
+        """
+        if u is None and self._inputs:
+            raise InputError(f"u is needed: the model has {counted(self._inputs, 'input')}.")
+        x = as_points(np.atleast_1d(read_array(x, "x")), "x", self.dim)
+        u = as_points(np.atleast_1d(read_array([] if u is None else u, "u")), "u", self._inputs)
+        try:
+            shape = np.broadcast_shapes(x.shape[:-1], u.shape[:-1])
+        except ValueError:
+            raise InputError(f"x of shape {x.shape} cannot pair with u of {u.shape}.") from None
+        self._units.warn_if_untrained(u)
+        x, u = (np.broadcast_to(a, (*shape, a.shape[-1])) for a in (x, self._units.own_input(u)))
+        mean, scale = np.split(evaluate(self._transition, x, u), 2, axis=-1)
+        with np.errstate(invalid="ignore"):
+            return mean, np.sqrt(scale) if self._scale_is_variance else scale

@@ -1,0 +1,49 @@
+"""Sets of inputs, and random starts."""
+
+import numpy as np
+
+from .._errors import InputError
+from .._results import brief
+from .._validation import ArrayLike, Floats, Immutable, as_array, frozen
+
+
+def _as_pair(first: ArrayLike, second: ArrayLike, names: tuple[str, str]) -> list[Floats]:
+    a, b = as_array(first, names[0]), as_array(second, names[1])
+    if max(a.ndim, b.ndim) > 1 or (a.size != b.size and 1 not in (a.size, b.size)):
+        raise InputError(
+            f"{names[0]} and {names[1]} must be numbers or vectors of one length, got shapes "
+            f"{a.shape} and {b.shape}."
+        )
+    return [frozen(array.copy()) for array in np.broadcast_arrays(a, b)]
+
+
+class Box(Immutable):
+    """Every input with ``low <= u <= high``. A number stands for all channels."""
+
+    low: Floats
+    high: Floats
+
+    def __init__(self, low: ArrayLike, high: ArrayLike) -> None:
+        low, high = _as_pair(low, high, ("low", "high"))
+        if (low > high).any():
+            raise InputError(f"low must not exceed high, got {brief(low)} and {brief(high)}.")
+        self._set(low=low, high=high)
+
+    def __repr__(self) -> str:
+        return f"Box({brief(self.low)}, {brief(self.high)})"
+
+
+class Gaussian(Immutable):
+    """A random start with independent components. A number stands for all components."""
+
+    mean: Floats
+    std: Floats
+
+    def __init__(self, mean: ArrayLike, std: ArrayLike) -> None:
+        mean, std = _as_pair(mean, std, ("mean", "std"))
+        if (std < 0).any():
+            raise InputError(f"std must be zero or positive, got {brief(std)}.")
+        self._set(mean=mean, std=std)
+
+    def __repr__(self) -> str:
+        return f"Gaussian({brief(self.mean)}, {brief(self.std)})"

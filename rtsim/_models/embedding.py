@@ -1,0 +1,125 @@
+"""A network's polynomial embedding. It stays a graph until its coefficients are asked for."""
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from .._engine.tape import evaluate
+from .._errors import InputError
+from .._graph import expansion, nodes
+from .._graph.lifting import Lifting
+from .._graph.monomials import to_exponents
+from .._validation import ArrayLike, Floats, as_points, describe, frozen, read_array, require_memory
+from .alphabets import as_alphabet
+from .base import restore
+from .network import Network
+from .polynomial import PolynomialSystem
+from .units import Units
+
+MAX_TERMS = 20_000_000
+MAX_LETTERS = 4096
+_BYTES_PER_TERM = 250
+
+
+class Embedding(PolynomialSystem):
+    """The polynomial system that `embed` returns, in the state order of Gonzalez et al."""
+
+    network: Network
+    _lifting: Lifting
+
+    def __init__(self, network: Network, alphabet: ArrayLike | None) -> None:
+        if not isinstance(network, Network):
+            raise InputError(f"net must be an ODERNN or an ODELSTM, got {describe(network)}.")
+        if not network._inputs and (alphabet is None or not read_array(alphabet, "alphabet").size):
+            alphabet = np.empty((1, 0))
+        letters = as_alphabet(alphabet, "alphabet", network._inputs)
+        if len(letters) > MAX_LETTERS:
+            raise InputError(
+                f"alphabet has {len(letters):,} letters, and the most is {MAX_LETTERS:,}; "
+                "signal.quantize(levels).alphabet gives fewer."
+            )
+        own_letters = network._units.own_input(letters)
+        lifting = Lifting(network._field, network._layout(len(letters)), own_letters)
+        self._keep(network=network, alphabet=letters)
+        self._set(_lifting=lifting, _units=network._units, dim=lifting.dim)
+        self._set(_inputs=network._inputs, _outputs=network._outputs)
+
+    @cached_property
+    def x0(self) -> Floats:  # type: ignore[override]
+        return frozen(self.lift(self.network.x0))
+
+    def lift(self, x: ArrayLike) -> Floats:
+        """The lifted states ``(..., dim)`` of the network's states ``(..., n)``."""
+        return evaluate(self._lifting.lift, as_points(x, "x", self.network.dim))
+
+    def project(self, v: ArrayLike) -> Floats:
+        """The network's states ``(..., n)`` within the lifted states ``(..., dim)``."""
+        return as_points(v, "v", self.dim)[..., -self.network.dim :].copy()
+
+    @cached_property
+    def _field(self) -> nodes.Graph:
+        return self._lifting.field
+
+    @cached_property
+    def _readout(self) -> nodes.Graph:
+        y, own = self._lifting.projection, self.network._readout
+        if own is not None:
+            y = own.interpret(nodes.with_sources, y, own.input)
+        return nodes.Graph(self._lifting.state, nodes.argument(0), y)
+
+    @cached_property
+    def degree(self) -> int:
+        """The highest total degree in any letter's field."""
+        return self._size[1]
+
+    @cached_property
+    def _size(self) -> tuple[int, int]:
+        terms, degree = expansion.measure(self._field)
+        return terms * len(self.alphabet), degree
+
+    @cached_property
+    def _expanded(self) -> PolynomialSystem:
+        terms = self._size[0]
+        remedy = "simulate, verify, save and .field all work without expanding"
+        if terms > MAX_TERMS:
+            raise InputError(
+                f"The coefficients would have about {terms:,} terms, and the limit is "
+                f"{MAX_TERMS:,}; {remedy}."
+            )
+        require_memory(terms * _BYTES_PER_TERM, f"Expanding {terms:,} terms", remedy)
+        letters = range(len(self.alphabet))
+        parts = [expansion.expand(self._field, letter) for letter in letters]
+        whole = expansion.stack([*parts, expansion.expand(self._readout, 0)]).collected()
+        matrix, dim = sparse.csr_array(whole.coefficients), self.dim
+        arguments = {
+            "coefficients": [matrix[letter * dim : (letter + 1) * dim] for letter in letters],
+            "exponents": to_exponents(whole.factors, dim),
+            "alphabet": self.alphabet,
+            "output": matrix[len(letters) * dim :],
+            "x0": self.x0,
+        }
+        system: PolynomialSystem = restore(PolynomialSystem, arguments, self._units)
+        return system
+
+    def replace(self, **changes: Any) -> Any:
+        """Embed again with another `network`, `alphabet` or `x0`.
+
+        Changing the coefficients, the exponents or the output gives a plain PolynomialSystem,
+        and so does a lifted `x0` that is not the lift of any state.
+        """
+        x0 = changes.get("x0")
+        if x0 is not None and read_array(x0, "x0").shape == (self.dim,):
+            if not np.array_equal(self.lift(self.project(x0)), read_array(x0, "x0")):
+                return self._expanded.replace(**changes)
+            changes["x0"] = self.project(x0)
+        if not changes.keys() <= {"network", "alphabet", "x0"}:
+            return self._expanded.replace(**changes)
+        network = changes.get("network", self.network)
+        if "x0" in changes and isinstance(network, Network):
+            network = network.replace(x0=changes["x0"])
+        return Embedding(network, changes.get("alphabet", self.alphabet))
+
+    def _in_units(self, units: Units) -> Self:
+        return type(self)(self.network._in_units(units), self._alphabet_in(units))

@@ -1,0 +1,111 @@
+"""The multilayer perceptron."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from .._engine.tape import evaluate
+from .._errors import InputError
+from .._graph import nodes
+from .._graph.activations import ActivationLike, as_activation, as_activations
+from .._validation import (
+    ArrayLike,
+    Floats,
+    as_list,
+    as_points,
+    as_shaped,
+    as_vector,
+    describe,
+    refuse_shape,
+)
+from .base import Model
+
+
+class MLP(Model):
+    """``output(W_L σ(... σ(W_1 x + b_1) ...) + b_L)``, callable on arrays ``(..., in)``.
+
+    Parameters
+    ----------
+    weights : sequence of array_like
+        A matrix for each layer, out × in as in ``torch.nn.Linear``.
+    biases : sequence of array_like, optional
+        A vector, or None, for each layer.
+    activation : str, Activation or a sequence of them
+        Follows every layer but the last; a sequence has an entry for each.
+    output : str or Activation
+        Follows the last layer.
+    """
+
+    weights: tuple[Floats, ...]
+    biases: tuple[Floats, ...]
+    activation: ActivationLike | tuple[ActivationLike, ...]
+    output: ActivationLike
+
+    def __init__(
+        self,
+        weights: Sequence[ArrayLike],
+        biases: Sequence[ArrayLike | None] | None = None,
+        activation: ActivationLike | Sequence[ActivationLike] = "relu",
+        output: ActivationLike = "identity",
+    ) -> None:
+        matrices: list[Floats] = []
+        for i, weight in enumerate(as_list(weights, "weights", "a matrix for each layer")):
+            columns = len(matrices[-1]) if matrices else "in"
+            matrices.append(as_shaped(weight, f"weights[{i}]", "out", columns))
+            if not matrices[-1].size:
+                refuse_shape(f"weights[{i}]", "(out, in), neither of them 0", matrices[-1].shape)
+        depth = len(matrices)
+        listed = [None] * depth if biases is None else biases
+        vectors = tuple(
+            as_vector(0 if bias is None else bias, f"biases[{i}]", len(matrices[i]))
+            for i, bias in enumerate(as_list(listed, "biases", "a vector for each layer", depth))
+        )
+        self._keep(
+            weights=tuple(matrices),
+            biases=None if biases is None else vectors,
+            activation=as_activations(activation, "activation", depth - 1)
+            if isinstance(activation, list | tuple)
+            else as_activation(activation, "activation"),
+            output=as_activation(output, "output"),
+        )
+        width = matrices[0].shape[1]
+        self._set(biases=vectors, dim=width, _inputs=width, _outputs=len(matrices[-1]))
+
+    def _apply(self, x: nodes.Node) -> nodes.Node:
+        hidden = self.activation
+        hidden = hidden if isinstance(hidden, tuple) else (hidden,) * (len(self.weights) - 1)
+        layers = zip(self.weights, self.biases, (*hidden, self.output), strict=True)
+        for weight, bias, activation in layers:
+            x = nodes.activate(nodes.affine(x, weight, bias), activation)
+        return x
+
+    @cached_property
+    def _graph(self) -> nodes.Graph:
+        x = nodes.argument(self.dim)
+        return nodes.Graph(x, nodes.argument(0), self._apply(x))
+
+    def __call__(self, x: ArrayLike) -> Floats:
+        points = as_points(x, "x", self.dim)
+        self._units.warn_if_untrained(points)
+        return self._units.users_output(evaluate(self._graph, self._units.own_input(points)))
+
+    def _details(self) -> list[str]:
+        sizes = "-".join(map(str, [self.dim, *map(len, self.weights)]))
+        hidden = [f"activation={self.activation!r}"] if len(self.weights) > 1 else []
+        return [sizes, *hidden, f"output={self.output!r}"]
+
+
+def as_part(value: Any, name: str, inputs: int | None = None, outputs: int | None = None) -> MLP:
+    """An MLP that serves inside another model."""
+    if not isinstance(value, MLP):
+        raise InputError(
+            f"{name} must be an rt.MLP, got {describe(value)}; rt.from_torch converts a "
+            "torch.nn.Sequential."
+        )
+    if value._units.given():
+        raise InputError(f"{name} has units of its own; give them to the whole model instead.")
+    if inputs not in (None, value.dim):
+        raise InputError(f"{name} must read {inputs} values, but it reads {value.dim}.")
+    if outputs not in (None, value._outputs):
+        raise InputError(f"{name} must return {outputs} values, but it returns {value._outputs}.")
+    return value

@@ -1,0 +1,86 @@
+"""Piecewise constant inputs."""
+
+from functools import cached_property
+
+import numpy as np
+
+from .._errors import InputError
+from .._results import counted
+from .._validation import (
+    ArrayLike,
+    Floats,
+    Immutable,
+    as_array,
+    as_count,
+    frozen,
+    read_array,
+    refuse_shape,
+)
+from .alphabets import as_alphabet, fit_alphabet, nearest_letters
+
+
+class Signal(Immutable):
+    """An input that equals ``values[k]`` from ``t[k]`` until ``t[k + 1]``; the last value holds.
+
+    Parameters
+    ----------
+    t : array_like, shape (rows,) or (batch, rows)
+        Increasing times.
+    values : array_like, shape (rows, m) or (batch, rows, m)
+        A vector is one channel.
+    """
+
+    t: Floats
+    values: Floats
+    # False if `t` only numbers the rows of a table.
+    _timed = True
+
+    def __init__(self, t: ArrayLike, values: ArrayLike) -> None:
+        t, given = as_array(t, "t"), as_array(values, "values")
+        if t.ndim not in (1, 2) or not t.size:
+            refuse_shape("t", "(rows,) or (batch, rows), with at least one row", t.shape)
+        rows = t.shape[-1]
+        values = given[:, None] if given.ndim == 1 else given
+        if values.ndim not in (2, 3) or values.shape[-2] != rows or not all(values.shape[:-1]):
+            refuse_shape("values", f"({rows}, m) or (batch, {rows}, m), to match t", given.shape)
+        if len({*t.shape[:-1], *values.shape[:-2]} - {1}) > 1:
+            raise InputError(f"t has a batch of {len(t)}, but values has one of {len(values)}.")
+        if (stalls := np.argwhere(t[..., 1:] <= t[..., :-1])).size:
+            *member, row = stalls[0]
+            before, after = t[*member, row : row + 2].tolist()
+            raise InputError(f"t must increase, got {after} after {before} at index {row + 1}.")
+        self._set(t=t, values=values)
+
+    @cached_property
+    def alphabet(self) -> Floats:
+        """The letters given to `quantize`, or else the distinct values; shape (K, m)."""
+        return frozen(np.unique(self._rows, axis=0))
+
+    @property
+    def _rows(self) -> Floats:
+        return self.values.reshape(np.prod(self.values.shape[:-1]), -1)
+
+    def quantize(self, levels: int | ArrayLike) -> "Signal":
+        """Replace each value by the nearest letter of a finite alphabet.
+
+        Parameters
+        ----------
+        levels : int or array_like, shape (K, m)
+            The letters, or how many to fit to the values by Lloyd's algorithm.
+        """
+        if read_array(levels, "levels").ndim == 0:
+            alphabet = frozen(fit_alphabet(self._rows, as_count(levels, "levels", 1)))
+        else:
+            alphabet = as_alphabet(levels, "levels", self.values.shape[-1])
+        values = alphabet[nearest_letters(alphabet, self._rows)].reshape(self.values.shape)
+        signal = Signal(self.t, values)
+        signal._set(alphabet=alphabet, _timed=self._timed)
+        return signal
+
+    def __repr__(self) -> str:
+        batch = max([*self.t.shape[:-1], *self.values.shape[:-2]], default=0)
+        return (
+            f"Signal({counted(self.t.shape[-1], 'row')} from t = {self.t.min():g} to "
+            f"{self.t.max():g}, {counted(self.values.shape[-1], 'channel')}"
+            f"{f', batch of {batch:,}' if batch else ''})"
+        )

@@ -1,0 +1,57 @@
+"""What all results share, and the estimate with its interval."""
+
+import dataclasses
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+
+
+def to_json(value: Any) -> Any:
+    """Plain data for strict JSON: a value that is not finite becomes a string."""
+    if isinstance(value, Result):
+        return value.to_dict()
+    if isinstance(value, np.ndarray | np.generic):
+        plain = value.dtype.kind != "f" or np.isfinite(value).all()
+        return value.tolist() if plain else to_json(value.tolist())
+    if isinstance(value, list | tuple):
+        return [to_json(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    return value
+
+
+def brief(values: Any) -> str:
+    """A few numbers on one line."""
+    flat = np.ravel(values)
+    shown = ", ".join(f"{value:.4g}" for value in flat[:6]) + (", ..." if len(flat) > 6 else "")
+    return shown if len(flat) == 1 else f"[{shown}]"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Result:
+    _derived: ClassVar[tuple[str, ...]] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as strict JSON data: a value that is not finite is a string."""
+        names = [field.name for field in dataclasses.fields(self) if field.name[0] != "_"]
+        return {name: to_json(getattr(self, name)) for name in (*names, *self._derived)}
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Estimate(Result):
+    """An estimated `value`, with the 95% interval from `low` to `high`."""
+
+    value: float
+    low: float
+    high: float
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __repr__(self) -> str:
+        return f"{self.value:.4g} (95% interval {self.low:.4g} to {self.high:.4g})"
