@@ -1,0 +1,1 @@
+"""Run models: cut a job into blocks, hand them to threads, and merge what comes back."""

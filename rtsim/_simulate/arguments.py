@@ -1,0 +1,171 @@
+"""Read the verbs' starts and inputs. Every array that leaves here has a batch axis."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._errors import InputError
+from .._models.base import Continuous, Discrete, Dynamical
+from .._models.distributions import Box, Gaussian
+from .._models.polynomial import PolynomialSystem
+from .._models.signal import Signal
+from .._models.units import as_box
+from .._results import counted
+from .._validation import Floats, as_array, as_vector, describe, read_array, refuse_shape
+
+# As a share of one step; it lets through times that a logger printed with three digits.
+_SPACING_TOLERANCE = 0.005
+
+
+def require_continuous(model: Any) -> Continuous:
+    if not isinstance(model, Continuous):
+        hint = "; rt.sample runs a DMM" if isinstance(model, Discrete) else ""
+        raise InputError(f"model must be a continuous-time model, got {describe(model)}{hint}.")
+    return model
+
+
+def require_discrete(model: Any, name: str) -> Discrete:
+    if not isinstance(model, Discrete):
+        hint = "; rt.simulate runs it" if isinstance(model, Continuous) else ""
+        raise InputError(f"{name} must be a DMM or a GatedDMM, got {describe(model)}{hint}.")
+    return model
+
+
+def view_starts(x0: Any, *sizes: int) -> Any:
+    """Starts of shape ``(n,)`` or ``(batch, n)``, with n among `sizes`; not yet copied."""
+    if isinstance(x0, Gaussian):
+        raise InputError("x0 must be an array here; only sample and study take a Gaussian.")
+    starts = np.atleast_1d(read_array(x0, "x0"))
+    if starts.ndim > 2 or starts.shape[-1] not in sizes or not starts.size:
+        refuse_shape("x0", " or ".join(f"({n},) or (batch, {n})" for n in sizes), starts.shape)
+    return starts
+
+
+def _check_presence(model: Dynamical, u: Any) -> None:
+    if u is None and model._inputs:
+        raise InputError(f"u is needed: the model has {counted(model._inputs, 'input')}.")
+    if isinstance(u, Signal) and u.values.shape[-1] != model._inputs:
+        raise InputError(
+            f"u has {counted(u.values.shape[-1], 'channel')}, but the model has "
+            f"{counted(model._inputs, 'input')}."
+        )
+
+
+def _with_batch_axis(array: Floats, ndim: int) -> Floats:
+    return array if array.ndim == ndim else array[None]
+
+
+@dataclass(frozen=True)
+class SwitchedInput:
+    switches: Floats  # (batch, segments)
+    values: Floats  # (batch, segments, ·), as the model's field reads them
+    batched: bool
+
+
+def switched_input(model: Continuous, u: Any, t: Floats) -> SwitchedInput:
+    """The input of a continuous model, over the times `t`."""
+    if u is None and isinstance(model, PolynomialSystem) and len(model.alphabet) == 1:
+        u = model.alphabet[0]
+    _check_presence(model, u)
+    if isinstance(u, Signal):
+        if not u._timed:
+            raise InputError(
+                "u has no times, and a continuous model needs them: give the table's time "
+                "column or its step (time= or dt=; --time or --dt on the command line)."
+            )
+        if (late := u.t[..., 0].max()) > t[0]:
+            raise InputError(f"u must start by t[0] = {t[0]}, but it starts at {late}.")
+        switches, values = _with_batch_axis(u.t, 2), _with_batch_axis(u.values, 3)
+        batched = u.t.ndim == 2 or u.values.ndim == 3
+    else:
+        constant = np.atleast_1d(as_array([] if u is None else u, "u"))
+        if constant.shape != (model._inputs,):
+            refuse_shape("u", f"({model._inputs},), or be an rt.Signal", constant.shape)
+        switches, values, batched = t[None, :1], constant[None, None], False
+    model._units.warn_if_untrained(values)
+    values = model._field_input(values)
+
+    # A switch that changes nothing would only cut steps short.
+    changes = np.ones(values.shape[1], bool)
+    changes[1:] = (values[:, 1:] != values[:, :-1]).any(axis=(0, 2))
+    kept = [np.ascontiguousarray(array[:, changes]) for array in (switches, values)]
+    return SwitchedInput(kept[0], kept[1], batched)
+
+
+@dataclass(frozen=True)
+class SteppedInput:
+    values: Floats  # (batch, rows, m), in the model's own units
+    width: Floats | None  # of a uniform draw, added to the values at every step
+    start_time: float
+    step_length: float
+
+
+def _step_length(signal: Signal, expected: float | None) -> float:
+    t = _with_batch_axis(signal.t, 2)
+    gaps = t.shape[1] - 1
+    if not gaps or not signal._timed:
+        return expected or 1.0
+    step = float(t[0, -1] - t[0, 0]) / gaps
+    elapsed = t - t[:, :1]
+    if np.abs(elapsed - step * np.arange(gaps + 1)).max() > _SPACING_TOLERANCE * step:
+        spacings = np.diff(t)
+        raise InputError(
+            f"u must be evenly spaced, since each row is one step, but its spacing runs from "
+            f"{spacings.min():g} to {spacings.max():g}."
+        )
+    if expected is not None and abs(step - expected) > _SPACING_TOLERANCE * expected:
+        raise InputError(
+            f"u has the spacing {step:g}, but the model's time is {expected:g} a step."
+        )
+    return expected or step
+
+
+def input_rows(model: Discrete, u: Any) -> int | None:
+    """How many steps `u` lists; None if it serves any number."""
+    if isinstance(u, Signal):
+        return int(u.t.shape[-1])
+    if u is None or isinstance(u, Box):
+        return None
+    array = read_array(u, "u")
+    is_series = array.ndim == 2 or (array.ndim == 1 and model._inputs == 1 and len(array) > 1)
+    return len(array) if is_series else None
+
+
+def stepped_input(model: Discrete, u: Any, steps: int) -> SteppedInput:
+    """The input of a discrete model. A box stands for uniform draws from it."""
+    _check_presence(model, u)
+    units, m = model._units, model._inputs
+    step_length = units.time or 1.0
+    if isinstance(u, Box):
+        if not m:
+            raise InputError("u must be None: the model has no input.")
+        box = as_box(u, "u", m)
+        corners = np.array([box.low, box.high])
+        units.warn_if_untrained(corners)
+        low, high = units.own_input(corners)
+        return SteppedInput(low[None, None], high - low, 0.0, step_length)
+    if isinstance(u, Signal):
+        values = _with_batch_axis(u.values, 3)[:, : steps or 1]
+        start_time, step_length = float(u.t.flat[0]), _step_length(u, units.time)
+    else:
+        array, rows = as_array([] if u is None else u, "u"), input_rows(model, u)
+        if rows not in (None, steps) or array.ndim > 2 or array.size != (rows or 1) * m:
+            refuse_shape("u", f"({m},) or ({steps}, {m}), or be an rt.Signal", array.shape)
+        values, start_time = array.reshape(1, rows or 1, m), 0.0
+    units.warn_if_untrained(values)
+    return SteppedInput(
+        np.ascontiguousarray(units.own_input(values)), None, start_time, step_length
+    )
+
+
+def random_start(model: Discrete, x0: Any) -> tuple[Floats, Floats | None]:
+    """The starts ``(batch, n)``, and the standard deviation of the noise added to them."""
+    if isinstance(x0, Gaussian):
+        mean, std = (
+            as_vector(part.item() if part.size == 1 else part, "x0", model.dim)
+            for part in (x0.mean, x0.std)
+        )
+        return mean[None], std
+    starts = model.x0 if x0 is None else as_array(view_starts(x0, model.dim), "x0")
+    return _with_batch_axis(starts, 2), None

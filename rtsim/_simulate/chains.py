@@ -1,0 +1,115 @@
+"""Advance the members of a DMM, for their moments, their paths or their quantiles."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._engine import _kernels
+from .._engine.tape import tape_of
+from .._engine.threads import Poll, progress_between, run_tasks
+from .._models.base import Discrete
+from .._validation import Floats
+from .arguments import SteppedInput
+
+_TILES_PER_BLOCK = 8
+# Row operations that make a task long enough to hide what Python adds to it.
+_WORK_PER_TASK = 10_000_000
+_VALUES_PER_CHUNK = 2**21
+
+
+@dataclass(frozen=True)
+class Chains:
+    """Independent paths of one model. A member's number alone decides its noise."""
+
+    model: Discrete
+    drive: SteppedInput
+    start: Floats
+    start_std: Floats | None
+    seed: int
+    dtype: str
+    threads: int
+    first_step: int = 0
+    noisy: bool = True
+
+    @property
+    def columns(self) -> int:
+        """The states, then any outputs that are not the states themselves."""
+        model = self.model
+        return model.dim + (0 if model._readout is None else model._outputs)
+
+    def _prepare(self, steps: int, paths: NDArray[Any]) -> tuple[_kernels.Sampler, int]:
+        """The job, and the members in one task. Threads have no say, so they change no bit."""
+        graph = self.model._transition if self.noisy else self.model._noise_free_transition
+        transition, readout = tape_of(graph, self.dtype), self.model._readout
+        block = _TILES_PER_BLOCK * transition.target.lanes
+        sampler = _kernels.Sampler(
+            transition,
+            None if readout is None else tape_of(readout, self.dtype),
+            scale_is_variance=self.model._scale_is_variance,
+            seed=self.seed,
+            first_step=self.first_step,
+            steps=steps,
+            block=block,
+            start=self.start,
+            start_std=self.start_std,
+            input=self.drive.values,
+            input_width=self.drive.width,
+            paths=paths,
+        )
+        work = _TILES_PER_BLOCK * (transition.cost + 60 * self.model.dim) * (steps + 1)
+        return sampler, block * max(1, _WORK_PER_TASK // work)
+
+    def moments(self, steps: int, members: int, paths: NDArray[Any]) -> tuple[Floats, int]:
+        """Each step's record (see rt_moments), and how many members met a negative variance.
+
+        The first members' paths go to `paths`, shaped (members, steps + 1, columns).
+        """
+        sampler, per_task = self._prepare(steps, paths)
+
+        def task(first: int, count: int, poll: Poll) -> tuple[Floats, int]:
+            records = np.zeros((steps + 1, 3 + 2 * self.columns))
+            return records, sampler.run(first, count, poll, records)
+
+        results = run_tasks(task, members, per_task, self.threads)
+        total, negatives = next(results)
+        for records, more in results:
+            _kernels.merge_records(total, records)
+            negatives += more
+        return total, negatives
+
+    def fill(self, paths: NDArray[Any]) -> None:
+        sampler, per_task = self._prepare(paths.shape[1] - 1, paths)
+        for _ in run_tasks(sampler.run, len(paths), per_task, self.threads):
+            pass
+
+    def quantiles(self, steps: int, members: int, levels: Floats) -> tuple[Floats, int]:
+        """The quantiles, shaped (levels, steps + 1, columns), and the members alive at the end.
+
+        Time goes in chunks, so that memory stays small.
+        """
+        found = np.empty((len(levels), steps + 1, self.columns))
+        length = max(1, _VALUES_PER_CHUNK // (members * self.columns))
+        chains = self
+        for first in range(0, steps or 1, length):
+            last = min(first + length, steps)
+            values = np.empty((last - first + 1, self.columns, members), self.dtype)
+            with progress_between(first / (steps or 1), last / (steps or 1)):
+                chains.fill(values.transpose(2, 0, 1))
+            reached = np.array(values[-1, : self.model.dim].T, np.float64, order="C")
+            chains = replace(self, start=reached, start_std=None, first_step=last)
+            found[:, first : last + 1] = _quantiles_in_place(values, levels)
+        return found, int(np.count_nonzero(~np.isnan(chains.start[:, 0])))
+
+
+def _quantiles_in_place(values: NDArray[Any], levels: Floats) -> Floats:
+    """As np.nanquantile on the last axis, which takes many times as long as a sort."""
+    values.sort()
+    last = np.maximum(np.count_nonzero(~np.isnan(values[:, :1]), axis=2, keepdims=True) - 1, 0)
+    position = last * levels
+    below = position.astype(np.int64)
+    low, high = (np.take_along_axis(values, at, 2) for at in (below, np.minimum(below + 1, last)))
+    share = position - below
+    between: Floats = np.clip((1 - share) * low + share * high, low, high)
+    return np.moveaxis(between, 2, 0)

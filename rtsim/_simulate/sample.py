@@ -1,0 +1,159 @@
+"""Monte Carlo statistics of a deep Markov model."""
+
+from typing import Any
+
+import numpy as np
+
+from .._engine.threads import progress_between, thread_count
+from .._errors import InputError, warn
+from .._models.base import Discrete
+from .._models.distributions import Box, Gaussian
+from .._models.signal import Signal
+from .._results import brief, counted
+from .._validation import ArrayLike, Floats, as_array, as_count, as_seed, describe, require_memory
+from .arguments import random_start, require_discrete, stepped_input
+from .chains import Chains
+from .ensemble import Z_95, Ensemble
+
+QUANTILE_MEMBERS = 20_000
+MAX_MEMBER_STEPS = 10**14
+
+
+def _as_dtype(value: Any) -> str:
+    for name, kind in (("float64", np.float64), ("float32", np.float32)):
+        if value is kind or str(value).removeprefix("torch.") == name:
+            return name
+    raise InputError(f"dtype must be 'float64' or 'float32', got {describe(value)}.")
+
+
+def _as_levels(value: ArrayLike) -> Floats:
+    levels = np.atleast_1d(as_array(value, "quantiles"))
+    if levels.ndim > 1 or ((levels < 0) | (levels > 1)).any():
+        raise InputError(f"quantiles must list probabilities from 0 to 1, got {brief(levels)}.")
+    return levels
+
+
+def _report_gaps(count: Floats, samples: int, negatives: int) -> None:
+    """One warning for all that makes statistics partial or missing."""
+    causes = []
+    if count[-1] < samples:
+        first = int(np.argmax(count < samples))
+        causes.append(
+            f"{samples - int(count[-1]):,} of {counted(samples, 'member')} diverged, the first at "
+            f"step {first}; statistics cover only the members alive (see .count)"
+        )
+    if negatives:
+        causes.append(
+            f"{counted(negatives, 'member')} met a negative variance, so end the scale network "
+            "in softplus or exp, or check its `noise`"
+        )
+    if not count[-1]:
+        causes.append(f"from step {int(count.argmin())} none is left, and statistics are NaN")
+    elif count[-1] == 1:
+        alone = "samples=1" if samples == 1 else "only one is left"
+        causes.append(f"{alone}, and the variance of one sample is NaN")
+    if causes:
+        warn("; ".join(causes) + ".")
+
+
+def _statistics(records: Floats) -> tuple[Floats, Floats]:
+    """The means and the variances of (x, y, ‖x‖²), computed in the records' own memory."""
+    count, (means, spreads) = records[:, :1], np.split(records[:, 1:], 2, axis=1)
+    # Every member counted is finite, so NaN can only come from an overflow.
+    spreads[np.isnan(spreads)] = np.inf
+    means[np.isnan(means[:, -1]), -1] = np.inf
+    means[count[:, 0] < 1] = np.nan
+    spreads /= np.where(count > 1, count - 1, np.nan)
+    return means, spreads
+
+
+def sample(
+    dmm: Discrete,
+    steps: int,
+    samples: int,
+    u: ArrayLike | Signal | Box | None = None,
+    x0: ArrayLike | Gaussian | None = None,
+    *,
+    seed: int | None = None,
+    dtype: str = "float64",
+    keep: int = 0,
+    quantiles: ArrayLike = (),
+    threads: int | None = None,
+) -> Ensemble:
+    """Sample a DMM's paths, and gather their statistics at every step.
+
+    Parameters
+    ----------
+    dmm : DMM or GatedDMM
+    steps, samples : int
+    u : array_like of shape (m,) or (steps, m), Signal or Box, optional
+        Step k reads row k, and a signal's last row holds. From a box, every member draws
+        uniformly at every step.
+    x0 : array_like of shape (n,) or (samples, n), or Gaussian, optional
+        The model's own by default.
+    seed : int, optional
+        Member i's path depends on the seed and on i alone. By default one is drawn.
+    dtype : {"float64", "float32"}
+        Of the paths. Statistics are always summed in float64.
+    keep : int
+        How many members' whole paths to return.
+    quantiles : sequence of float
+        Probabilities, whose quantiles come from the first 20,000 members.
+    threads : int, optional
+        All available cores by default. The result does not depend on it.
+    """
+    dmm = require_discrete(dmm, "dmm")
+    steps, samples = as_count(steps, "steps", 0), as_count(samples, "samples", 1)
+    keep, levels, dtype = (
+        as_count(keep, "keep", 0, samples),
+        _as_levels(quantiles),
+        _as_dtype(dtype),
+    )
+    n, job = dmm.dim, f"{counted(samples, 'sample')} over {counted(steps, 'step')}"
+    per_step = (n + dmm._outputs + 4) * (4 + len(levels)) * 8 + keep * n * np.dtype(dtype).itemsize
+    require_memory((steps + 1) * per_step, f"The results of {job}", "lower keep or steps")
+    if samples * (steps + 1) > MAX_MEMBER_STEPS:
+        raise InputError(
+            f"{job} is a size of {samples * steps:.1e} sample-steps, and the limit is "
+            f"{MAX_MEMBER_STEPS:.0e}; lower samples or steps."
+        )
+    drive, (start, start_std) = stepped_input(dmm, u, steps), random_start(dmm, x0)
+    for name, batch in (("x0", len(start)), ("u", len(drive.values))):
+        if batch not in (1, samples):
+            raise InputError(f"{name} has a batch of {batch}, but samples is {samples}.")
+    chains = Chains(dmm, drive, start, start_std, as_seed(seed), dtype, thread_count(threads))
+
+    paths = np.empty((keep, steps + 1, n), dtype)
+    ranked = min(samples, QUANTILE_MEMBERS) if len(levels) else 0
+    split = samples / (samples + 2 * ranked)
+    with progress_between(0, split):
+        records, negatives = chains.moments(steps, samples, paths)
+    with progress_between(split, 1):
+        empty = np.empty((0, steps + 1, chains.columns))
+        bands = chains.quantiles(steps, ranked, levels)[0] if ranked else empty
+
+    count, units = records[:, 0], dmm._units
+    _report_gaps(count, samples, negatives)
+    y = slice(chains.columns - dmm._outputs, chains.columns)
+    with np.errstate(over="ignore", invalid="ignore"):
+        means, variances = _statistics(records)
+        margin = Z_95 * np.sqrt(variances[:, -1] / count)
+        return Ensemble(
+            t=drive.start_time + drive.step_length * np.arange(steps + 1),
+            mean=means[:, :n],
+            var=variances[:, :n],
+            y_mean=units.users_output(means[:, y]),
+            y_var=units.users_output_variance(variances[:, y]),
+            second_moment=means[:, -1],
+            second_moment_low=np.where(margin == np.inf, 0, np.maximum(means[:, -1] - margin, 0)),
+            second_moment_high=means[:, -1] + margin,
+            levels=levels,
+            quantiles=bands[..., :n],
+            y_quantiles=units.users_output(bands[..., y]),
+            quantile_members=ranked,
+            paths=paths,
+            count=count.astype(np.int64),
+            samples=samples,
+            diverged=samples - int(count[-1]),
+            seed=chains.seed,
+        )

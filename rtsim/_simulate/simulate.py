@@ -1,0 +1,196 @@
+"""Integrate a continuous model."""
+
+from typing import Any
+
+import numpy as np
+
+from .._engine import _kernels
+from .._engine.tape import tape_of
+from .._engine.threads import run_tasks, thread_count
+from .._errors import InputError, warn
+from .._graph import nodes
+from .._graph.activations import KINKED
+from .._models.base import Continuous
+from .._models.embedding import Embedding
+from .._models.signal import Signal
+from .._results import counted
+from .._validation import (
+    ArrayLike,
+    Floats,
+    Integers,
+    as_array,
+    as_choice,
+    as_count,
+    as_number,
+    read_array,
+    refuse_shape,
+    require_memory,
+)
+from .arguments import require_continuous, switched_input, view_starts
+from .solution import Solution
+
+METHODS = ("dopri5", "dop853")  # rt_method in csrc/rtsim.h
+# rt_status in csrc/rtsim.h, with what each means to a user.
+_STATUSES = {
+    "ok": "",
+    "max_steps": "reached the step limit (raise max_steps; the model may be stiff)",
+    "step_underflow": "needed a vanishing step (the solution probably blows up)",
+    "non_finite": "met a value that is not finite",
+}
+_STATUS_NAMES = np.array(list(_STATUSES))
+_DEFAULT_STEPS = 1_000_000
+_SMALLEST_RTOL, _SMALLEST_ATOL = 1e-15, 1e-200
+_TILES_PER_TASK = 16
+
+
+def _as_times(t: ArrayLike) -> Floats:
+    times = as_array(t, "t")
+    if times.ndim != 1 or not times.size:
+        refuse_shape("t", "(times,), with the start first, such as [0, 10]", times.shape)
+    if (falls := times[1:] < times[:-1]).any():
+        at = falls.argmax() + 1
+        raise InputError(
+            f"t must not decrease, got {times[at]} after {times[at - 1]} at index {at}."
+        )
+    if times[-1] / 2 - times[0] / 2 > 1e300:
+        raise InputError(f"t must span less than 1e300, got {times[0]} to {times[-1]}.")
+    return times
+
+
+def _as_tolerances(rtol: float, atol: float) -> tuple[float, float]:
+    rtol = as_number(rtol, "rtol", zero_allowed=True)
+    atol = as_number(atol, "atol", zero_allowed=True)
+    if rtol == atol == 0:
+        raise InputError("rtol and atol cannot both be zero.")
+    return max(rtol, _SMALLEST_RTOL), max(atol, _SMALLEST_ATOL)
+
+
+def _choose_method(model: Continuous, tolerance: float) -> str:
+    activations = {n.activation for n in model._field.nodes if isinstance(n, nodes.Activate)}
+    return "dopri5" if activations & KINKED or tolerance > 1e-5 else "dop853"
+
+
+def _report_failures(status: Integers, stop_time: Floats) -> None:
+    counts = np.bincount(status, minlength=len(_STATUSES))
+    causes = [
+        f"{count:,} {cause}"
+        for count, cause in zip(counts, _STATUSES.values(), strict=True)
+        if count and cause
+    ]
+    warn(
+        f"{len(status) - counts[0]:,} of {counted(len(status), 'member')} failed, the first at "
+        f"t = {stop_time[status > 0].min():.10g}, and NaN stands for what was not reached: "
+        f"{'; '.join(causes)}."
+    )
+
+
+def _report_drift(drift: float, tolerance: float) -> None:
+    if not drift <= min(1e-2, max(1000 * tolerance, 1e-11)):
+        warn(
+            f"The embedding's state has a drift of {drift:.2g} from the lift of its own "
+            "projection, so the result is spoilt; a saturated activation does that. Pass "
+            "relift=True."
+        )
+
+
+def simulate(
+    model: Continuous,
+    t: ArrayLike,
+    u: ArrayLike | Signal | None = None,
+    x0: ArrayLike | None = None,
+    *,
+    rtol: float = 1e-8,
+    atol: float = 1e-10,
+    method: str = "auto",
+    max_steps: int | None = None,
+    relift: bool = False,
+    threads: int | None = None,
+) -> Solution:
+    """Integrate an ODE-RNN, an ODE-LSTM or a polynomial system.
+
+    Parameters
+    ----------
+    model : ODERNN, ODELSTM or PolynomialSystem
+    t : array_like
+        The times to report, the start first. ``[start, end]`` stores nothing in between.
+    u : array_like of shape (m,), or Signal, optional
+    x0 : array_like, shape (n,) or (batch, n), optional
+        The model's own by default. An embedding takes its network's start, or a lifted one.
+    rtol, atol : float
+        Each step keeps each state's estimated error within ``atol + rtol * |x|``.
+    method : {"auto", "dopri5", "dop853"}
+    max_steps : int, optional
+        The steps that a member may try; by default a million, and ten for each switch.
+    relift : bool
+        Lift an embedding's state again at every step, which cures drift.
+    threads : int, optional
+        All available cores by default. The result does not depend on it.
+    """
+    model = require_continuous(model)
+    embedding = model if isinstance(model, Embedding) else None
+    times, (rtol, atol) = _as_times(t), _as_tolerances(rtol, atol)
+    if as_choice(method, "method", ("auto", *METHODS)) == "auto":
+        method = _choose_method(model, rtol + atol)
+    if read_array(relift, "relift").any() and embedding is None:
+        raise InputError(f"relift applies only to what rt.embed returns, got {model!r}.")
+    threads = thread_count(threads)
+    drive = switched_input(model, u, times)
+    if max_steps is None:
+        max_steps = _DEFAULT_STEPS + 10 * drive.switches.shape[1]
+
+    sizes = [model.dim] if embedding is None else [embedding.network.dim, model.dim]
+    given: Any = model.x0 if x0 is None else view_starts(x0, *sizes)
+    batches = {len(given) if given.ndim == 2 else 1, len(drive.switches), len(drive.values)}
+    members = max(batches)
+    if batches - {1, members}:
+        raise InputError(
+            f"x0 has a batch of {len(given)}, but u has one of "
+            f"{max(len(drive.switches), len(drive.values))}."
+        )
+    require_memory(
+        8 * members * (len(times) * (model.dim + model._outputs) + model.dim + 12),
+        f"{counted(members, 'member')} at {counted(len(times), 'time')}",
+        "ask for fewer times, or run the batch in parts",
+    )
+    starts = as_array(given, "x0").reshape(-1, given.shape[-1])
+    lift = None
+    if embedding is not None:
+        starts = starts if starts.shape[1] == model.dim else embedding.lift(starts)
+        lift = embedding._lifting.guarded_relift if relift else embedding._lifting.relift
+
+    field = tape_of(model._field)
+    x = np.empty((members, len(times), model.dim))
+    reals, counts = np.empty((2, members)), np.empty((2, members), np.int64)
+    integrator = _kernels.Integrator(
+        field,
+        None if lift is None else tape_of(lift),
+        relift=bool(relift),
+        method=METHODS.index(method),
+        rate=1 / (model._units.time or 1),
+        rtol=rtol,
+        atol=atol,
+        max_steps=as_count(max_steps, "max_steps", 1),
+        times=times,
+        start=starts,
+        switches=drive.switches,
+        input=drive.values,
+        states=x,
+        reals=reals,
+        counts=counts,
+    )
+    tiles = -(-members // field.target.lanes)
+    per_task = tiles if threads == 1 else min(-(-tiles // threads), _TILES_PER_TASK)
+    for _ in run_tasks(integrator.run, members, per_task * field.target.lanes, threads):
+        pass
+
+    (stop_time, drifts), (status, steps) = reals, counts
+    ok, drift = not status.any(), None if embedding is None else float(drifts.max())
+    if not ok:
+        _report_failures(status, stop_time)
+    elif drift is not None and not relift:
+        _report_drift(drift, rtol + atol)
+    y = model._output_of(x)
+    if given.ndim == 2 or drive.batched:
+        return Solution(times, x, y, _STATUS_NAMES[status], stop_time, steps, ok, method, drift)
+    outcome = (str(_STATUS_NAMES[status[0]]), float(stop_time[0]), int(steps[0]))
+    return Solution(times, x[0], y[0], *outcome, ok, method, drift)

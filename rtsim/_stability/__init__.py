@@ -1,0 +1,1 @@
+"""The stochastic stability of deep Markov models (Drgoňa et al.)."""
