@@ -1,0 +1,50 @@
+"""Simulate, embed and study neural dynamical models."""
+
+from . import plot
+from ._embedding.embed import embed
+from ._embedding.verify import verify
+from ._errors import Error, InputError, Warning
+from ._graph.activations import Activation
+from ._io.model_files import load, save
+from ._io.tables import read_signal
+from ._io.torch_modules import from_torch
+from ._models.distributions import Box, Gaussian
+from ._models.markov import DMM, GatedDMM
+from ._models.mlp import MLP
+from ._models.odelstm import ODELSTM
+from ._models.odernn import ODERNN
+from ._models.polynomial import PolynomialSystem
+from ._models.signal import Signal
+from ._simulate.compare import compare
+from ._simulate.sample import sample
+from ._simulate.simulate import simulate
+from ._stability.study import study
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DMM",
+    "MLP",
+    "ODELSTM",
+    "ODERNN",
+    "Activation",
+    "Box",
+    "Error",
+    "GatedDMM",
+    "Gaussian",
+    "InputError",
+    "PolynomialSystem",
+    "Signal",
+    "Warning",
+    "compare",
+    "embed",
+    "from_torch",
+    "load",
+    "plot",
+    "read_signal",
+    "sample",
+    "save",
+    "simulate",
+    "study",
+    "verify",
+]

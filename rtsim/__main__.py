@@ -1,0 +1,5 @@
+"""``python -m rtsim``."""
+
+from ._cli import main
+
+main()

@@ -1,0 +1,34 @@
+"""The command line: a thin layer over the verbs."""
+
+import sys
+import warnings
+
+import click
+
+from .._errors import Error, InputError
+from .commands import COMMANDS
+from .demo import demo
+
+
+@click.group(commands=[demo, *COMMANDS], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="rtsim")
+def rtsim() -> None:
+    """Simulate, embed and study neural dynamical models.
+
+    MODEL is a file that rtsim.save wrote. The exit status is 0 when done, 2 for bad input, and 1
+    for anything else.
+    """
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    click.echo(f"Warning: {message}", err=True)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    with warnings.catch_warnings(action="default"):
+        warnings.showwarning = _show_warning
+        try:
+            rtsim(arguments, prog_name="rtsim")
+        except (Error, MemoryError) as error:
+            click.echo(f"Error: {error or 'out of memory'}", err=True)
+            sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,201 @@
+"""A command for each verb."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+import numpy as np
+
+from .._embedding.embed import embed
+from .._embedding.verify import verify
+from .._errors import Error, InputError
+from .._io.model_files import load, save
+from .._models.base import Dynamical
+from .._models.distributions import Box
+from .._models.signal import Signal
+from .._results import Result, to_json
+from .._simulate.arguments import input_rows, require_continuous, require_discrete
+from .._simulate.compare import compare
+from .._simulate.sample import sample
+from .._simulate.simulate import METHODS, simulate
+from .._stability.study import DEFAULT_SAMPLES, DEFAULT_STEPS, study
+from .._validation import as_count, as_number
+from . import options
+from .options import Command, Source
+from .output import Destination, check_target, print_json, progress_bar
+
+_DEFAULT_LEVELS, _DEFAULT_POINTS = 8, 101
+
+
+def _load_dynamical(path: str) -> Dynamical:
+    model = load(path)
+    if not isinstance(model, Dynamical):
+        raise InputError(f"{path} holds {model!r}, which has no state to advance.")
+    return model
+
+
+def _running(name: str) -> Callable[[Callable[..., Result]], click.Command]:
+    """Make a command of ``run(model, source, **options)``, and deliver what that returns."""
+
+    def decorate(run: Callable[..., Result]) -> click.Command:
+        @functools.wraps(run)
+        def command(model: str, x0: tuple[float, ...], **given: Any) -> None:
+            source = Source.take(given)
+            destination = Destination.take(given, model, source.table)
+            with progress_bar():
+                result = run(_load_dynamical(model), source, x0=x0 or None, **given)
+            destination.deliver(result)
+
+        shared = options.together(options.model, options.source, options.start, options.outputs)
+        return click.command(name, cls=Command)(shared(command))
+
+    return decorate
+
+
+_sampling = options.together(
+    click.option("--steps", type=int, help=f"The table's rows by default, or {DEFAULT_STEPS}."),
+    click.option("--samples", type=int, default=DEFAULT_SAMPLES, show_default=True),
+    options.seed,
+    options.threads,
+)
+
+
+@click.command("info")
+@options.model
+@options.as_json
+def info_command(model: str, as_json: bool) -> None:
+    """Describe a model."""
+    loaded = load(model)
+    units = {
+        name: to_json([value.low, value.high] if isinstance(value, Box) else value)
+        for name, value in loaded._units.given().items()
+    }
+    if as_json:
+        sizes = {"dim": loaded.dim, "inputs": loaded._inputs, "outputs": loaded._outputs}
+        print_json({"kind": type(loaded).__name__, **sizes, "units": units})
+        return
+    parts = {k: v for k, v in loaded._arguments.items() if v is not None}
+    meanings = {"u": "u (mean, std)", "y": "y (mean, std)", "trained_on": "trained on (low, high)"}
+    click.echo(repr(loaded))
+    for name, value in parts.items():
+        click.echo(f"  {name}: {_summary(value)}")
+    for name, value in units.items():
+        click.echo(f"  {meanings.get(name, name)}: {value}")
+
+
+def _summary(value: Any) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(map(_summary, value))
+    return f"shape {value.shape}" if hasattr(value, "shape") else str(value)
+
+
+@_running("simulate")
+@click.option("--until", type=float, help="The last time; the table's last by default.")
+@click.option("--points", type=int, help="Evenly spaced times to report, in place of the table's.")
+@click.option("--rtol", type=float, default=1e-8, show_default=True)
+@click.option("--atol", type=float, default=1e-10, show_default=True)
+@click.option("--method", type=click.Choice(["auto", *METHODS]), default="auto")
+@click.option("--max-steps", type=int, help="A million by default.")
+@click.option("--relift", is_flag=True, help="Cure an embedding's drift.")
+@options.threads
+def simulate_command(
+    model: Dynamical, source: Source, until: float | None, points: int | None, **given: Any
+) -> Result:
+    """Integrate a continuous-time model."""
+    continuous, u = require_continuous(model), source.input(model)
+    if isinstance(u, Signal) and until is None and points is None:
+        return simulate(continuous, u.t, u, **given)
+    if not isinstance(u, Signal) and until is None:
+        raise InputError("--until TIME is needed where no --input TABLE gives the times.")
+    first, last = (u.t[0], u.t[-1]) if isinstance(u, Signal) else (0.0, 0.0)
+    if until is not None:
+        last = first + as_number(until - first, "--until, counted from the start,")
+    count = as_count(_DEFAULT_POINTS if points is None else points, "--points", 2, 10**8)
+    return simulate(continuous, np.linspace(first, last, count), u, **given)
+
+
+@_running("sample")
+@_sampling
+@click.option("--dtype", type=click.Choice(["float64", "float32"]), default="float64")
+@click.option("--keep", type=int, default=0, help="Whole paths to return.")
+@options.numbers("--quantiles", "Probabilities, such as 0.05 0.95.")
+def sample_command(model: Dynamical, source: Source, steps: int | None, **given: Any) -> Result:
+    """Sample a DMM's paths, for their statistics."""
+    dmm, u = require_discrete(model, "MODEL"), source.input(model)
+    if steps is None:
+        steps = input_rows(dmm, u) or DEFAULT_STEPS
+    return sample(dmm, steps, u=u, **given)
+
+
+@_running("study")
+@_sampling
+@options.numbers("--box", "The low ends of a box of inputs, then its high ends.")
+def study_command(model: Dynamical, source: Source, box: tuple[float, ...], **given: Any) -> Result:
+    """Study a DMM by Monte Carlo."""
+    u: Any = source.input(model)
+    if box and (u is not None or len(box) % 2):
+        raise InputError("--box takes low ends and as many high ends, and replaces other inputs.")
+    u = Box(*np.reshape(box, (2, -1))) if box else u
+    return study(require_discrete(model, "MODEL"), u, **given)
+
+
+@_running("compare")
+@click.option("--measured", multiple=True, required=True, metavar="NAME...", help="The outputs.")
+@click.option("--level", type=float, default=0.9, show_default=True, help="Of a DMM's band.")
+@options.seed
+def compare_command(
+    model: Dynamical, source: Source, measured: tuple[str, ...], **given: Any
+) -> Result:
+    """Set a model's free run against measured outputs."""
+    return compare(model, source.input(model), source.read(measured), **given)
+
+
+@click.command("embed", cls=Command)
+@options.model
+@options.table
+@click.option("--levels", type=int, default=_DEFAULT_LEVELS, help="Letters to fit to the table.")
+@options.numbers("--alphabet", "The letters, one after another, in place of a table.")
+@options.seed
+@options.as_json
+@click.option("--out", metavar="FILE", help="Save the embedding as a model file.")
+def embed_command(
+    model: str,
+    levels: int,
+    alphabet: tuple[float, ...],
+    seed: int | None,
+    as_json: bool,
+    out: str | None,
+    **given: Any,
+) -> None:
+    """Embed an ODE-RNN or an ODE-LSTM in a polynomial system, and verify it."""
+    source = Source.take(given)
+    check_target(out, "--out", (), model, source.table)
+    network: Any = _load_dynamical(model)
+    u, inputs = source.input(network), network._inputs
+    if inputs and (u is None) == (not alphabet):
+        raise InputError("Give either --alphabet, or --input TABLE with --columns.")
+    if alphabet and (not inputs or len(alphabet) % inputs):
+        raise InputError(f"--alphabet needs {inputs} numbers for each letter, got {len(alphabet)}.")
+    letters = np.reshape(alphabet, (-1, inputs)) if alphabet else None
+    system = embed(network, u.quantize(levels).alphabet if isinstance(u, Signal) else letters)
+    checked = verify(system, seed=seed)
+    if as_json:
+        sizes = {"dim": system.dim, "degree": system.degree, "alphabet": to_json(system.alphabet)}
+        print_json(sizes | checked.to_dict())
+    else:
+        click.echo(f"{system!r}\n{checked!r}")
+    if not checked.ok:
+        raise Error("The embedding failed its verification, and was not saved.")
+    if out is not None:
+        save(system, out)
+
+
+COMMANDS = (
+    info_command,
+    simulate_command,
+    sample_command,
+    compare_command,
+    embed_command,
+    study_command,
+)

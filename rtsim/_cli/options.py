@@ -1,0 +1,96 @@
+"""The options that commands share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any
+
+import click
+
+from .._errors import InputError
+from .._io.tables import read_signal
+from .._models.base import Dynamical
+from .._models.signal import Signal
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def _is_option(word: str) -> bool:
+    return word.startswith("-") and not word.lstrip("-.")[:1].isdecimal()
+
+
+class Command(click.Command):
+    """A command whose repeatable options also take a list: ``--columns a b``."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = [p for p in self.params if isinstance(p, click.Option) and p.multiple]
+        lists = {name for option in options for name in option.opts}
+        spelt_out: list[str] = []
+        current = None
+        for word in args:
+            if _is_option(word):
+                current = word.split("=")[0] if word.split("=")[0] in lists else None
+            elif current and spelt_out[-1] != current:
+                spelt_out.append(current)
+            spelt_out.append(word)
+        return super().parse_args(ctx, spelt_out)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def apply(function: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def numbers(name: str, help: str) -> Decorator:
+    return click.option(name, type=float, multiple=True, metavar="NUMBER...", help=help)
+
+
+model = click.argument("model")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON alone.")
+seed = click.option("--seed", type=int, help="Makes the run repeatable.")
+threads = click.option("--threads", type=int, help="All cores by default.")
+start = numbers("--x0", "The start; the model's own by default.")
+table = together(
+    click.option("--input", "table", metavar="TABLE", help="A CSV file that holds the input."),
+    click.option("--columns", multiple=True, metavar="NAME...", help="Names, or indices from 0."),
+    click.option("--time", metavar="NAME", help="The table's column of times."),
+    click.option("--dt", type=float, metavar="STEP", help="The time between the table's rows."),
+)
+source = together(table, numbers("--u", "A constant input, in place of a table."))
+outputs = together(
+    as_json,
+    click.option("--out", metavar="FILE", help="Write the result: .csv, .json or .npz."),
+    click.option("--report", metavar="FILE", help="Draw the result: .png, .svg or .pdf."),
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a command's input comes from."""
+
+    table: str | None
+    columns: tuple[str, ...]
+    time: str | None
+    dt: float | None
+    u: tuple[float, ...] = ()
+
+    @staticmethod
+    def take(options: dict[str, Any]) -> "Source":
+        return Source(**{f.name: options.pop(f.name) for f in fields(Source) if f.name in options})
+
+    def read(self, columns: tuple[str, ...]) -> Signal:
+        if self.table is None:
+            raise InputError("--input TABLE is needed, to read the columns from.")
+        return read_signal(self.table, columns, time=self.time, dt=self.dt)
+
+    def input(self, model: Dynamical) -> Signal | tuple[float, ...] | None:
+        if self.u and self.columns:
+            raise InputError("--u and --columns cannot both be given.")
+        if self.columns:
+            return self.read(self.columns)
+        if self.table is not None and model._inputs and not self.u:
+            raise InputError("--columns is needed, to say which of the table's are the input.")
+        return self.u or None

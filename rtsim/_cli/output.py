@@ -1,0 +1,143 @@
+"""Print a result, write it to files, and show progress on the way."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import click
+import numpy as np
+
+from .._engine.threads import progress
+from .._errors import InputError
+from .._io.files import replacing, writable
+from .._results import Result
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PICTURES = (".png", ".svg", ".pdf")
+# The fields that have a row for each time, and so make the columns of a table.
+_SERIES = (
+    *("t", "x", "y", "measured", "low", "high", "count", "mean", "var", "y_mean", "y_var"),
+    *("second_moment", "second_moment_low", "second_moment_high"),
+)
+
+
+@contextlib.contextmanager
+def progress_bar() -> Iterator[None]:
+    """Show a bar on a terminal, once a run has lasted half a second."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from tqdm import tqdm
+
+    layout = "{percentage:3.0f}%|{bar}| {elapsed}, {remaining} left"
+    with tqdm(total=1.0, delay=0.5, leave=False, bar_format=layout) as bar:
+
+        def advance(share: float) -> None:
+            bar.update(max(0, min(share, 1) - bar.n))
+
+        token = progress.set(advance)
+        try:
+            yield
+        finally:
+            progress.reset(token)
+
+
+def print_json(data: dict[str, Any]) -> None:
+    click.echo(json.dumps(data, allow_nan=False))
+
+
+def check_target(
+    path: str | None, option: str, suffixes: tuple[str, ...], *read: str | None
+) -> None:
+    """Refuse a file name before the work starts. The files in `read` must not be lost."""
+    if path is None:
+        return
+    if suffixes and Path(path).suffix.lower() not in suffixes:
+        raise InputError(f"{option} must end in {' or '.join(suffixes)}, got {path!r}.")
+    if writable(path) in [Path(name).resolve() for name in read if name]:
+        raise InputError(f"{option} would overwrite {path}, which this command reads.")
+
+
+def _arrays(result: Result) -> dict[str, Any]:
+    """A result's fields, with those of the results inside it."""
+    found: dict[str, Any] = {}
+    for field in fields(result):
+        value = getattr(result, field.name)
+        if isinstance(value, Result):
+            prefix = "" if field.name == "ensemble" else f"{field.name}."
+            found |= {prefix + name: inner for name, inner in _arrays(value).items()}
+        elif value is not None:
+            found[field.name] = value
+    return found
+
+
+def _write_table(result: Result, stream: BinaryIO) -> None:
+    arrays = _arrays(result)
+    series = {name: arrays[name] for name in _SERIES if name in arrays}
+    for name in ("quantiles", "y_quantiles"):
+        for level, values in zip(arrays.get("levels", ()), arrays.get(name, ()), strict=True):
+            series[f"{name[:-1]}_{level:g}"] = values
+    header = [
+        name if values.ndim == 1 else f"{name}_{i}"
+        for name, values in series.items()
+        for i in range(values[0].size)
+    ]
+    table = np.column_stack(list(series.values()))
+    np.savetxt(stream, table, fmt="%s", delimiter=",", header=",".join(header), comments="")
+
+
+def _write_json(result: Result, stream: BinaryIO) -> None:
+    stream.write(json.dumps(result.to_dict(), allow_nan=False).encode())
+
+
+_WRITERS: dict[str, Callable[[Result, BinaryIO], None]] = {
+    ".csv": _write_table,
+    ".json": _write_json,
+    ".npz": lambda result, stream: np.savez(stream, **_arrays(result)),
+}
+
+
+def new_figure(width: float = 8) -> "Figure":
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=(width, 4), dpi=130, layout="constrained")
+
+
+def write_figure(figure: "Figure", path: str) -> None:
+    with replacing(path) as stream:
+        figure.savefig(stream, format=Path(path).suffix[1:].lower())
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where a command's result goes."""
+
+    as_json: bool
+    out: str | None
+    report: str | None
+
+    @staticmethod
+    def take(options: dict[str, Any], *read: str | None) -> "Destination":
+        destination = Destination(*(options.pop(field.name) for field in fields(Destination)))
+        check_target(destination.out, "--out", tuple(_WRITERS), *read)
+        check_target(destination.report, "--report", PICTURES, *read)
+        return destination
+
+    def deliver(self, result: Any) -> None:
+        if self.out is not None:
+            with replacing(self.out) as stream:
+                _WRITERS[Path(self.out).suffix.lower()](result, stream)
+        if self.report is not None:
+            figure = new_figure()
+            result.plot(figure.subplots())
+            write_figure(figure, self.report)
+        if self.as_json:
+            print_json(result.to_dict())
+        else:
+            click.echo(repr(result))

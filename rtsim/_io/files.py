@@ -1,0 +1,61 @@
+"""Check paths, and write files whole or not at all."""
+
+import contextlib
+import os
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from .._errors import Error, InputError
+from .._validation import describe
+
+PathLike = str | os.PathLike[str]
+
+
+def _as_path(path: PathLike) -> Path:
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise InputError(f"path must be a file name, got {describe(path)}.")
+    return Path(os.path.expanduser(path))
+
+
+def readable(path: PathLike) -> Path:
+    file = _as_path(path)
+    if not os.path.isfile(file):
+        found = "it is not a plain file" if os.path.exists(file) else "there is no such file"
+        raise InputError(f"Cannot read {file}: {found}.")
+    if not os.access(file, os.R_OK):
+        raise InputError(f"Cannot read {file}: permission denied.")
+    if not file.stat().st_size:
+        raise InputError(f"Cannot read {file}: it is empty.")
+    return file
+
+
+def writable(path: PathLike) -> Path:
+    file = Path(os.path.realpath(_as_path(path)))
+    if not os.path.isdir(file.parent):
+        raise InputError(f"Cannot write {path}: there is no folder {file.parent}.")
+    if os.path.exists(file) and not os.path.isfile(file):
+        raise InputError(f"Cannot write {path}: it exists, and is not a plain file.")
+    if not os.access(file.parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: permission denied.")
+    return file
+
+
+@contextlib.contextmanager
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """A stream whose content replaces the file only once all of it has been written."""
+    file = writable(path)
+    temporary = file.with_name(f".rtsim-{secrets.token_hex(8)}.tmp")
+    try:
+        with temporary.open("xb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        if file.exists():
+            temporary.chmod(file.stat().st_mode)
+        temporary.replace(file)
+    except OSError as error:
+        raise Error(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        temporary.unlink(missing_ok=True)
