@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import rtsim as rt
+from rtsim._engine import _kernels
+
+pytestmark = pytest.mark.parametrize("dtype", ["float64", "float32"])
+ONES = 0xFFFFFFFF
+
+
+def white_noise(n):
+    zeros = np.zeros((n, n))
+    return rt.DMM(rt.MLP([zeros]), rt.MLP([zeros], [np.ones(n)]))
+
+
+def philox(key, counter):
+    """Philox4x32-10, after Salmon et al."""
+    k0, k1 = key & ONES, key >> 32
+    c0, c1, c2, c3 = counter
+    for _ in range(10):
+        a, b = 0xD2511F53 * c0, 0xCD9E8D57 * c2
+        c0, c1, c2, c3 = (b >> 32) ^ c1 ^ k0, b & ONES, (a >> 32) ^ c3 ^ k1, a & ONES
+        k0, k1 = (k0 + 0x9E3779B9) & ONES, (k1 + 0xBB67AE85) & ONES
+    return [c0, c1, c2, c3]
+
+
+def documented_deviate(seed, member, index):
+    words = philox(seed, [member, 0, index // 4, 0])
+    first, second = words[index & 2 :][:2]
+    radius = np.sqrt(-2 * np.log((first + 0.5) / 2**32)) * (-1 if second >> 31 else 1)
+    angle = 2 * np.pi * ((second % 2**30 + 0.5) / 2**32 - 1 / 8)
+    return radius * (np.sin if (second >> 30 & 1) != index % 2 else np.cos)(angle)
+
+
+def test_philox_known_answer(isa, dtype):
+    known = [0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8]
+    assert _kernels.Target(isa, dtype).philox(0, [0] * 4) == known == philox(0, [0] * 4)
+
+
+def test_extreme_bits_give_finite_deviates_beyond_six_and_a_half_sigma(isa, dtype):
+    target = _kernels.Target(isa, dtype)
+    assert np.isfinite([target.normal_pair([a, b]) for a in (0, ONES) for b in (0, ONES)]).all()
+    assert target.normal_pair([0, 2**29])[0] > 6.5
+    assert target.normal_pair([0, 2**31 + 2**29])[0] < -6.5
+
+
+def test_stream_is_the_documented_one(isa, dtype):
+    seed, n = 2**40 + 7, 3
+    paths = rt.sample(white_noise(n), 5, 70, seed=seed, dtype=dtype, keep=70).paths[:, 1:]
+    expected = [[documented_deviate(seed, i, k) for k in range(5 * n)] for i in range(70)]
+    assert_allclose(paths.reshape(70, -1), expected, atol=1e-13 if dtype == "float64" else 2e-5)
+
+
+def test_seeds_and_members_have_different_streams(dtype):
+    runs = [rt.sample(white_noise(1), 8, 2, seed=s, dtype=dtype, keep=2) for s in (0, 1, 2**32)]
+    deviates = np.array([run.paths[:, 1:] for run in runs])
+    assert len(np.unique(deviates)) == deviates.size

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import rtsim as rt
+from tests.support import random_dmm, scalar_dmm
+
+LAG = rt.ODERNN([[-1]], [[1]], activation="identity")
+
+
+def test_rmse_is_that_of_the_noise_free_run():
+    fit = rt.compare(scalar_dmm(0.5, 1, x0=8), None, [8, 4 + 3, 2, 1 - 4], seed=0)
+    assert fit.y[:, 0].tolist() == [8, 4, 2, 1]
+    assert fit.rmse == pytest.approx([2.5])
+    assert fit.coverage.tolist() == [0.5]
+
+
+@pytest.mark.parametrize("level", [0.5, 0.9])
+def test_the_band_covers_the_models_own_data(level):
+    dmm = random_dmm(m=1, outputs=2).with_units(y=(3, 2))
+    u = np.sin(np.arange(2000) / 9)
+    y = 3 + 2 * dmm.emission(rt.sample(dmm, 2000, 2, u, seed=1, keep=1).paths[0])
+    fit = rt.compare(dmm, u, y, level=level, seed=2)
+    assert_allclose(fit.coverage, level, atol=0.04)
+    assert len(fit.plot().collections) == 2
+
+
+def test_a_continuous_model_is_read_at_the_signals_times():
+    t = np.array([0, 0.5, 2])
+    exact = 1 - np.exp(-t)
+    for u, y in ((rt.Signal(t, [1, 1, 1]), exact + 0.25), ([1], rt.Signal(t, exact - 0.25))):
+        fit = rt.compare(LAG, u, y)
+        assert fit.rmse == pytest.approx([0.25])
+        assert fit.coverage is None
+
+
+def test_rmse_does_not_overflow():
+    fit = rt.compare(scalar_dmm(0, 0), None, [3e200, 4e200])
+    assert fit.rmse == pytest.approx([5e200 / np.sqrt(2)])
+
+
+def test_a_diverging_run_warns_once():
+    with pytest.warns(rt.Warning, match="diverged at row 1024") as caught:
+        assert np.isnan(rt.compare(scalar_dmm(2, 0, x0=1), None, np.zeros(1100)).rmse)
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((LAG, [1], [0, 1]), "needs times"),
+        ((LAG, rt.Signal([0, 1], [1, 1]), [0, 1, 2]), "y has 3 rows, but u has 2"),
+        ((random_dmm(1, 1), np.ones(9), np.ones(5)), "y has 5 rows, but u has 9"),
+        ((random_dmm(1, 1), rt.Signal([0, 1], [1, 1]), rt.Signal([1, 2], [1, 1])), "same times"),
+        ((random_dmm(1, 1), rt.Box(0, 1), np.ones(5)), "the one input"),
+        ((random_dmm(), None, np.ones(5)), r"y must have shape \(rows, 3\)"),
+        ((random_dmm(1), None, [1, np.nan]), "y must be finite"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, message):
+    with pytest.raises(rt.InputError, match=message):
+        rt.compare(*arguments)

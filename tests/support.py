@@ -1,0 +1,155 @@
+"""Seeded models, the case files, and NumPy versions of the models' equations."""
+
+import json
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+from scipy import special
+from scipy.integrate import solve_ivp
+
+import rtsim as rt
+
+CASES = Path(__file__).parent / "cases"
+TIGHT = {"rtol": 1e-12, "atol": 1e-14}
+SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
+ACTIVATIONS = {
+    "identity": lambda x: x,
+    "zero": np.zeros_like,
+    "one": np.ones_like,
+    "tanh": np.tanh,
+    "sigmoid": special.expit,
+    "softplus": lambda x: np.logaddexp(x, 0),
+    "relu": lambda x: np.maximum(x, 0),
+    "leaky_relu": lambda x: np.maximum(x, 0.01 * x),
+    "elu": lambda x: np.where(x > 0, x, np.expm1(np.minimum(x, 0))),
+    "selu": lambda x: SELU_SCALE * np.where(x > 0, x, SELU_ALPHA * np.expm1(np.minimum(x, 0))),
+    "silu": lambda x: x * special.expit(x),
+    "gelu": lambda x: x * special.ndtr(x),
+    "exp": np.exp,
+    "abs": np.abs,
+}
+
+
+def load_cases(name):
+    return {case["name"]: case for case in json.loads((CASES / f"{name}_cases.json").read_text())}
+
+
+def weights(rng, *shape):
+    return rng.standard_normal(shape) / np.sqrt(max(shape[-1], 1))
+
+
+def random_mlp(rng, sizes, activation="tanh", output="identity", gain=0.9):
+    matrices = [gain * weights(rng, b, a) for a, b in pairwise(sizes)]
+    biases = [0.1 * rng.standard_normal(size) for size in sizes[1:]]
+    return rt.MLP(matrices, biases, activation, output)
+
+
+def random_dmm(n=3, m=0, outputs=0, seed=0):
+    rng = np.random.default_rng(seed)
+    mean = random_mlp(rng, [n + m, 9, n])
+    scale = random_mlp(rng, [n + m, 5, n], "relu", "softplus", 0.3)
+    emission = random_mlp(rng, [n, 4, outputs]) if outputs else None
+    return rt.DMM(mean, scale, emission=emission, x0=np.ones(n))
+
+
+def random_gated(n=3, m=1, seed=0):
+    rng = np.random.default_rng(seed)
+    return rt.GatedDMM(
+        random_mlp(rng, [n + m, 6, n], "relu", "sigmoid"),
+        random_mlp(rng, [n + m, 6, n], "relu"),
+        random_mlp(rng, [n + m, n], gain=0.5),
+        random_mlp(rng, [n, n], output="softplus", gain=0.3),
+    )
+
+
+def scalar_dmm(a, scale, x0=0.0, **options):
+    """x+ = a x + scale * noise."""
+    return rt.DMM(rt.MLP([[[a]]]), rt.MLP([[[0]]], [[scale]]), x0=[x0], **options)
+
+
+def random_rnn(n=5, m=2, activation="tanh", seed=0):
+    rng = np.random.default_rng(seed)
+    return rt.ODERNN(
+        weights(rng, n, n) - np.eye(n),
+        weights(rng, n, m),
+        weights(rng, 2, n),
+        bias=0.3 * rng.standard_normal(n),
+        leak=rng.uniform(0, 1, n),
+        offset=[0.5, -1],
+        activation=activation,
+        x0=0.5 * rng.standard_normal(n),
+    )
+
+
+def random_lstm(n=3, m=2, seed=0, **options):
+    rng = np.random.default_rng(seed)
+    return rt.ODELSTM(
+        0.3 * weights(rng, n, n) - 1.5 * np.eye(n),
+        0.5 * weights(rng, 4, n, n),
+        weights(rng, 4, n, m),
+        0.1 * rng.standard_normal((4, n)),
+        weights(rng, 1, 2 * n),
+        x0=0.5 * rng.standard_normal(2 * n),
+        **options,
+    )
+
+
+def scalar_system(*coefficients, **options):
+    """x' = c0 + c1 x + c2 x^2 + ..."""
+    return rt.PolynomialSystem([[coefficients]], np.arange(len(coefficients))[:, None], **options)
+
+
+def numpy_mlp(mlp, x):
+    for index, (weight, bias) in enumerate(zip(mlp.weights, mlp.biases, strict=True)):
+        last = index == len(mlp.weights) - 1
+        x = ACTIVATIONS[mlp.output if last else mlp.activation](x @ weight.T + bias)
+    return x
+
+
+def numpy_field(net, state, u):
+    if isinstance(net, rt.ODERNN):
+        return ACTIVATIONS[net.activation](net.A @ state + net.B @ u + net.bias) - net.leak * state
+    x, z = np.split(state, 2)
+    *sigma, squash = (ACTIVATIONS[name] for name in net.activations)
+    g = [sigma[i](net.U[i] @ (z * squash(x)) + net.W[i] @ u + net.b[i]) for i in range(4)]
+    return np.concatenate([net.U0 @ x + g[1] * x + g[2] * g[0], g[3]])
+
+
+def scipy_states(net, t, signal, x0):
+    """The states at the times `t`, by SciPy's DOP853 from one time or switch to the next."""
+    knots = np.union1d(t, signal.t[(signal.t > t[0]) & (signal.t < t[-1])])
+    states = [np.asarray(x0, float)]
+    for span in pairwise(knots):
+        u = signal.values[np.searchsorted(signal.t, span[0], "right") - 1]
+        field = lambda _, x, u=u: numpy_field(net, x, u)  # noqa: E731
+        states.append(solve_ivp(field, span, states[-1], "DOP853", rtol=1e-13, atol=1e-14).y[:, -1])
+    return np.array(states)[np.searchsorted(knots, t)]
+
+
+def every_model():
+    rnn = random_rnn().with_units(([1, 2], [3, 4]), (5, 6), 40, rt.Box(-9, 9))
+    custom = random_lstm(activations=[rt.Activation([1, 0, -0.5], 0.1), *["sigmoid"] * 3, "tanh"])
+    embedding = rt.embed(rnn, [[0, 1], [1, 0], [2, 2]])
+    return {
+        "mlp": random_mlp(np.random.default_rng(0), [3, 4, 5, 2], ["elu", "gelu"]),
+        "dmm": random_dmm(m=1, outputs=2).replace(noise="logvar").with_units((1, 2), (3, 4), 0.5),
+        "gated": random_gated(),
+        "bare_rnn": rt.ODERNN([[-1, 2], [0, -1]]),
+        "rnn": rnn,
+        "lstm": custom,
+        "dense_polynomial": scalar_system(0.5, -1, 0, -1, output=[1, 0, 2, 0], x0=[0.3]),
+        "sparse_polynomial": embedding.replace(output=embedding.output),
+        "embedding": embedding,
+    }
+
+
+def behaviour(model):
+    """Numbers that depend on every part of a model."""
+    if isinstance(model, rt.MLP):
+        return model(np.linspace(-1, 1, model.dim))
+    u = model.alphabet[-1] if isinstance(model, rt.PolynomialSystem) else np.ones(model._inputs)
+    if isinstance(model, rt.DMM | rt.GatedDMM):
+        runs = rt.sample(model, 3, 10, u, seed=0)
+        return np.append(runs.y_mean[-1], runs.t[-1])
+    return rt.simulate(model, [0, 2], u, **TIGHT).y[-1]

@@ -1,0 +1,69 @@
+import json
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import rtsim as rt
+from rtsim._cli import main
+from tests.tanks import REAL, TABLE, needs_real, reference, tank_model, tank_model_in_volts
+
+pytestmark = needs_real
+ODES, DMMS = ["tanks_odernn", "tanks_odelstm"], ["tanks_dmm", "tanks_gated_dmm"]
+
+
+@pytest.mark.parametrize("name", ODES)
+def test_ode_output_matches_its_reference(name, isa):
+    known = reference(name)
+    run = rt.simulate(tank_model(name), known["t"], rt.Signal(known["t"], known["u"]), rtol=1e-10)
+    assert_allclose(run.y.ravel(), known["y"].ravel(), rtol=0, atol=1e-7)
+
+
+@pytest.mark.parametrize("name", DMMS)
+def test_transition_matches_its_reference(name, isa):
+    known = reference(name)
+    mean, std = tank_model(name).transition(known["probe_x"], known["probe_u"])
+    assert_allclose(mean, known["probe_mean"], rtol=0, atol=1e-12)
+    assert_allclose(std, known["probe_scale"], rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("name", DMMS)
+def test_moments_are_within_sampling_error(name, dtype):
+    known, samples = reference(name), 100_000
+    runs = rt.sample(tank_model(name), 200, samples, known["u"][:200], seed=1, dtype=dtype)
+    share = 1 / samples + 1 / known["mc_samples"]
+    for of, mean, var in (("x", runs.mean, runs.var), ("y", runs.y_mean, runs.y_var)):
+        true_mean, true_var, m4 = (known[f"mc_{of}_{key}"][1:] for key in ("mean", "var", "m4"))
+        assert (abs(mean[1:] - true_mean) < 5 * np.sqrt(true_var * share)).all()
+        assert (abs(var[1:] - true_var) < 5 * np.sqrt((m4 - true_var**2) * share)).all()
+
+
+@pytest.mark.parametrize("name", ODES)
+def test_embedding_reproduces_the_network_on_eight_letters(name):
+    net, u = tank_model_in_volts(name), rt.read_signal(TABLE, "uVal", dt=4).quantize(8)
+    system = rt.embed(net, u.alphabet)
+    assert len(system.alphabet) == 8
+    assert rt.verify(system, seed=0).ok
+    for accuracy in ({}, {"rtol": 1e-10, "atol": 1e-12}):
+        found, expected = (rt.simulate(model, u.t, u, **accuracy).y for model in (system, net))
+        assert_allclose(found, expected, rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "rmse"), list(zip(DMMS + ODES, [0.550, 0.322, 0.615, 0.714], strict=True))
+)
+def test_command_line_gives_the_published_rmse(name, rmse, tmp_path, capsys):
+    rt.save(tank_model_in_volts(name), tmp_path / "model")
+    table = ["--input", str(TABLE), "--columns", "uVal", "--measured", "yVal", "--dt", "4"]
+    with pytest.raises(SystemExit, match="0"):
+        main(["compare", str(tmp_path / "model"), *table, "--json"])
+    (found,) = json.loads(capsys.readouterr().out)["rmse"]
+    assert round(found, 3) == rmse
+    assert found == pytest.approx(reference(name)["rmse"].item(), abs=1e-6)
+
+
+def test_reactor_table_reads_without_a_header():
+    path = REAL / "data" / "cstr.dat"
+    signal, expected = rt.read_signal(path, [1, 3], time=0), np.loadtxt(path)
+    assert np.array_equal(np.column_stack([signal.t, signal.values]), expected[:, [0, 1, 3]])
