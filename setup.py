@@ -1,4 +1,4 @@
-"""Build the extension. csrc/target.c is compiled once for each instruction set and type."""
+"""Build the extension. csrc/target.c is compiled once for each instruction set and kind."""
 
 import os
 import platform
@@ -10,29 +10,33 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-C_FLAGS = ["-std=c11", "-O2", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"]
+C_FLAGS = ["-std=c11", "-O2", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-wrapv", "-fvisibility=hidden"]
+C_FLAGS += os.environ.get("XF", "").split()
 WARNING_FLAGS = ["-Wall", "-Wextra"] + (["-Werror"] if os.environ.get("RTSIM_WERROR") else [])
 INSTRUCTION_SETS = {"baseline": []}
 if platform.machine().lower() in {"x86_64", "amd64"}:
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]
     INSTRUCTION_SETS["avx512"] = ["-mavx512f", "-mavx512dq", "-mfma"]
+KINDS = {
+    "float32": {"RT_DOUBLE": "0"},
+    "float64": {"RT_DOUBLE": "1"},
+    "narrow": {"RT_DOUBLE": "1", "RT_ROW_BYTES": "64"},
+    "ode": {"RT_DOUBLE": "1", "RT_ROW_BYTES": "128"},
+}
 
 
 class BuildEveryTarget(build_ext):
-    def compile_target(self, isa: str, dtype: str) -> list[str]:
+    def compile_target(self, isa: str, kind: str) -> list[str]:
         return self.compiler.compile(
             ["csrc/target.c"],
-            output_dir=os.path.join(self.build_temp, f"{isa}_{dtype}"),
-            macros=[
-                ("RT_TARGET", f"rt_{isa}_{dtype}"),
-                ("RT_DOUBLE", str(int(dtype == "float64"))),
-            ],
+            output_dir=os.path.join(self.build_temp, f"{isa}_{kind}"),
+            macros=[("RT_TARGET", f"rt_{isa}_{kind}"), *KINDS[kind].items()],
             extra_postargs=C_FLAGS + WARNING_FLAGS + INSTRUCTION_SETS[isa],
         )
 
     def build_extension(self, ext: Extension) -> None:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            targets = product(INSTRUCTION_SETS, ["float64", "float32"])
+            targets = product(INSTRUCTION_SETS, KINDS)
             builds = [pool.submit(self.compile_target, *target) for target in targets]
             ext.extra_objects = [name for build in builds for name in build.result()]
         ext.extra_objects += self.compiler.compile(

@@ -3,24 +3,32 @@
 
 #include "rtsim.h"
 
-extern const rt_target rt_baseline_float32, rt_baseline_float64;
-extern const rt_target rt_avx2_float32, rt_avx2_float64;
-extern const rt_target rt_avx512_float32, rt_avx512_float64;
+#define BUILDS(isa)                                                                          \
+    extern const rt_target rt_##isa##_float32, rt_##isa##_float64;                           \
+    extern const rt_target rt_##isa##_ode, rt_##isa##_narrow;                                \
+    static const rt_target *const isa[RT_KINDS] = {&rt_##isa##_float32, &rt_##isa##_float64, \
+                                                   &rt_##isa##_ode, &rt_##isa##_narrow}
 
-const rt_target *rt_find_target(const char *isa, int is_double)
+BUILDS(baseline);
+#ifdef __x86_64__
+BUILDS(avx2);
+BUILDS(avx512);
+#endif
+
+const rt_target *rt_find_target(const char *isa, rt_kind kind)
 {
     if (strcmp(isa, "baseline") == 0)
-        return is_double ? &rt_baseline_float64 : &rt_baseline_float32;
+        return baseline[kind];
 #ifdef __x86_64__
     __builtin_cpu_init();
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
         return NULL;
     if (strcmp(isa, "avx2") == 0)
-        return is_double ? &rt_avx2_float64 : &rt_avx2_float32;
+        return avx2[kind];
     if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512dq"))
         return NULL;
     if (strcmp(isa, "avx512") == 0)
-        return is_double ? &rt_avx512_float64 : &rt_avx512_float32;
+        return avx512[kind];
 #endif
     return NULL;
 }

@@ -14,6 +14,13 @@ typedef enum {
     RT_CHAIN,
     RT_SELECT,
     RT_POLYNOMIAL,
+    /* Only integrators have the rest. */
+    RT_SCALE,
+    RT_SERIES_PRODUCT,
+    RT_SERIES_QUADRATIC,
+    RT_SERIES_COMPOSE,
+    RT_ACROSS_AFFINE,
+    RT_ACROSS_GATHER,
 } rt_operation;
 
 /* In the order of the table in rtsim/_graph/activations.py. */
@@ -32,6 +39,7 @@ typedef enum {
     RT_GELU,
     RT_EXP,
     RT_ABS,
+    RT_NORMAL_CDF,
 } rt_activation;
 
 /* Its indices list the rows written, then the rows read, then anything else. */
@@ -89,13 +97,18 @@ typedef struct {
     int64_t negative_variances;
 } rt_moments;
 
-typedef enum { RT_DOPRI5, RT_DOP853 } rt_method;
+typedef enum { RT_DOPRI5, RT_DOP853, RT_TAYLOR } rt_method;
 typedef enum { RT_OK, RT_MAX_STEPS, RT_STEP_UNDERFLOW, RT_NON_FINITE } rt_status;
 
 typedef struct {
     const rt_tape *field; /* (x, u) to x' */
     const rt_tape *lift;  /* an embedding's state to its lift, then any guards; or NULL */
+    /* For Taylor: a later coefficient of x', then the series of x, then those of any guards. */
+    const rt_tape *series;
+    int most_order;
     int relift, method;
+    int across;  /* the field lays one member's components across the lanes */
+    int64_t dim; /* components of a state */
     double rate; /* model time per unit of the times below */
     double rtol, atol;
     int64_t max_steps;
@@ -106,32 +119,36 @@ typedef struct {
     int64_t start_stride;
     const double *switches; /* increasing, and the first is no later than the start */
     const double *input;    /* a row per switch */
-    int64_t segments, switch_stride, input_stride;
+    int64_t segments, channels, switch_stride, input_stride;
 
     double *states; /* members x outputs x states */
     double *stop_time, *drift;
     int64_t *status, *steps;
 } rt_ode_job;
 
-/* One build of target.c: an instruction set and a floating-point type. */
+/* One build of target.c: an instruction set, and a kind of work. */
 typedef struct {
     int lanes;      /* members in a tile */
-    int panel_rows; /* rows in a panel of packed weights */
+    int panel_rows; /* most rows in a panel of packed weights */
+    int group;      /* equations in a group of packed terms */
     /* Run the tape on each row of (states, inputs). */
     rt_outcome (*evaluate)(const rt_tape *, int64_t count, const double *arguments,
                            double *results, const rt_watch *);
     /* Merge members [first, first + count) into the moments. */
     rt_outcome (*sample)(const rt_sample_job *, int64_t first, int64_t count, rt_moments *,
                          const rt_watch *);
-    /* Integrate members [first, first + count); float64 only. */
+    /* Integrate members [first, first + count). */
     rt_outcome (*integrate)(const rt_ode_job *, int64_t first, int64_t count, const rt_watch *);
     /* The generator's two halves, for known-answer tests. */
     void (*philox)(uint64_t key, const uint32_t counter[4], uint32_t words[4]);
     void (*normal_pair)(const uint32_t words[2], double deviates[2]);
 } rt_target;
 
+/* The first two evaluate and sample; the others integrate, the last with the fewest lanes. */
+typedef enum { RT_FLOAT32, RT_FLOAT64, RT_ODE, RT_NARROW, RT_KINDS } rt_kind;
+
 /* The build for "baseline", "avx2" or "avx512"; NULL if this processor cannot run it. */
-const rt_target *rt_find_target(const char *isa, int is_double);
+const rt_target *rt_find_target(const char *isa, rt_kind kind);
 
 /* Merge one record of `columns` moments into another (Chan, Golub and LeVeque). */
 void rt_merge_record(double *into, const double *from, int64_t columns);

@@ -1,19 +1,22 @@
-/* Every kernel, for one instruction set and type. setup.py builds this file several times,
- * with RT_TARGET naming the result and RT_DOUBLE choosing the type. */
+/* The kernels of one instruction set and kind. setup.py builds this file several times: RT_TARGET
+ * names the result, RT_DOUBLE chooses the type, and RT_ROW_BYTES asks for the integrators. */
+#ifdef RT_ROW_BYTES
+#include "drivers/integrate.h"
+#else
 #include "drivers/evaluate.h"
 #include "drivers/sample.h"
-#if RT_DOUBLE
-#include "drivers/integrate.h"
 #endif
 
 const rt_target RT_TARGET = {
     .lanes = LANES,
     .panel_rows = PANEL_ROWS,
+    .group = GROUP,
+#ifdef RT_ROW_BYTES
+    .integrate = integrate,
+#else
     .evaluate = evaluate,
     .sample = sample,
-#if RT_DOUBLE
-    .integrate = integrate,
-#endif
     .philox = philox_once,
     .normal_pair = normal_pair_once,
+#endif
 };

@@ -1,5 +1,6 @@
 """Turn users' arguments into checked arrays and numbers."""
 
+import contextlib
 import math
 import operator
 import os
@@ -20,6 +21,7 @@ Integers = NDArray[np.int64]
 # Anything that NumPy reads as numbers, a SciPy sparse matrix, or a torch tensor.
 ArrayLike = Any
 
+SMALL_BYTES = 2**24
 _PHYSICAL_MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
@@ -47,7 +49,7 @@ def describe(value: object) -> str:
 
 def require_memory(size: int, what: str, remedy: str) -> None:
     """Refuse a job of `size` bytes that this process cannot hold."""
-    if size < 2**24:
+    if size < SMALL_BYTES:
         return
     limit, _ = resource.getrlimit(resource.RLIMIT_AS)
     available = min(limit, _PHYSICAL_MEMORY) if limit > 0 else _PHYSICAL_MEMORY
@@ -75,6 +77,9 @@ def read_array(value: ArrayLike, name: str) -> NDArray[Any]:
     """View `value` as an array of real numbers, without copying where possible."""
     if type(value) is np.ndarray and value.dtype.kind in "biuf":
         return value
+    if type(value) is list and set(map(type, value)) <= {float, int}:
+        with contextlib.suppress(OverflowError):
+            return np.array(value, np.float64)
     if is_sparse(value):
         require_memory(8 * math.prod(value.shape), f"{name} as a dense array", "pass a smaller one")
         value = value.toarray()
@@ -97,9 +102,11 @@ def read_array(value: ArrayLike, name: str) -> NDArray[Any]:
 def as_array(value: ArrayLike, name: str, *, finite: bool = True) -> Floats:
     """A read-only, contiguous float64 copy."""
     source = read_array(value, name)
-    require_memory(8 * source.size, f"{name}, of shape {source.shape},", "pass it in parts")
+    if 8 * source.size >= SMALL_BYTES:
+        require_memory(8 * source.size, f"{name}, of shape {source.shape},", "pass it in parts")
     array = np.array(source, dtype=np.float64, order="C")
-    if finite and not np.isfinite(array).all():
+    # Counting is several times quicker than .all() on the small arrays of a short run.
+    if finite and np.count_nonzero(np.isfinite(array)) < array.size:
         place = tuple(int(i) for i in np.argwhere(~np.isfinite(array))[0])
         found = "NaN" if np.isnan(array[place]) else array[place]
         where = f" at index {list(place)}" if place else ""
@@ -153,6 +160,8 @@ def as_list(value: Any, name: str, what: str, count: int | None = None) -> list[
 
 
 def as_count(value: Any, name: str, low: int, high: int = 2**53) -> int:
+    if type(value) is int and low <= value <= high:
+        return value
     whole = int(value) if isinstance(value, float) and value.is_integer() else value
     try:
         count = None if isinstance(value, bool) else operator.index(whole)

@@ -21,10 +21,31 @@ def normal_tail(centred: mp.mpf) -> mp.mpf:
     return mp.ncdf(-a) * mp.exp(a * a / 2) * (a + TAIL_SHIFT)
 
 
+def table(name: str, coefficients: list[mp.mpf], error: mp.mpf) -> str:
+    body = "".join(f"    {float(c)!r},\n" for c in coefficients)
+    return f"static const real {name}[] = {{ /* error {float(error):.0e} */\n{body}}};"
+
+
 def fit(name: str, f: Callable[[mp.mpf], mp.mpf], span: list[float], terms: int) -> str:
     coefficients, error = mp.chebyfit(f, span, terms, error=True)
-    body = "".join(f"    {float(c)!r},\n" for c in reversed(coefficients))
-    return f"static const real {name}[] = {{ /* error {float(error):.0e} */\n{body}}};"
+    return table(name, coefficients[::-1], error)
+
+
+def fit_tanh(degree: int) -> str:
+    """tanh r = r ODD(r^2) / EVEN(r^2) for |r| <= log(2) / 4, with constant terms of exactly 1."""
+
+    def ratio(square: mp.mpf) -> mp.mpf:
+        return mp.tanh(mp.sqrt(square)) / mp.sqrt(square)
+
+    # Chebyshev's nodes, stretched so that the first is 0.
+    end, count, powers = (mp.log(2) / 4) ** 2, 2 * degree + 1, range(1, degree + 1)
+    roots = [-mp.cospi((k + 0.5) / count) for k in range(count)]
+    nodes = [end * (root - roots[0]) / (1 - roots[0]) for root in roots[1:]]
+    rows = [[s**k for k in powers] + [-ratio(s) * s**k for k in powers] for s in nodes]
+    solved = list(mp.lu_solve(rows, [ratio(s) - 1 for s in nodes]))
+    odd, even = [1, *solved[:degree]], [1, *solved[degree:]]
+    error = abs(mp.polyval(odd[::-1], end) / mp.polyval(even[::-1], end) - ratio(end))
+    return f"{table('TANH_ODD', odd, error)}\n{table('TANH_EVEN', even, error)}"
 
 
 def fits(terms: tuple[int, ...], largest_tail: float) -> str:
@@ -43,7 +64,9 @@ def fits(terms: tuple[int, ...], largest_tail: float) -> str:
 if __name__ == "__main__":
     print("/* Written by tools/fit_polynomials.py. Constant terms come first. */")
     print("#pragma once\n\n#if RT_DOUBLE")
+    print(fit_tanh(2))
     print(fits((11, 8, 7, 8, 23), 38))
     print("#else")
+    print(fit_tanh(1))
     print(fits((5, 4, 4, 5, 10), 14))
     print("#endif")

@@ -4,6 +4,7 @@
 #include "lanes.h"
 #include "lift.h"
 #include "runge_kutta.h"
+#include "taylor.h"
 
 #define SAFETY 0.9
 #define MOST_SHRINKING 0.2
@@ -17,22 +18,30 @@ typedef struct {
     row reached; /* where it ends */
     row error, drift, movement;
     uint64_t rejected; /* in the previous round */
-    runge_kutta rk;
+    stepper stepping;
+    taylor expansion;
     lifter lifting;
 } integrator;
 
-/* A share of the time in which the fastest state changes by its own size, or by 1. */
+/* A share of the time in which the fastest state changes by its own size, or by 1.
+ * The field must have just run at x. */
 static void guess_first_steps(integrator *s, int error_order)
 {
     const rt_ode_job *job = s->l.job;
-    double share = 0.5 * pow(fmin(job->rtol + job->atol, 1e-3), 1.0 / error_order) / job->rate;
-    EACH_VECTOR(t) {
-        vec speed = splat(DBL_MIN);
-        for (int64_t i = 0; i < s->l.states; i++) {
+    row speed;
+    fill(&speed, DBL_MIN);
+    for (int64_t i = 0; i < s->l.states; i++) {
+        EACH_VECTOR(t) {
             vec size = larger(splat(1), magnitude(s->l.x[i].v[t]));
-            speed = larger(magnitude(s->rk.slopes[i].v[t]) / size, speed);
+            vec rate = magnitude(output_row(s->stepping.field, i)->v[t]);
+            speed.v[t] = larger(rate / size, speed.v[t]);
         }
-        vec guess = clamp(share / speed, SMALLEST_STEP, DBL_MAX);
+    }
+    if (job->across)
+        spread_largest(&speed);
+    vec share = 2.5 / job->rate / inverse_root(splat(fmin(job->rtol + job->atol, 1e-3)), error_order);
+    EACH_VECTOR(t) {
+        vec guess = smaller(larger(share / speed.v[t], splat(SMALLEST_STEP)), splat(DBL_MAX));
         s->l.step.v[t] = choose(tile_mask(s->l.fresh, t), guess, s->l.step.v[t]);
     }
     s->rejected &= ~s->l.fresh;
@@ -51,17 +60,34 @@ INLINE void plan_steps(integrator *s)
         s->span.v[t] = s->reached.v[t] - l->elapsed.v[t];
         s->step.v[t] = s->span.v[t] * l->job->rate;
     }
+    if (l->job->across)
+        fill(&s->step, s->step.lane[0]);
+}
+
+/* Cut the planned steps to the share that the series serve, as the clock can hold it. */
+INLINE void shorten_steps(integrator *s)
+{
+    row *share = &s->expansion.share;
+    EACH_VECTOR(t) {
+        mask cut = share->v[t] < 1;
+        vec span = s->span.v[t], elapsed = s->l.elapsed.v[t];
+        s->l.step.v[t] = choose(cut, share->v[t] * span, s->l.step.v[t]);
+        s->reached.v[t] = choose(cut, elapsed + s->l.step.v[t], s->reached.v[t]);
+        s->span.v[t] = s->reached.v[t] - elapsed;
+        share->v[t] = choose(cut, s->span.v[t] / span, splat(1));
+    }
 }
 
 /* Choose the next step sizes; returns the lanes whose step is accepted. */
-INLINE uint64_t judge_steps(integrator *s, int error_order)
+INLINE uint64_t judge_steps(integrator *s, const tableau *pair)
 {
     lanes *l = &s->l;
     uint64_t accepted = 0;
     EACH_VECTOR(t) {
-        vec error = larger(splat(1e-30), smaller(s->error.v[t], splat(1e30)));
-        vec factor = SAFETY * exponential(logarithm(error) * (-1.0 / error_order));
-        mask good = error <= 1;
+        mask good = s->error.v[t] <= 1;
+        /* A Taylor step shortens itself, so it may as well be offered too much. */
+        vec factor = pair ? SAFETY * inverse_root(s->error.v[t], pair->error_order)
+                          : choose(good, splat(MOST_GROWTH), choose(s->error.v[t] < 10, splat(0.7), splat(0)));
         if (l->job->relift) {
             factor = smaller(SAFETY / s->movement.v[t], factor);
             good &= s->movement.v[t] <= 1;
@@ -88,12 +114,19 @@ INLINE uint64_t lanes_passing_output(const integrator *s)
 INLINE void write_dense_outputs(integrator *s, const tableau *pair, uint64_t accepted)
 {
     uint64_t waiting = accepted & lanes_passing_output(s);
-    if (waiting)
-        prepare_dense_output(&s->rk, pair, &s->step);
+    if (waiting && pair)
+        prepare_dense_output(&s->stepping, pair, &s->step);
     for (; waiting; waiting &= lanes_passing_output(s)) {
-        row share, *between = s->rk.field.rows;
+        row share, *between = s->stepping.field.rows;
         EACH_VECTOR(t) share.v[t] = (s->l.due.v[t] - s->l.elapsed.v[t]) / s->span.v[t];
-        interpolate(&s->rk, pair, &share, between);
+        if (s->stepping.across)
+            fill(&share, share.lane[0]);
+        if (pair) {
+            interpolate(&s->stepping, pair, &share, between);
+        } else {
+            EACH_VECTOR(t) share.v[t] *= s->expansion.share.v[t];
+            sum_series(&s->expansion, &share, between, NULL);
+        }
         EACH_LANE(lane, waiting) write_output(&s->l, lane, between);
     }
 }
@@ -118,6 +151,7 @@ INLINE void settle_lanes(integrator *s, uint64_t accepted)
     EACH_LANE(lane, exhausted & l->active) retire(l, lane, RT_MAX_STEPS);
 }
 
+/* Try a step in every lane, by a Runge-Kutta pair, or by Taylor series if that is NULL. */
 INLINE void take_round(integrator *s, const tableau *pair)
 {
     lanes *l = &s->l;
@@ -125,46 +159,63 @@ INLINE void take_round(integrator *s, const tableau *pair)
     if (job->relift)
         lift_again(&s->lifting, l->x);
     if (l->moved || job->relift)
-        take_first_slope(&s->rk);
+        evaluate_at(&s->stepping, l->x);
     if (l->fresh)
-        guess_first_steps(s, pair->error_order);
+        guess_first_steps(s, pair ? pair->error_order : 2 * job->most_order);
 
     plan_steps(s);
-    try_step(&s->rk, pair, &s->step, job->rtol, job->atol, &s->error);
+    if (pair) {
+        try_runge_kutta(&s->stepping, pair, &s->step, &s->error);
+    } else {
+        expand(&s->stepping, &s->expansion, &s->step, l->active);
+        shorten_steps(s);
+        try_taylor(&s->stepping, &s->expansion, &s->step, &s->error);
+    }
     if (job->lift)
-        inspect_lift(&s->lifting, s->rk.trial, &s->drift, &s->movement);
-    uint64_t accepted = judge_steps(s, pair->error_order);
+        inspect_lift(&s->lifting, s->stepping.trial, &s->drift, &s->movement);
+    uint64_t accepted = judge_steps(s, pair);
     write_dense_outputs(s, pair, accepted);
-    l->moved = !accept_step(&s->rk, pair, accepted);
+
+    uint64_t taken = job->across && accepted ? ALL_LANES : accepted;
+    blend_rows(l->x, s->stepping.trial, l->states, 1, taken);
+    l->moved = pair ? !carry_last_slope(&s->stepping, pair, taken) : accepted != l->active;
     settle_lanes(s, accepted);
 }
 
 static __attribute__((noinline)) void dopri5_round(integrator *s) { take_round(s, &DOPRI5); }
 static __attribute__((noinline)) void dop853_round(integrator *s) { take_round(s, &DOP853); }
+static __attribute__((noinline)) void taylor_round(integrator *s) { take_round(s, NULL); }
 
 static rt_outcome integrate(const rt_ode_job *job, int64_t first, int64_t count,
                             const rt_watch *watch)
 {
-    int64_t n = job->field->states;
+    const int64_t n = job->field->states;
     int64_t cost = 12 * (job->field->cost + 8 * n) + (job->lift ? job->lift->cost : 0) + 100;
+    if (job->series)
+        cost += job->most_order * job->series->cost;
     call c;
-    row *workspace = begin_call(&c, watch, job->field->rows + n * (1 + RUNGE_KUTTA_ROWS)
-                                               + rows_of(job->lift) + guards_of(job->lift));
+    row *workspace = begin_call(
+        &c, watch, job->field->rows + 4 * n + rows_of(job->lift) + guards_of(job->lift));
     if (!workspace)
         return RT_NO_MEMORY;
     machine field = load_machine(job->field, &workspace);
-    integrator s = {.l = {.job = job, .u = field.rows + n, .states = n, .next_member = first,
-                          .end_member = first + count}};
-    s.l.x = take_rows(&workspace, n);
-    s.rk = make_runge_kutta(field, s.l.x, &workspace);
-    s.lifting = make_lifter(job->lift, &workspace);
+    row *x = take_rows(&workspace, 4 * n);
+    integrator s = {
+        .l = {.job = job, .x = x, .u = field.rows + n, .states = n, .next_member = first,
+              .end_member = first + count},
+        .stepping = {field, n, x, x + n, field.rows + *job->field->indices, job->rtol, job->atol, job->across},
+        .expansion = {.later = {job->series, field.rows}, .most_order = job->most_order,
+                      .weights = x + 2 * n, .rates = x + 3 * n},
+        .lifting = make_lifter(job->lift, &workspace),
+    };
 
     int cancelled = 0;
     while (!cancelled && refill(&s.l)) {
-        if (job->method == RT_DOPRI5)
-            dopri5_round(&s);
-        else
-            dop853_round(&s);
+        switch ((rt_method)job->method) {
+        case RT_DOPRI5: dopri5_round(&s); break;
+        case RT_DOP853: dop853_round(&s); break;
+        case RT_TAYLOR: taylor_round(&s); break;
+        }
         if (poll_is_due(&c, cost))
             cancelled = poll_caller(&c, 1 - members_left(&s.l) / (double)count);
     }

@@ -20,8 +20,17 @@ typedef struct {
 
     const rt_ode_job *job;
     row *x, *u;
-    int64_t states, next_member, end_member;
+    int64_t states; /* rows of x */
+    int64_t next_member, end_member;
 } lanes;
+
+/* A member laid across the lanes fills them all, and keeps its clock in lane 0. */
+INLINE uint64_t seats(const lanes *l) { return l->job->across ? 1 : ALL_LANES; }
+
+INLINE double *component(const lanes *l, row *rows, int64_t i, uint64_t lane)
+{
+    return (double *)rows + (l->job->across ? i : i * LANES) + lane;
+}
 
 INLINE const double *switches_of(const lanes *l, uint64_t lane)
 {
@@ -30,7 +39,7 @@ INLINE const double *switches_of(const lanes *l, uint64_t lane)
 
 INLINE double *next_output(const lanes *l, uint64_t lane)
 {
-    return l->job->states + (l->member[lane] * l->job->outputs + l->output[lane]) * l->states;
+    return l->job->states + (l->member[lane] * l->job->outputs + l->output[lane]) * l->job->dim;
 }
 
 INLINE void set_due(lanes *l, uint64_t lane)
@@ -40,23 +49,34 @@ INLINE void set_due(lanes *l, uint64_t lane)
     l->due.lane[lane] = output < job->outputs ? job->times[output] - l->origin[lane] : INFINITY;
 }
 
-INLINE void write_output(lanes *l, uint64_t lane, const row *x)
+INLINE void write_output(lanes *l, uint64_t lane, row *x)
 {
     double *to = next_output(l, lane);
-    for (int64_t i = 0; i < l->states; i++)
-        to[i] = x[i].lane[lane];
+    for (int64_t i = 0; i < l->job->dim; i++)
+        to[i] = *component(l, x, i, lane);
     l->output[lane]++;
     set_due(l, lane);
+}
+
+INLINE int same_input(const double *a, const double *b, int64_t inputs)
+{
+    for (int64_t i = 0; i < inputs; i++)
+        if (a[i] != b[i])
+            return 0;
+    return 1;
 }
 
 INLINE void enter_segment(lanes *l, uint64_t lane, int64_t segment, double origin)
 {
     const rt_ode_job *job = l->job;
-    int64_t inputs = job->field->inputs;
+    int64_t inputs = job->channels;
     const double *u = job->input + l->member[lane] * job->input_stride + segment * inputs;
     for (int64_t i = 0; i < inputs; i++)
-        l->u[i].lane[lane] = u[i];
+        *component(l, l->u, i, lane) = u[i];
 
+    /* A switch that changes nothing would only cut a step short. */
+    for (; segment + 1 < job->segments && same_input(u, u + inputs, inputs); u += inputs)
+        segment++;
     double end = job->times[job->outputs - 1];
     if (segment + 1 < job->segments && switches_of(l, lane)[segment + 1] < end)
         end = switches_of(l, lane)[segment + 1];
@@ -74,7 +94,7 @@ static void retire(lanes *l, uint64_t lane, rt_status status)
     const rt_ode_job *job = l->job;
     int64_t member = l->member[lane];
     double *missing = next_output(l, lane);
-    for (int64_t i = 0; i < (job->outputs - l->output[lane]) * l->states; i++)
+    for (int64_t i = 0; i < (job->outputs - l->output[lane]) * job->dim; i++)
         missing[i] = NAN;
     job->status[member] = status;
     job->steps[member] = (int64_t)l->attempts.lane[lane];
@@ -105,8 +125,8 @@ static void admit(lanes *l, uint64_t lane, int64_t member)
     l->attempts.lane[lane] = l->drift.lane[lane] = 0;
     l->active |= (uint64_t)1 << lane;
     l->fresh |= (uint64_t)1 << lane;
-    for (int64_t i = 0; i < l->states; i++)
-        l->x[i].lane[lane] = job->start[member * job->start_stride + i];
+    for (int64_t i = 0; i < job->dim; i++)
+        *component(l, l->x, i, lane) = job->start[member * job->start_stride + i];
 
     int64_t low = 0, high = job->segments;
     while (high - low > 1) {
@@ -123,7 +143,7 @@ static void admit(lanes *l, uint64_t lane, int64_t member)
 /* Give waiting members to free lanes; returns whether any lane has work. */
 static int refill(lanes *l)
 {
-    while (l->active != ALL_LANES && l->next_member < l->end_member)
+    while (l->active != seats(l) && l->next_member < l->end_member)
         admit(l, (uint64_t)__builtin_ctzll(~l->active), l->next_member++);
     return l->active != 0;
 }

@@ -2,163 +2,133 @@
  * Everything is inlined with a constant tableau, so that zero coefficients cost nothing. */
 #pragma once
 
-#include "../ops/tape.h"
+#include "stepper.h"
 #include "tableaus.h"
 
-/* Rows for each state: the slopes, the trial state, and the terms of the interpolant. */
-#define RUNGE_KUTTA_ROWS (MOST_STAGES + 1 + 3 + MOST_DENSE_TERMS)
+/* The field's outputs come last among its rows, this far apart (STAGE_ROWS in _engine/tape.py).
+ * That leaves each state a row for each slope, and then for the terms of the interpolant. An odd
+ * number spreads the states over the cache's sets. */
+#define STAGE_ROWS 23
+_Static_assert(STAGE_ROWS >= MOST_STAGES + 3 + MOST_DENSE_TERMS, "a state's rows must fit");
 
-typedef struct {
-    machine field;
-    int64_t states;
-    row *x, *trial;
-    row *slopes; /* stage-major */
-    row *terms;
-} runge_kutta;
-
-static runge_kutta make_runge_kutta(machine field, row *x, row **workspace)
+INLINE int slot_of(const tableau *pair, int stage)
 {
-    int64_t n = field.tape->states;
-    runge_kutta rk = {.field = field, .states = n, .x = x};
-    rk.trial = take_rows(workspace, n);
-    rk.slopes = take_rows(workspace, n * MOST_STAGES);
-    rk.terms = take_rows(workspace, n * (3 + MOST_DENSE_TERMS));
-    return rk;
+    return stage && stage <= pair->brief ? pair->result - stage : stage;
 }
 
-/* Evaluate the field at the state in its first rows, as slope `stage`. */
-static void take_slope(const runge_kutta *rk, int stage)
+INLINE row *slope_of(const stepper *s, const tableau *pair, int64_t i, int stage)
 {
-    run(rk->field);
-    for (int64_t i = 0; i < rk->states; i++)
-        copy_rows(rk->slopes + stage * rk->states + i, output_row(rk->field, i), 1);
+    return s->slopes + i * STAGE_ROWS + slot_of(pair, stage);
 }
 
-static void take_first_slope(const runge_kutta *rk)
+INLINE void combine(const stepper *s, const tableau *pair, int64_t i, const double *weights,
+                    int stages, vec sum[TILE])
 {
-    copy_rows(rk->field.rows, rk->x, rk->states);
-    take_slope(rk, 0);
-}
-
-INLINE void combine(const runge_kutta *rk, int64_t i, const double *weights, int stages,
-                    vec sum[TILE])
-{
-    EACH_VECTOR(t) sum[t] = rk->slopes[i].v[t] * weights[0];
+    EACH_VECTOR(t) sum[t] = slope_of(s, pair, i, 0)->v[t] * weights[0];
     UNROLL for (int j = 1; j < stages; j++)
         if (weights[j] != 0)
-            EACH_VECTOR(t)
-                sum[t] = mul_add(splat(weights[j]), rk->slopes[j * rk->states + i].v[t], sum[t]);
+            EACH_VECTOR(t) sum[t] = mul_add(splat(weights[j]), slope_of(s, pair, i, j)->v[t], sum[t]);
 }
 
-INLINE void stage_state(const runge_kutta *rk, const tableau *pair, int stage, const row *step,
-                        row *to)
+INLINE void take_stage(const stepper *shared, const tableau *pair, int stage, const row *step)
 {
-    for (int64_t i = 0; i < rk->states; i++) {
+    const stepper s = *shared;
+    const row h = *step;
+    for (int64_t i = 0; i < s.states; i++) {
         vec sum[TILE];
-        combine(rk, i, pair->a[stage], stage, sum);
-        EACH_VECTOR(t) to[i].v[t] = mul_add(step->v[t], sum[t], rk->x[i].v[t]);
+        combine(&s, pair, i, pair->a[stage], stage, sum);
+        EACH_VECTOR(t) s.field.rows[i].v[t] = mul_add(h.v[t], sum[t], s.x[i].v[t]);
     }
+    run_at(s.field, 0, slot_of(pair, stage));
 }
 
 INLINE int error_needs_last_slope(const tableau *pair) { return pair->error[pair->result] != 0; }
 
-static void take_last_slope(const runge_kutta *rk, const tableau *pair)
+/* The largest error in units of the tolerance, which is NaN if anything is not finite. */
+INLINE void estimate_error(const stepper *shared, const tableau *pair, const row *step, row *error)
 {
-    copy_rows(rk->field.rows, rk->trial, rk->states);
-    take_slope(rk, pair->result);
-}
-
-/* Fill in the trial state and its largest error in units of the tolerance, which is NaN if
- * anything is not finite. Slope 0 must be current. */
-INLINE void try_step(const runge_kutta *rk, const tableau *pair, const row *step, double rtol,
-                     double atol, row *error)
-{
-    UNROLL for (int stage = 1; stage < pair->result; stage++) {
-        stage_state(rk, pair, stage, step, rk->field.rows);
-        take_slope(rk, stage);
-    }
-    stage_state(rk, pair, pair->result, step, rk->trial);
-    if (error_needs_last_slope(pair))
-        take_last_slope(rk, pair);
-
+    const stepper s = *shared;
+    const row h = *step;
     const int has_coarse = pair->coarse_error[0] != 0;
-    vec fine[TILE] = {{0}}, coarse[TILE] = {{0}}, probe[TILE] = {{0}};
-    for (int64_t i = 0; i < rk->states; i++) {
-        vec weight[TILE], sum[TILE];
-        combine(rk, i, pair->error, pair->result + 1, sum);
+    const int last = pair->result - !error_needs_last_slope(pair);
+    row fine = {0}, coarse = {0}, probe = {0};
+    for (int64_t i = 0; i < s.states; i++) {
+        vec change[TILE], estimate[TILE], rough[TILE];
+        combine(&s, pair, i, pair->a[pair->result], pair->result, change);
+        combine(&s, pair, i, pair->error, last + 1, estimate);
+        combine(&s, pair, i, pair->coarse_error, last + 1, rough);
         EACH_VECTOR(t) {
-            vec size = larger(magnitude(rk->x[i].v[t]), magnitude(rk->trial[i].v[t]));
-            weight[t] = step->v[t] / mul_add(size, splat(rtol), splat(atol));
-            fine[t] = larger(fine[t], magnitude(sum[t]) * weight[t]);
-            probe[t] = mul_add(larger(size, sum[t]) + rk->trial[i].v[t] * 0, splat(0), probe[t]);
+            vec trial = mul_add(h.v[t], change[t], s.x[i].v[t]);
+            vec weight = weight_of(&s, larger(magnitude(s.x[i].v[t]), magnitude(trial)));
+            s.trial[i].v[t] = trial;
+            fine.v[t] = larger(fine.v[t], magnitude(estimate[t]) * weight);
+            coarse.v[t] = larger(coarse.v[t], magnitude(rough[t]) * weight);
+            probe.v[t] = mul_add(trial + estimate[t], splat(0), probe.v[t]);
         }
-        if (has_coarse) {
-            combine(rk, i, pair->coarse_error, pair->result, sum);
-            EACH_VECTOR(t) coarse[t] = larger(coarse[t], magnitude(sum[t]) * weight[t]);
-        }
+    }
+    EACH_VECTOR(t) fine.v[t] += probe.v[t];
+    if (s.across) {
+        spread_largest(&fine);
+        spread_largest(&coarse);
     }
     EACH_VECTOR(t) {
-        vec estimate = fine[t];
-        if (has_coarse) {
-            vec ratio = coarse[t] / (fine[t] + DBL_MIN) * 0.1;
-            estimate /= square_root(mul_add(ratio, ratio, splat(1)));
-        }
-        error->v[t] = estimate + probe[t];
+        vec ratio = coarse.v[t] / (fine.v[t] + DBL_MIN) * 0.1;
+        error->v[t] = h.v[t] * fine.v[t];
+        if (has_coarse)
+            error->v[t] /= square_root(mul_add(ratio, ratio, splat(1)));
     }
 }
 
-INLINE void prepare_dense_output(const runge_kutta *rk, const tableau *pair, const row *step)
+/* Fill in the trial state and its error. Slope 0 must be current. */
+INLINE void try_runge_kutta(const stepper *s, const tableau *pair, const row *step, row *error)
 {
-    int64_t n = rk->states;
-    if (!error_needs_last_slope(pair))
-        take_last_slope(rk, pair);
-    UNROLL for (int stage = pair->result + 1; stage < pair->stages; stage++) {
-        stage_state(rk, pair, stage, step, rk->field.rows);
-        take_slope(rk, stage);
-    }
-    for (int64_t i = 0; i < n; i++) {
-        row *terms = rk->terms + i * (3 + pair->dense_terms);
+    UNROLL for (int stage = 1; stage < pair->result + error_needs_last_slope(pair); stage++)
+        take_stage(s, pair, stage, step);
+    estimate_error(s, pair, step, error);
+}
+
+INLINE void prepare_dense_output(const stepper *s, const tableau *pair, const row *step)
+{
+    UNROLL for (int stage = pair->result + error_needs_last_slope(pair); stage < pair->stages; stage++)
+        take_stage(s, pair, stage, step);
+    for (int64_t i = 0; i < s->states; i++) {
+        row *terms = slope_of(s, pair, i, MOST_STAGES);
         EACH_VECTOR(t) {
-            vec change = rk->trial[i].v[t] - rk->x[i].v[t];
-            vec early = step->v[t] * rk->slopes[i].v[t] - change;
-            vec late = change - step->v[t] * rk->slopes[pair->result * n + i].v[t];
+            vec change = s->trial[i].v[t] - s->x[i].v[t];
+            vec early = step->v[t] * slope_of(s, pair, i, 0)->v[t] - change;
+            vec late = change - step->v[t] * slope_of(s, pair, i, pair->result)->v[t];
             terms[0].v[t] = change;
             terms[1].v[t] = early;
             terms[2].v[t] = late - early;
         }
         UNROLL for (int k = 0; k < pair->dense_terms; k++) {
             vec sum[TILE];
-            combine(rk, i, pair->dense[k], pair->stages, sum);
+            combine(s, pair, i, pair->dense[k], pair->stages, sum);
             EACH_VECTOR(t) terms[3 + k].v[t] = step->v[t] * sum[t];
         }
     }
 }
 
 /* x + s (r0 + (1 - s) (r1 + s (r2 + ...))) at the share s of the step. */
-INLINE void interpolate(const runge_kutta *rk, const tableau *pair, const row *share, row *to)
+INLINE void interpolate(const stepper *s, const tableau *pair, const row *share, row *to)
 {
     const int count = 3 + pair->dense_terms;
-    for (int64_t i = 0; i < rk->states; i++) {
-        const row *terms = rk->terms + i * count;
+    for (int64_t i = 0; i < s->states; i++) {
+        const row *terms = slope_of(s, pair, i, MOST_STAGES);
         EACH_VECTOR(t) {
-            vec s = share->v[t], sum = terms[count - 1].v[t];
+            vec at = share->v[t], sum = terms[count - 1].v[t];
             UNROLL for (int k = count - 2; k >= 0; k--)
-                sum = mul_add(sum, k % 2 ? s : 1 - s, terms[k].v[t]);
-            to[i].v[t] = mul_add(sum, s, rk->x[i].v[t]);
+                sum = mul_add(sum, k % 2 ? at : 1 - at, terms[k].v[t]);
+            to[i].v[t] = mul_add(sum, at, s->x[i].v[t]);
         }
     }
 }
 
-/* Move the accepted lanes to the trial state; returns whether slope 0 is still current. */
-INLINE int accept_step(const runge_kutta *rk, const tableau *pair, uint64_t accepted)
+/* Returns whether slope 0 could be brought up to date for the accepted lanes. */
+INLINE int carry_last_slope(const stepper *s, const tableau *pair, uint64_t accepted)
 {
-    mask take[TILE];
-    EACH_VECTOR(t) take[t] = tile_mask(accepted, t);
-    const row *last = rk->slopes + pair->result * rk->states;
-    for (int64_t i = 0; i < rk->states; i++) {
-        EACH_VECTOR(t) rk->x[i].v[t] = choose(take[t], rk->trial[i].v[t], rk->x[i].v[t]);
-        if (error_needs_last_slope(pair))
-            EACH_VECTOR(t) rk->slopes[i].v[t] = choose(take[t], last[i].v[t], rk->slopes[i].v[t]);
-    }
+    if (error_needs_last_slope(pair))
+        blend_rows(slope_of(s, pair, 0, 0), slope_of(s, pair, 0, pair->result), s->states,
+                   STAGE_ROWS, accepted);
     return error_needs_last_slope(pair);
 }

@@ -9,6 +9,7 @@
  * Later stages serve the dense output only. */
 typedef struct {
     int result, stages, dense_terms;
+    int brief;       /* stages 1 to `brief` fall out of use, and lend their rows to the last ones */
     int error_order; /* the error estimate falls as this power of the step */
     double a[MOST_STAGES][MOST_STAGES];
     double error[MOST_STAGES];
@@ -35,7 +36,7 @@ static const tableau DOPRI5 = {
 };
 
 static const tableau DOP853 = {
-    .result = 12, .stages = 16, .dense_terms = 4, .error_order = 8,
+    .result = 12, .stages = 16, .dense_terms = 4, .brief = 2, .error_order = 8,
     .a = {
         {0},
         {0.05260015195876773},

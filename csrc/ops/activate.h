@@ -27,25 +27,24 @@ INLINE vec activation(rt_activation which, vec x)
     case RT_GELU: return larger(splat(2 * EXP_LOW), x) * normal_cdf(x);
     case RT_EXP: return exponential(x);
     case RT_ABS: return magnitude(x);
+    case RT_NORMAL_CDF: return normal_cdf(x);
     }
     return x;
 }
 
-INLINE void activate_rows(const operands *o, rt_activation which)
+INLINE void activate_rows(const operands *o, int64_t first, int count, rt_activation which)
 {
-    for (int64_t i = 0; i < o->writes; i++) {
-        vec y[TILE];
-        EACH_VECTOR(t) y[t] = activation(which, o->rows[o->from[i]].v[t]);
-        EACH_VECTOR(t) o->rows[o->to[i]].v[t] = y[t];
-    }
+    vec y[GROUP][TILE];
+    EACH_ROW(r, count) EACH_VECTOR(t) y[r][t] = activation(which, operand(o, 0, first + r)->v[t]);
+    EACH_ROW(r, count) EACH_VECTOR(t) o->written[o->to[first + r]].v[t] = y[r][t];
 }
 
 /* Gives each activation a loop of its own. */
-static __attribute__((noinline)) void activate(operands o)
+static __attribute__((noinline)) void activate(const operands *o)
 {
-    UNROLL for (int which = RT_IDENTITY; which <= RT_ABS; which++)
-        if (o.parameter == which)
-            activate_rows(&o, (rt_activation)which);
+    UNROLL for (int which = RT_IDENTITY; which <= RT_NORMAL_CDF; which++)
+        if (o->parameter == which)
+            IN_GROUPS(activate_rows, o, (rt_activation)which);
 }
 
 /* A user's activation, as the pieces of rtsim/_graph/pieces.py; the parameter counts them.
@@ -71,10 +70,10 @@ static double look_up(const double *left_ends, int64_t pieces, double x)
     return sum;
 }
 
-static __attribute__((noinline)) void activate_by_table(operands o)
+static __attribute__((noinline)) void activate_by_table(const operands *o)
 {
-    for (int64_t i = 0; i < o.writes; i++)
+    for (int64_t i = 0; i < o->writes; i++)
         for (int lane = 0; lane < LANES; lane++)
-            o.rows[o.to[i]].lane[lane] = (real)look_up((const double *)o.values, o.parameter,
-                                                       o.rows[o.from[i]].lane[lane]);
+            o->written[o->to[i]].lane[lane] =
+                (real)look_up((const double *)o->values, o->parameter, operand(o, 0, i)->lane[lane]);
 }

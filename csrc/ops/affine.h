@@ -1,13 +1,13 @@
 /* y = W x + b, with ReLU applied in registers if the parameter is set.
- * W comes in panels of PANEL_ROWS rows, the last one shorter. A panel holds its biases and then
- * its weights column by column, so the kernel reads it once, in order. */
+ * W comes in panels, whose heights follow the rows read and end with 0. A panel holds its biases
+ * and then its weights column by column, so the kernel reads it once, in order. */
 #pragma once
 
 #include "operands.h"
 
 INLINE void affine_panel(const operands *o, const int32_t *to, const real *panel, int height)
 {
-    row *rows = o->rows;
+    row *rows = o->rows, *written = o->written;
     const int32_t *from = o->from;
     vec sum[PANEL_ROWS][TILE];
     UNROLL for (int r = 0; r < height; r++) EACH_VECTOR(t) sum[r][t] = splat(panel[r]);
@@ -21,18 +21,22 @@ INLINE void affine_panel(const operands *o, const int32_t *to, const real *panel
 
     if (o->parameter) {
         UNROLL for (int r = 0; r < height; r++)
-            EACH_VECTOR(t) rows[to[r]].v[t] = larger(splat(0), sum[r][t]);
+            EACH_VECTOR(t) written[to[r]].v[t] = larger(splat(0), sum[r][t]);
     } else {
-        UNROLL for (int r = 0; r < height; r++) EACH_VECTOR(t) rows[to[r]].v[t] = sum[r][t];
+        UNROLL for (int r = 0; r < height; r++) EACH_VECTOR(t) written[to[r]].v[t] = sum[r][t];
     }
 }
 
-INLINE void affine(const operands *o)
+static __attribute__((noinline)) void affine(const operands *o)
 {
-    int64_t done = 0;
-    for (; done + PANEL_ROWS <= o->writes; done += PANEL_ROWS)
-        affine_panel(o, o->to + done, o->values + done * (o->reads + 1), PANEL_ROWS);
-    UNROLL for (int height = 1; height < PANEL_ROWS; height++)
-        if (o->writes - done == height)
-            affine_panel(o, o->to + done, o->values + done * (o->reads + 1), height);
+    const int32_t *to = o->to;
+    const real *panel = o->values;
+    for (const int32_t *next = o->from + o->reads; *next; next++) {
+        const int wanted = *next;
+        UNROLL for (int height = 1; height <= PANEL_ROWS; height++)
+            if (wanted == height)
+                affine_panel(o, to, panel, height);
+        to += *next;
+        panel += *next * (o->reads + 1);
+    }
 }

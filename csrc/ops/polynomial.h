@@ -1,38 +1,51 @@
 /* Sparse polynomials, one set for each letter; the parameter counts the letters.
  * A term is a coefficient times one row or two: higher degrees arrive as shared subproducts.
- * Rows read: two for each term, then the letters. After them, for each letter and equation, come
- * the indices of its first one-row term and its first two-row term, and last the count of terms.
- * Values: the constant of each letter and equation, then the coefficient of each term. */
+ * Equations come GROUP at a time, their terms interleaved and padded to the same number.
+ * Rows read: those of the terms, then the letters. After them come each letter's offsets into
+ * the rows read and the values, then for each letter and group its counts of one-row and two-row
+ * terms. A group's values are its constants, then its coefficients. */
 #pragma once
 
 #include "elementwise.h"
 
-static __attribute__((noinline)) void polynomial(operands o)
+/* `lanes` is NULL if all lanes take the result. */
+INLINE void polynomial_of_letter(const operands *o, int64_t letter, const mask *lanes)
 {
-    const real *coefficients = o.values + o.parameter * o.writes;
-    for (int64_t letter = 0; letter < o.parameter; letter++) {
-        mask found[TILE];
-        uint64_t present = find_letter(o.rows + o.from[o.reads - 1], letter, found);
-        if (!present)
-            continue;
-        const int32_t *bounds = o.from + o.reads + 2 * letter * o.writes;
-        for (int64_t i = 0; i < o.writes; i++, bounds += 2) {
-            vec sum[TILE];
-            EACH_VECTOR(t) sum[t] = splat(o.values[letter * o.writes + i]);
-            int64_t term = bounds[0];
-            for (; term < bounds[1]; term++) {
-                const row *a = o.rows + o.from[2 * term];
-                EACH_VECTOR(t) sum[t] = mul_add(splat(coefficients[term]), a->v[t], sum[t]);
+    const int64_t writes = o->writes, groups = (writes + GROUP - 1) / GROUP;
+    const int32_t *offsets = o->from + o->reads, *to = o->to;
+    const int32_t *counts = offsets + 2 * (o->parameter + letter * groups);
+    const int32_t *from = o->from + offsets[2 * letter];
+    const real *value = o->values + offsets[2 * letter + 1];
+    row *rows = o->rows, *written = o->written;
+
+    for (int64_t first = 0; first < writes; first += GROUP, counts += 2) {
+        vec sum[GROUP][TILE];
+        EACH_ROW(r, GROUP) EACH_VECTOR(t) sum[r][t] = splat(value[r]);
+        value += GROUP;
+        for (int32_t left = counts[0]; left; left--, value += GROUP, from += GROUP)
+            EACH_ROW(r, GROUP) EACH_VECTOR(t)
+                sum[r][t] = mul_add(splat(value[r]), rows[from[r]].v[t], sum[r][t]);
+        for (int32_t left = counts[1]; left; left--, value += GROUP, from += 2 * GROUP)
+            EACH_ROW(r, GROUP) EACH_VECTOR(t)
+                sum[r][t] = mul_add(value[r] * rows[from[2 * r]].v[t], rows[from[2 * r + 1]].v[t],
+                                    sum[r][t]);
+        EACH_ROW(r, GROUP) {
+            if (r == 0 || first + r < writes) {
+                row *y = written + to[first + r];
+                EACH_VECTOR(t) y->v[t] = lanes ? choose(lanes[t], sum[r][t], y->v[t]) : sum[r][t];
             }
-            for (; term < bounds[2]; term++) {
-                const row *a = o.rows + o.from[2 * term], *b = o.rows + o.from[2 * term + 1];
-                EACH_VECTOR(t) sum[t] = mul_add(coefficients[term] * a->v[t], b->v[t], sum[t]);
-            }
-            row *y = o.rows + o.to[i];
-            if (present == ALL_LANES)
-                EACH_VECTOR(t) y->v[t] = sum[t];
-            else
-                EACH_VECTOR(t) y->v[t] = choose(found[t], sum[t], y->v[t]);
         }
     }
+}
+
+static __attribute__((noinline)) void polynomial(const operands *o)
+{
+    letters_in_use found;
+    found.count = 1;
+    found.letter[0] = 0;
+    if (o->parameter > 1)
+        find_letters(o, &found);
+    polynomial_of_letter(o, found.letter[0], NULL);
+    for (int k = 1; k < found.count; k++)
+        polynomial_of_letter(o, found.letter[k], found.lanes[k]);
 }

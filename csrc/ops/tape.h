@@ -5,6 +5,10 @@
 #include "affine.h"
 #include "elementwise.h"
 #include "polynomial.h"
+#ifdef RT_ROW_BYTES
+#include "across.h"
+#include "series.h"
+#endif
 
 /* A tape with rows of its own to work in. */
 typedef struct {
@@ -31,25 +35,39 @@ static machine load_machine(const rt_tape *tape, row **workspace)
 
 INLINE const row *output_row(machine m, int64_t i) { return m.rows + m.tape->indices[i]; }
 
-static __attribute__((noinline)) void run(machine m)
+/* With an order above 0, the tape computes that Taylor coefficient; see series.h.
+ * Rows from the first output on are written `shift` rows further down. */
+static __attribute__((noinline)) void run_at(machine m, int64_t order, int64_t shift)
 {
     const rt_tape *tape = m.tape;
     for (const rt_instruction *now = tape->code; now < tape->code + tape->length; now++) {
         const int32_t *to = tape->indices + now->indices;
-        const operands o = {m.rows, to, to + now->writes,
+        row *rows = m.rows + order, *written = *to >= *tape->indices ? rows + shift : rows;
+        const operands o = {rows, written, m.rows, order, to, to + now->writes,
                             (const real *)(tape->values + now->values),
                             now->writes, now->reads, now->parameter};
         switch ((rt_operation)now->operation) {
         case RT_AFFINE: affine(&o); break;
-        case RT_ACTIVATE: activate(o); break;
-        case RT_TABLE: activate_by_table(o); break;
+        case RT_ACTIVATE: activate(&o); break;
+        case RT_TABLE: activate_by_table(&o); break;
         case RT_ADD: arithmetic(&o, RT_ADD); break;
         case RT_SUBTRACT: arithmetic(&o, RT_SUBTRACT); break;
         case RT_MULTIPLY: arithmetic(&o, RT_MULTIPLY); break;
         case RT_MULTIPLY_ADD: arithmetic(&o, RT_MULTIPLY_ADD); break;
         case RT_CHAIN: chain(&o); break;
         case RT_SELECT: select_by_letter(&o); break;
-        case RT_POLYNOMIAL: polynomial(o); break;
+        case RT_POLYNOMIAL: polynomial(&o); break;
+#ifdef RT_ROW_BYTES
+        case RT_SCALE: arithmetic(&o, RT_SCALE); break;
+        case RT_SERIES_PRODUCT: series_product(&o); break;
+        case RT_SERIES_QUADRATIC: series_quadratic(&o); break;
+        case RT_SERIES_COMPOSE: series_compose(&o); break;
+        case RT_ACROSS_AFFINE: affine_across(&o); break;
+        case RT_ACROSS_GATHER: gather_across(&o); break;
+#endif
+        default: break;
         }
     }
 }
+
+INLINE void run(machine m) { run_at(m, 0, 0); }

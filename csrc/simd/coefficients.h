@@ -2,6 +2,16 @@
 #pragma once
 
 #if RT_DOUBLE
+static const real TANH_ODD[] = { /* error 5e-18 */
+    1.0,
+    0.11109937315030641,
+    0.001057419091401552,
+};
+static const real TANH_EVEN[] = { /* error 5e-18 */
+    1.0,
+    0.444432706483634,
+    0.015868321254482187,
+};
 static const real LOG1P_SERIES[] = { /* error 3e-18 */
     2.0,
     0.6666666666666615,
@@ -70,6 +80,14 @@ static const real NORMAL_TAIL_SERIES[] = { /* error 2e-17 */
     -9.29610552411401e-10,
 };
 #else
+static const real TANH_ODD[] = { /* error 6e-10 */
+    1.0,
+    0.06658709705454244,
+};
+static const real TANH_EVEN[] = { /* error 6e-10 */
+    1.0,
+    0.39992018422039677,
+};
 static const real LOG1P_SERIES[] = { /* error 8e-09 */
     2.000000007681759,
     0.6666632164137777,

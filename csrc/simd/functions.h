@@ -12,17 +12,12 @@
 #define TANH_IS_ONE 20
 #define NORMAL_TAIL_IS_ZERO 38
 #define LEADING_BITS 0xfffffffff8000000u
-/* The Pade approximant of tanh r is r ODD(r^2) / EVEN(r^2). */
-static const real TANH_ODD[] = {1, 1260. / 10395, 21. / 10395};
-static const real TANH_EVEN[] = {1, 4725. / 10395, 210. / 10395, 1. / 10395};
 #else
 #define LOG_2_HIGH 0x1.62e4p-1
 #define LOG_2_LOW 0x1.7f7d1cf79abcap-20
 #define TANH_IS_ONE 10
 #define NORMAL_TAIL_IS_ZERO 14
 #define LEADING_BITS 0xfffff000u
-static const real TANH_ODD[] = {1, 1. / 15};
-static const real TANH_EVEN[] = {1, 6. / 15};
 #endif
 /* Arguments at which the power of two in exp becomes 0 and infinite. */
 #define EXP_LOW (-EXPONENT_BIAS * LOG_2)
@@ -41,35 +36,37 @@ INLINE vec clamp(vec x, real low, real high)
     return smaller(splat(high), larger(splat(low), x));
 }
 
-/* exp(2y) = 2^n (even + odd) / (even - odd), with tanh(y - n log(2) / 2) = odd / even.
+/* exp(rate x) = 2^n (even + odd) / (even - odd), with tanh((rate x - n log 2) / 2) = odd / even.
  * Keeping the fraction open lets each function below pay for one division only. */
 typedef struct {
-    bits exponent; /* n, biased */
+    bits exponent; /* n - halvings, biased */
     vec even, odd;
 } exp_parts;
 
 INLINE vec power_of_two(bits exponent) { return (vec)(exponent << MANTISSA_BITS); }
 
-INLINE exp_parts split_exp(vec y, int exact_reduction)
+/* `rate` is a power of two or its negative, which the constants absorb exactly. */
+INLINE exp_parts split_exp(vec x, real rate, int halvings, int exact_reduction)
 {
-    const real rounder = ROUNDER + EXPONENT_BIAS;
-    vec shifted = mul_add(y, splat(2 / LOG_2), splat(rounder));
+    enum { TERMS = sizeof(TANH_EVEN) / sizeof(real) };
+    const real rounder = ROUNDER + EXPONENT_BIAS - halvings;
+    vec shifted = mul_add(x, splat(rate / LOG_2), splat(rounder));
     vec n = shifted - rounder;
     vec r = exact_reduction
-                ? mul_add(n, splat(-LOG_2_LOW / 2), mul_add(n, splat(-LOG_2_HIGH / 2), y))
-                : mul_add(n, splat(-LOG_2 / 2), y);
+                ? mul_add(n, splat(-LOG_2_LOW / rate), mul_add(n, splat(-LOG_2_HIGH / rate), x))
+                : mul_add(n, splat(-LOG_2 / rate), x);
+    real even[TERMS], odd[TERMS], scale = 1;
+    UNROLL for (int k = 0; k < TERMS; k++, scale *= rate * rate / 4) {
+        even[k] = TANH_EVEN[k] * scale;
+        odd[k] = TANH_ODD[k] * scale * rate / 2;
+    }
     vec square = r * r;
-    return (exp_parts){(bits)shifted, SERIES(square, TANH_EVEN), r * SERIES(square, TANH_ODD)};
-}
-
-INLINE exp_parts split_clamped_exp(vec x, real high)
-{
-    return split_exp(clamp(x, EXP_LOW, high) * (real)0.5, 1);
+    return (exp_parts){(bits)shifted, SERIES(square, even), r * SERIES(square, odd)};
 }
 
 INLINE vec exponential(vec x)
 {
-    exp_parts p = split_clamped_exp(x, EXP_HIGH + 0.25);
+    exp_parts p = split_exp(clamp(x, EXP_LOW, EXP_HIGH + 0.25), 1, 0, 1);
     /* Halve a large power of two: 2^n overflows a little before exp does. */
     mask large = x > 1;
     vec power = power_of_two(p.exponent + (bits)large);
@@ -79,22 +76,23 @@ INLINE vec exponential(vec x)
 /* exp(x) - 1 for x <= 0. */
 INLINE vec exp_minus_one(vec x)
 {
-    exp_parts p = split_clamped_exp(x, 0);
+    exp_parts p = split_exp(clamp(x, EXP_LOW, 0), 1, 0, 1);
     vec power = power_of_two(p.exponent);
     return mul_add(power, (p.odd + p.odd) / (p.even - p.odd), power - 1);
 }
 
+/* m / (m + 1) with m = (exp(2 |x|) - 1) / 2, which cannot exceed 1. */
 INLINE vec hyperbolic_tangent(vec x)
 {
     /* tanh flattens faster than the error of a one-term reduction grows. */
-    exp_parts p = split_exp(clamp(x, -TANH_IS_ONE, TANH_IS_ONE), 0);
-    vec power = power_of_two(p.exponent), below = power - 1, above = power + 1;
-    return mul_add(below, p.even, above * p.odd) / mul_add(above, p.even, below * p.odd);
+    exp_parts p = split_exp(smaller(splat(TANH_IS_ONE), magnitude(x)), 2, 1, 0);
+    vec upper = mul_add(power_of_two(p.exponent) - (real)0.5, p.even + p.odd, p.odd);
+    return (vec)((bits)(upper / (upper + (p.even - p.odd))) | ((bits)x & SIGN_BIT));
 }
 
 INLINE vec sigmoid(vec x)
 {
-    exp_parts p = split_exp(clamp(x * (real)-0.5, EXP_LOW / 2, EXP_HIGH / 2), 1);
+    exp_parts p = split_exp(clamp(x, -EXP_HIGH, -EXP_LOW), -1, 0, 1);
     vec lower = p.even - p.odd;
     return lower / mul_add(power_of_two(p.exponent), p.even + p.odd, lower);
 }
@@ -102,7 +100,7 @@ INLINE vec sigmoid(vec x)
 /* max(x, 0) + log(1 + e) with e = exp(-|x|), and log(1 + e) = 2 atanh(e / (2 + e)). */
 INLINE vec softplus(vec x)
 {
-    exp_parts p = split_exp(larger(splat(EXP_LOW / 2), magnitude(x) * (real)-0.5), 1);
+    exp_parts p = split_exp(smaller(splat(-EXP_LOW), magnitude(x)), -1, 0, 1);
     vec upper = power_of_two(p.exponent) * (p.even + p.odd);
     vec z = upper / mul_add(splat(2), p.even - p.odd, upper);
     return mul_add(z, SERIES(z * z, LOG1P_SERIES), larger(splat(0), x));

@@ -28,20 +28,20 @@ INLINE void philox_rounds(uint64_t key, wide_bits c[][4], int count)
 static void random_words(uint64_t seed, stream which, uint64_t draw, uint64_t member,
                          row words[4])
 {
-    enum { PARTS = WIDTH / WIDE_WIDTH, GROUP = VECTOR_BYTES == 64 ? TILE / PARTS : 1 };
+    enum { PARTS = WIDTH / WIDE_WIDTH, BATCH = VECTOR_BYTES == 64 ? TILE / PARTS : 1 };
     wide_bits offsets;
     UNROLL for (int i = 0; i < WIDE_WIDTH; i++) offsets[i] = (uint64_t)(i * PARTS);
 
-    for (int first = 0; first < TILE; first += GROUP) {
-        wide_bits c[GROUP * PARTS][4];
-        UNROLL for (int i = 0; i < GROUP * PARTS; i++) {
+    for (int first = 0; first < TILE; first += BATCH) {
+        wide_bits c[BATCH * PARTS][4];
+        UNROLL for (int i = 0; i < BATCH * PARTS; i++) {
             c[i][0] = offsets + (member + (uint64_t)((first + i / PARTS) * WIDTH + i % PARTS));
             c[i][1] = c[i][0] >> 32;
             c[i][2] = (wide_bits){0} + draw;
             c[i][3] = (wide_bits){0} + (draw >> 32 | (uint64_t)which << 24);
         }
-        philox_rounds(seed, c, GROUP * PARTS);
-        UNROLL for (int t = 0; t < GROUP; t++) {
+        philox_rounds(seed, c, BATCH * PARTS);
+        UNROLL for (int t = 0; t < BATCH; t++) {
             UNROLL for (int k = 0; k < 4; k++) {
                 wide_bits word = c[t * PARTS][k] & UINT32_MAX;
                 words[k].v[first + t] = (vec)(RT_DOUBLE ? word : word | c[t * PARTS + PARTS - 1][k] << 32);

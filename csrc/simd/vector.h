@@ -9,25 +9,31 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
 
-/* A tile is TILE vectors wide. The affine kernel holds PANEL_ROWS x TILE sums in registers. */
 #if defined(__AVX512F__)
 #define VECTOR_BYTES 64
-#define TILE 4
-#define PANEL_ROWS 4
 #define X86(name) _mm512_##name
 #elif defined(__AVX2__)
 #define VECTOR_BYTES 32
-#define TILE 3
-#define PANEL_ROWS 4
 #define X86(name) _mm256_##name
 #else
 #define VECTOR_BYTES 16
-#define TILE 4
-#define PANEL_ROWS 2
 #ifdef __SSE2__
 #define X86(name) _mm_##name
 #endif
 #endif
+
+/* A tile is TILE vectors wide. An integrator keeps a dozen rows or more for each state, so its
+ * rows are limited in size, to stay in the first-level cache. */
+#define WIDEST_TILE (VECTOR_BYTES == 32 ? 3 : 4)
+#if defined(RT_ROW_BYTES) && RT_ROW_BYTES < WIDEST_TILE * VECTOR_BYTES
+#define TILE (RT_ROW_BYTES / VECTOR_BYTES)
+#else
+#define TILE WIDEST_TILE
+#endif
+/* The affine kernel holds up to PANEL_ROWS x TILE sums in registers. */
+#define PANEL_ROWS (VECTOR_BYTES == 64 ? (TILE > 1 ? 24 / TILE : 12) : VECTOR_BYTES == 32 ? 12 / TILE : 2)
+/* Rows that other kernels take together, to have enough independent work. */
+#define GROUP ((4 + TILE / 2) / TILE)
 
 #ifdef X86
 #include <immintrin.h>
@@ -71,6 +77,7 @@ typedef union {
 } row;
 
 #define EACH_VECTOR(t) UNROLL for (int t = 0; t < TILE; t++)
+#define EACH_ROW(r, count) UNROLL for (int r = 0; r < (count); r++)
 /* Visit the lanes whose bit is set. */
 #define EACH_LANE(lane, set)                                                                 \
     for (uint64_t rest_ = (set), lane; rest_ && (lane = (uint64_t)__builtin_ctzll(rest_), 1); \
@@ -82,6 +89,15 @@ INLINE vec choose(mask where, vec yes, vec no)
     return (vec)((where & (mask)yes) | (~where & (mask)no));
 }
 INLINE vec magnitude(vec x) { return (vec)((bits)x & ~SIGN_BIT); }
+
+/* Keeps the compiler from loading x again for each of its uses. */
+INLINE vec in_register(vec x)
+{
+#ifdef X86
+    __asm__("" : "+v"(x));
+#endif
+    return x;
+}
 
 #ifdef __FMA__
 INLINE vec mul_add(vec a, vec b, vec c) { return X86_REAL(fmadd)(a, b, c); }
@@ -161,6 +177,17 @@ INLINE wide widen(const real *from)
 INLINE void fill(row *to, real value)
 {
     EACH_VECTOR(t) to->v[t] = splat(value);
+}
+
+/* Give every lane the largest of all, or NaN if one is. */
+INLINE void spread_largest(row *r)
+{
+    real largest = r->lane[0], probe = 0;
+    UNROLL for (int lane = 0; lane < LANES; lane++) {
+        largest = r->lane[lane] > largest ? r->lane[lane] : largest;
+        probe += r->lane[lane] * 0;
+    }
+    fill(r, largest + probe);
 }
 
 INLINE void copy_rows(row *to, const row *from, int64_t count)

@@ -13,7 +13,8 @@ class Target:
     dtype: str
     lanes: int
     panel_rows: int
-    def __init__(self, isa: str, dtype: str) -> None: ...
+    group: int
+    def __init__(self, isa: str, kind: str) -> None: ...
     def philox(self, key: int, counter: Sequence[int]) -> list[int]: ...
     def normal_pair(self, words: Sequence[int]) -> list[float]: ...
 
@@ -62,7 +63,9 @@ class Integrator:
         self,
         field: Tape,
         lift: Tape | None,
-        *,
+        series: Tape | None,
+        most_order: int,
+        across: bool,
         relift: bool,
         method: int,
         rate: float,
@@ -77,4 +80,4 @@ class Integrator:
         reals: Floats,
         counts: Integers,
     ) -> None: ...
-    def run(self, first: int, count: int, poll: Callable[[float], None]) -> None: ...
+    def run(self, first: int, count: int, poll: Callable[[float], None] | None) -> None: ...

@@ -46,7 +46,9 @@ cdef extern from "rtsim.h" nogil:
     ctypedef struct rt_ode_job:
         const rt_tape *field
         const rt_tape *lift
-        int relift, method
+        const rt_tape *series
+        int most_order, relift, method, across
+        int64_t dim
         double rate, rtol, atol
         int64_t max_steps
         const double *times
@@ -55,15 +57,18 @@ cdef extern from "rtsim.h" nogil:
         int64_t start_stride
         const double *switches
         const double *input
-        int64_t segments, switch_stride, input_stride
+        int64_t segments, channels, switch_stride, input_stride
         double *states
         double *stop_time
         double *drift
         int64_t *status
         int64_t *steps
 
+    ctypedef enum rt_kind:
+        RT_FLOAT64
+
     ctypedef struct rt_target:
-        int lanes, panel_rows
+        int lanes, panel_rows, group
         rt_outcome (*evaluate)(
             const rt_tape *, int64_t, const double *, double *, const rt_watch *
         ) noexcept nogil
@@ -76,7 +81,7 @@ cdef extern from "rtsim.h" nogil:
         void (*philox)(uint64_t, const uint32_t *, uint32_t *) noexcept nogil
         void (*normal_pair)(const uint32_t *, double *) noexcept nogil
 
-    const rt_target *rt_find_target(const char *isa, int is_double)
+    const rt_target *rt_find_target(const char *isa, rt_kind kind)
     void rt_merge_record(double *into, const double *source, int64_t columns)
 
 
@@ -115,7 +120,7 @@ cdef inline int64_t _member_stride(int64_t members, int64_t size) noexcept:
 
 
 def can_run(str isa):
-    return rt_find_target(isa.encode(), True) != NULL
+    return rt_find_target(isa.encode(), RT_FLOAT64) != NULL
 
 
 def merge_records(double[:, ::1] into, const double[:, ::1] source):
@@ -128,13 +133,15 @@ def merge_records(double[:, ::1] into, const double[:, ::1] source):
 cdef class Target:
     cdef const rt_target *c
     cdef readonly str dtype
-    cdef readonly int lanes, panel_rows
+    cdef readonly int lanes, panel_rows, group
 
-    def __cinit__(self, str isa, str dtype):
-        self.c = rt_find_target(isa.encode(), dtype == "float64")
+    def __cinit__(self, str isa, str kind):
+        cdef int number = ("float32", "float64", "ode", "narrow").index(kind)
+        self.c = rt_find_target(isa.encode(), <rt_kind>number)
         if self.c == NULL:
             raise ValueError(f"this processor cannot run {isa}")
-        self.dtype, self.lanes, self.panel_rows = dtype, self.c.lanes, self.c.panel_rows
+        self.dtype = "float32" if kind == "float32" else "float64"
+        self.lanes, self.panel_rows, self.group = self.c.lanes, self.c.panel_rows, self.c.group
 
     def philox(self, uint64_t key, counter):
         cdef uint32_t[4] given = counter
@@ -180,7 +187,9 @@ cdef const rt_tape *_optional_tape(Tape tape) noexcept:
 
 
 cdef const double *_optional_vector(const double[::1] vector) noexcept:
-    return NULL if vector is None else &vector[0]
+    if vector is None:
+        return NULL
+    return &vector[0]
 
 
 cdef class Sampler:
@@ -232,15 +241,18 @@ cdef class Integrator:
     cdef object arrays
 
     def __cinit__(
-        self, Tape field, Tape lift, *, bint relift, int method, double rate, double rtol,
-        double atol, int64_t max_steps, const double[::1] times, const double[:, ::1] start,
+        self, Tape field, Tape lift, Tape series, int most_order, bint across, bint relift,
+        int method, double rate, double rtol, double atol, int64_t max_steps,
+        const double[::1] times, const double[:, ::1] start,
         const double[:, ::1] switches, const double[:, :, ::1] input, double[:, :, ::1] states,
         double[:, ::1] reals, int64_t[:, ::1] counts
     ):
         self.target = field.target.c
-        self.arrays = (field, lift, times, start, switches, input, states, reals, counts)
+        self.arrays = (field, lift, series, times, start, switches, input, states, reals, counts)
         self.c = rt_ode_job(
-            field=&field.c, lift=_optional_tape(lift), relift=relift, method=method,
+            field=&field.c, lift=_optional_tape(lift), series=_optional_tape(series),
+            most_order=most_order, across=across, relift=relift, method=method,
+            dim=start.shape[1], channels=input.shape[2],
             rate=rate, rtol=rtol, atol=atol, max_steps=max_steps, times=&times[0],
             outputs=times.shape[0], start=&start[0, 0],
             start_stride=_member_stride(start.shape[0], start.shape[1]),

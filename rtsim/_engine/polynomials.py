@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -48,20 +49,67 @@ def _halves(factors: Integers, x: Integers, multiply: Multiply) -> Integers:
     return pairs
 
 
-def lower_polynomial(
-    node: nodes.Polynomial, x: Integers, multiply: Multiply
-) -> tuple[Integers, Floats, Integers]:
-    """The rows read, the values and the bounds that csrc/ops/polynomial.h describes."""
+@dataclass(frozen=True)
+class Terms:
+    """Polynomials in values. Row ``letter * size + i`` is equation i under that letter."""
+
+    size: int
+    constants: Floats  # for each row
+    rows: Integers
+    coefficients: Floats
+    first: Integers
+    second: Integers  # -1 in a term with one factor
+
+    @property
+    def letters(self) -> int:
+        return len(self.constants) // self.size
+
+
+def to_terms(node: nodes.Polynomial, x: Integers, multiply: Multiply) -> Terms:
     terms = sparse.vstack(node.coefficients, format="coo")
-    equations = terms.shape[0]
+    rows = terms.row.astype(np.int64)
     used, monomial = np.unique(terms.col, return_inverse=True)
     factors = node.factors[used]
     degree = degrees_of(factors, len(x))[monomial]
-    constants = np.bincount(terms.row[degree == 0], terms.data[degree == 0], equations)
+    constants = np.bincount(rows[degree == 0], terms.data[degree == 0], terms.shape[0])
+    varying = degree > 0
+    first, second = _halves(factors, x, multiply)[monomial[varying]].T
+    second = np.where(degree[varying] > 1, second, -1)
+    return Terms(node.size, constants.astype(float), rows[varying], terms.data[varying], first, second)
 
-    varying = np.flatnonzero(degree)
-    group = 2 * terms.row[varying].astype(np.int64) + (degree[varying] > 1)
-    order = varying[np.argsort(group, kind="stable")]
-    bounds = np.concatenate([[0], np.cumsum(np.bincount(group, minlength=2 * equations))])
-    pairs = _halves(factors, x, multiply)[monomial[order]]
-    return pairs.ravel(), np.concatenate([constants, terms.data[order]]), bounds
+
+def without_products(
+    terms: Terms, multiply: Multiply, evaluate: Callable[[Terms], Integers]
+) -> Terms:
+    """The same as linear terms, in as few products as either of two ways needs.
+
+    Products are shared between equations, or else factored within each: a c + b c = (a + b) c.
+    """
+    paired = terms.second >= 0
+    if not paired.any():
+        return terms
+    a, b, rows = terms.first[paired], terms.second[paired], terms.rows[paired]
+    letter, equation = np.divmod(rows, terms.size)
+    pairs, pair = distinct_rows(np.column_stack([a, b]))
+
+    uses = distinct_rows(np.column_stack([np.tile(equation, 2), np.concatenate([a, b])]))[1]
+    uses_a, uses_b = np.split(np.bincount(uses)[uses], 2)
+    common, other = np.where(uses_a >= uses_b, [a, b], [b, a])
+    groups, group = distinct_rows(np.column_stack([equation, common]))
+
+    coefficients, single = terms.coefficients[paired], np.full(len(a), -1)
+    if len(pairs) <= len(groups):
+        products = multiply(*pairs.T)[pair]
+    else:
+        count = len(groups)
+        constants, sum_rows = np.zeros(terms.letters * count), letter * count + group
+        sums = evaluate(Terms(count, constants, sum_rows, coefficients, other, single))
+        rows, group = distinct_rows(np.column_stack([rows, group]))[0].T
+        products, coefficients = multiply(sums, groups[:, 1])[group], np.ones(len(rows))
+    return replace(
+        terms,
+        rows=np.concatenate([terms.rows[~paired], rows]),
+        coefficients=np.concatenate([terms.coefficients[~paired], coefficients]),
+        first=np.concatenate([terms.first[~paired], products]),
+        second=np.full(np.count_nonzero(~paired) + len(rows), -1),
+    )

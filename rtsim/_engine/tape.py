@@ -1,7 +1,9 @@
-"""Assemble a graph's instructions into a tape: give values their rows, and pack the weights."""
+"""Assemble instructions into a tape, and keep each graph's tapes."""
 
+import functools
 import weakref
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,112 +12,159 @@ from .._errors import InputError
 from .._graph.nodes import Graph
 from .._validation import Floats, Integers
 from . import _kernels, targets
-from .instructions import Code, Instruction, Operation
+from .instructions import Code, Instruction, Operation, Program
+from .packing import pack
 
-_TAPES: weakref.WeakKeyDictionary[Graph, dict[tuple[str, str], _kernels.Tape]]
-_TAPES = weakref.WeakKeyDictionary()
-
+T = TypeVar("T")
+STAGE_ROWS = 23  # in csrc/drivers/runge_kutta.h
+_CACHE_LINE = 64
 # Row operations for each row written, beside one for each row read.
-_EXTRA_COST = {Operation.ACTIVATE: 20, Operation.TABLE: 500}
+_EXTRA_COST = {
+    Operation.ACTIVATE: 20,
+    Operation.TABLE: 500,
+    Operation.SERIES_PRODUCT: 10,
+    Operation.SERIES_QUADRATIC: 7,
+    Operation.SERIES_COMPOSE: 12,
+}
 
 
-def _assign_rows(code: Code, pinned: Integers) -> tuple[Integers, int]:
-    """The row of each value, and the number of rows. Rows are reused so that a tile stays small."""
-    last_use = np.full(code.count, -1)
-    for time, instruction in enumerate(code.instructions):
+def assign_rows(program: Program, homes: Integers, count: int) -> tuple[Integers, int]:
+    """The row of each value, and the number of rows. Rows are reused so that a tile stays small.
+
+    `homes` holds the rows, all below `count`, of the values that keep theirs; it is -1 elsewhere.
+    """
+    end = len(program.instructions)
+    last_use = np.full(len(homes), -1)
+    for time, instruction in enumerate(program.instructions):
         last_use[instruction.writes] = last_use[instruction.reads] = time
-    last_use[pinned] = last_use[code.result] = len(code.instructions)
+    last_use[homes >= 0] = last_use[program.result] = end
     by_last_use = np.argsort(last_use, kind="stable")
-    bounds = np.searchsorted(last_use[by_last_use], np.arange(len(code.instructions) + 1))
+    bounds = np.searchsorted(last_use[by_last_use], np.arange(end + 1))
 
-    row = np.zeros(code.count, np.int64)
-    row[pinned] = np.arange(len(pinned))
-    count, free = len(pinned), np.empty(0, np.int64)
-    for time, instruction in enumerate(code.instructions):
+    row, free = homes.copy(), np.empty(0, np.int64)
+    for time, instruction in enumerate(program.instructions):
         dying = by_last_use[bounds[time] : bounds[time + 1]]
-        if instruction.operation == Operation.ACTIVATE and np.array_equal(dying, instruction.reads):
-            row[instruction.writes] = row[dying]
+        homeless = instruction.writes[homes[instruction.writes] < 0]
+        in_place = instruction.operation == Operation.ACTIVATE and len(homeless) == len(dying)
+        if in_place and np.array_equal(dying, instruction.reads):
+            row[homeless] = row[dying]
             continue
-        size = len(instruction.writes)
+        size = len(homeless)
         shortfall = max(size - len(free), 0)
         free = np.concatenate([np.arange(count, count + shortfall), free])
         count += shortfall
-        row[instruction.writes] = free[len(free) - size :]
+        row[homeless] = free[len(free) - size :]
         free = np.concatenate([free[: len(free) - size], row[dying]])
     return row, count
-
-
-def _panels(block: Floats, height: int) -> Floats:
-    whole = len(block) - len(block) % height
-    full = block[:whole].reshape(-1, height, block.shape[1]).transpose(0, 2, 1)
-    return np.concatenate([full.ravel(), block[whole:].T.ravel()])
 
 
 def _as_bytes(values: Floats, dtype: str) -> NDArray[np.uint8]:
     """Values in the tape's type, padded so that whatever follows is aligned."""
     if dtype == "float32" and np.abs(values).max(initial=0) > np.finfo(np.float32).max:
         raise InputError("The model has a weight too large for dtype='float32'; use 'float64'.")
-    aligned = np.zeros(len(values) + len(values) % 2, dtype)
+    aligned = np.zeros(len(values) + -len(values) % (_CACHE_LINE // np.dtype(dtype).itemsize), dtype)
     aligned[: len(values)] = values
     return aligned.view(np.uint8)
 
 
-def _packed_values(instruction: Instruction, target: _kernels.Target) -> NDArray[np.uint8]:
-    if instruction.operation == Operation.AFFINE:
-        return _as_bytes(_panels(instruction.values, target.panel_rows), target.dtype)
-    is_table = instruction.operation == Operation.TABLE
-    return _as_bytes(instruction.values, "float64" if is_table else target.dtype)
+def _joined_and_aligned(parts: list[NDArray[np.uint8]]) -> NDArray[np.uint8]:
+    size = sum(map(len, parts))
+    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    first = -memory.ctypes.data % _CACHE_LINE
+    return np.concatenate(parts, out=memory[first : first + size])
 
 
-def _cost(instruction: Instruction) -> int:
+def cost_of(instruction: Instruction) -> int:
+    """Row operations, roughly."""
     if instruction.operation == Operation.AFFINE:
         return instruction.values.size
+    if instruction.operation == Operation.ACROSS_AFFINE:
+        return 2 * len(instruction.reads) * len(instruction.writes)
+    terms = 0 if instruction.terms is None else 3 * len(instruction.terms.rows) // instruction.parameter
     extra = _EXTRA_COST.get(instruction.operation, 1)
-    return len(instruction.reads) + extra * len(instruction.writes)
+    return (terms or len(instruction.reads)) + extra * len(instruction.writes)
 
 
-def _assemble(graph: Graph, target: _kernels.Target) -> _kernels.Tape:
-    code = Code(graph)
-    arguments = np.arange(graph.state.size + graph.input.size)
-    pinned = np.concatenate([arguments, *(numbers for numbers, _ in code.constants)])
-    row, row_count = _assign_rows(code, pinned)
-
-    constants = np.concatenate([np.empty(0), *(values for _, values in code.constants)])
-    indices: list[NDArray[Any]] = [row[code.result]]
+def write_tape(program: Program, row: Integers, rows: int, target: _kernels.Target) -> _kernels.Tape:
+    constants = np.concatenate([np.empty(0), *(values for _, values in program.constants)])
+    indices: list[Any] = [row[program.result]]
     values = [_as_bytes(constants, target.dtype)]
     table, index_offset, value_offset = [], len(indices[0]), len(values[0])
-    for step in code.instructions:
-        sizes = (len(step.writes), len(step.reads))
+    for step in program.instructions:
+        reads, extra, numbers = pack(step, row[step.reads], target)
+        sizes = (len(step.writes), len(reads))
         table.append((step.operation, *sizes, step.parameter, index_offset, value_offset))
-        indices += [row[step.writes], row[step.reads], step.extra]
-        values.append(_packed_values(step, target))
-        index_offset += sum(sizes) + len(step.extra)
+        indices += [row[step.writes], reads, extra]
+        values.append(_as_bytes(numbers, "float64" if step.operation == Operation.TABLE else target.dtype))
+        index_offset += sum(sizes) + len(extra)
         value_offset += len(values[-1])
     return _kernels.Tape(
         target,
         np.array(table, np.int64).reshape(-1, 6),
-        np.concatenate(indices).astype(np.int32),
-        np.concatenate(values),
-        rows=row_count,
-        states=graph.state.size,
-        inputs=graph.input.size,
+        np.concatenate(indices, dtype=np.int32, casting="unsafe"),
+        _joined_and_aligned(values),
+        rows=rows,
+        states=len(program.state),
+        inputs=len(program.input),
         constants=len(constants),
-        outputs=graph.result.size,
-        cost=sum(map(_cost, code.instructions)) + graph.state.size + graph.result.size,
+        outputs=len(program.result),
+        cost=sum(map(cost_of, program.instructions)) + len(program.state) + len(program.result),
     )
 
 
-def tape_of(graph: Graph, dtype: str = "float64") -> _kernels.Tape:
-    """The graph's tape, which is built once."""
-    tapes, key = _TAPES.setdefault(graph, {}), (targets.isa, dtype)
-    if key not in tapes:
-        tapes[key] = _assemble(graph, _kernels.Target(*key))
-    return tapes[key]
+def pinned_homes(program: Program) -> Integers:
+    homes, pinned = np.full(program.count, -1), program.pinned
+    homes[pinned] = np.arange(len(pinned))
+    return homes
+
+
+def assemble_for_stages(program: Program, target: _kernels.Target) -> _kernels.Tape:
+    """A field that writes its results straight to the slopes of any Runge-Kutta stage.
+
+    Only an instruction whose every value is one result, and nothing else, can do that.
+    """
+    reads = [step.reads for step in program.instructions]
+    uses = np.bincount(np.concatenate([program.result, *reads, *reads]), minlength=program.count)
+    direct = np.zeros(program.count, bool)
+    for step in program.instructions:
+        direct[step.writes] = (uses[step.writes] == 1).all()
+    program.copy_results(~direct[program.result])
+    homes = pinned_homes(program)
+    homes[program.result] = 0
+    row, count = assign_rows(program, homes, len(program.pinned))
+    row[program.result] = count + STAGE_ROWS * np.arange(len(program.result))
+    return write_tape(program, row, count + STAGE_ROWS * len(program.result), target)
+
+
+def once_per_graph(build: Callable[[Graph, _kernels.Target], T]) -> Callable[[Graph, str], T]:
+    """Keep what `build` makes for a graph and a kind of target, as long as the graph lives."""
+    built: weakref.WeakKeyDictionary[Graph, dict[tuple[str, str], T]] = weakref.WeakKeyDictionary()
+
+    @functools.wraps(build)
+    def cached(graph: Graph, kind: str) -> T:
+        own, key = built.get(graph) or built.setdefault(graph, {}), (targets.isa, kind)
+        if key not in own:
+            own[key] = build(graph, _kernels.Target(*key))
+        return own[key]
+
+    return cached
+
+
+@once_per_graph
+def tape_of(graph: Graph, target: _kernels.Target) -> _kernels.Tape:
+    code = Code(graph)
+    return write_tape(code, *assign_rows(code, pinned_homes(code), len(code.pinned)), target)
+
+
+@once_per_graph
+def stages_tape(graph: Graph, target: _kernels.Target) -> _kernels.Tape:
+    return assemble_for_stages(Code(graph), target)
 
 
 def evaluate(graph: Graph, state: Floats, input: Floats | None = None) -> Floats:
     """The graph's result at states ``(..., n)``, and inputs with the same leading shape."""
     arguments = state if input is None else np.concatenate([state, input], axis=-1)
     results = np.empty((*state.shape[:-1], graph.result.size))
-    tape_of(graph).evaluate(np.ascontiguousarray(arguments).reshape(-1), results.reshape(-1))
+    tape = tape_of(graph, "float64")
+    tape.evaluate(np.ascontiguousarray(arguments).reshape(-1), results.reshape(-1))
     return results

@@ -62,15 +62,15 @@ def run_tasks(
     task: Callable[[int, int, Poll], T], total: int, size: int, threads: int
 ) -> Iterator[T]:
     """Yield ``task(first, count, poll)`` for consecutive slices of ``range(total)``, in order."""
-    report, abandoned, lock = progress.get(), threading.Event(), threading.Lock()
-    finished = 0.0
+    report, lock = progress.get(), threading.Lock()
+    finished, abandoned = 0.0, False
 
     def run(first: int) -> T:
         count, counted = min(size, total - first), 0.0
 
         def poll(share: float) -> None:
             nonlocal finished, counted
-            if abandoned.is_set():
+            if abandoned:
                 raise _Abandoned
             if report is not None:
                 with lock:
@@ -95,5 +95,5 @@ def run_tasks(
         while running:
             yield running.popleft().result()
     finally:
-        abandoned.set()
+        abandoned = True
         pool.shutdown(cancel_futures=True)

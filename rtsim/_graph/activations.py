@@ -26,7 +26,8 @@ TABLE: dict[str, tuple[tuple[float, ...], float] | None] = {
     "exp": ((0, 1), 1),
     "abs": None,
 }
-KERNELS = {name: number for number, name in enumerate(TABLE)}
+# The last kernel serves only the Taylor series of gelu.
+KERNELS = {name: number for number, name in enumerate([*TABLE, "normal_cdf"])}
 KINKED = frozenset({"relu", "leaky_relu", "elu", "selu", "abs"})
 
 

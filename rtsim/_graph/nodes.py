@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .._validation import Floats, Integers
-from .activations import ActivationLike
+from .activations import KINKED, ActivationLike
 
 T = TypeVar("T")
 
@@ -155,6 +155,11 @@ class Graph:
                 pending.append((node, True))
                 pending.extend((source, False) for source in reversed(node.sources))
         return tuple(ordered)
+
+    @cached_property
+    def kinks(self) -> frozenset[str]:
+        """The activations in it that are not analytic."""
+        return KINKED.intersection(n.activation for n in self.nodes if isinstance(n, Activate))
 
     def interpret(self, rule: Callable[[Node, list[T]], T], state: T, input: T) -> T:
         """The result, where ``rule(node, values of its sources)`` gives each node's value."""

@@ -1,7 +1,7 @@
 """Read the verbs' starts and inputs. Every array that leaves here has a batch axis."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,7 +36,8 @@ def view_starts(x0: Any, *sizes: int) -> Any:
     """Starts of shape ``(n,)`` or ``(batch, n)``, with n among `sizes`; not yet copied."""
     if isinstance(x0, Gaussian):
         raise InputError("x0 must be an array here; only sample and study take a Gaussian.")
-    starts = np.atleast_1d(read_array(x0, "x0"))
+    starts = read_array(x0, "x0")
+    starts = starts if starts.ndim else starts[None]
     if starts.ndim > 2 or starts.shape[-1] not in sizes or not starts.size:
         refuse_shape("x0", " or ".join(f"({n},) or (batch, {n})" for n in sizes), starts.shape)
     return starts
@@ -56,8 +57,7 @@ def _with_batch_axis(array: Floats, ndim: int) -> Floats:
     return array if array.ndim == ndim else array[None]
 
 
-@dataclass(frozen=True)
-class SwitchedInput:
+class SwitchedInput(NamedTuple):
     switches: Floats  # (batch, segments)
     values: Floats  # (batch, segments, ·), as the model's field reads them
     batched: bool
@@ -74,7 +74,7 @@ def switched_input(model: Continuous, u: Any, t: Floats) -> SwitchedInput:
                 "u has no times, and a continuous model needs them: give the table's time "
                 "column or its step (time= or dt=; --time or --dt on the command line)."
             )
-        if (late := u.t[..., 0].max()) > t[0]:
+        if (late := u.t[0] if u.t.ndim == 1 else u.t[:, 0].max()) > t[0]:
             raise InputError(f"u must start by t[0] = {t[0]}, but it starts at {late}.")
         switches, values = _with_batch_axis(u.t, 2), _with_batch_axis(u.values, 3)
         batched = u.t.ndim == 2 or u.values.ndim == 3
@@ -84,13 +84,7 @@ def switched_input(model: Continuous, u: Any, t: Floats) -> SwitchedInput:
             refuse_shape("u", f"({model._inputs},), or be an rt.Signal", constant.shape)
         switches, values, batched = t[None, :1], constant[None, None], False
     model._units.warn_if_untrained(values)
-    values = model._field_input(values)
-
-    # A switch that changes nothing would only cut steps short.
-    changes = np.ones(values.shape[1], bool)
-    changes[1:] = (values[:, 1:] != values[:, :-1]).any(axis=(0, 2))
-    kept = [np.ascontiguousarray(array[:, changes]) for array in (switches, values)]
-    return SwitchedInput(kept[0], kept[1], batched)
+    return SwitchedInput(switches, model._field_input(values), batched)
 
 
 @dataclass(frozen=True)

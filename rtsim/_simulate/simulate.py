@@ -5,11 +5,8 @@ from typing import Any
 import numpy as np
 
 from .._engine import _kernels
-from .._engine.tape import tape_of
-from .._engine.threads import run_tasks, thread_count
+from .._engine.threads import progress, run_tasks, thread_count
 from .._errors import InputError, warn
-from .._graph import nodes
-from .._graph.activations import KINKED
 from .._models.base import Continuous
 from .._models.embedding import Embedding
 from .._models.signal import Signal
@@ -18,6 +15,7 @@ from .._validation import (
     ArrayLike,
     Floats,
     Integers,
+    SMALL_BYTES,
     as_array,
     as_choice,
     as_count,
@@ -27,9 +25,9 @@ from .._validation import (
     require_memory,
 )
 from .arguments import require_continuous, switched_input, view_starts
+from .methods import METHODS, choose_stepping
 from .solution import Solution
 
-METHODS = ("dopri5", "dop853")  # rt_method in csrc/rtsim.h
 # rt_status in csrc/rtsim.h, with what each means to a user.
 _STATUSES = {
     "ok": "",
@@ -37,22 +35,24 @@ _STATUSES = {
     "step_underflow": "needed a vanishing step (the solution probably blows up)",
     "non_finite": "met a value that is not finite",
 }
-_STATUS_NAMES = np.array(list(_STATUSES))
+_STATUS_NAMES = tuple(_STATUSES)
+_CHOICES = ("auto", *METHODS)
 _DEFAULT_STEPS = 1_000_000
 _SMALLEST_RTOL, _SMALLEST_ATOL = 1e-15, 1e-200
-_TILES_PER_TASK = 16
+# Many tasks even out the threads' loads, but lanes idle at the end of each.
+_TASKS_PER_THREAD, _FEWEST_TILES = 8, 16
 
 
 def _as_times(t: ArrayLike) -> Floats:
     times = as_array(t, "t")
     if times.ndim != 1 or not times.size:
         refuse_shape("t", "(times,), with the start first, such as [0, 10]", times.shape)
-    if (falls := times[1:] < times[:-1]).any():
+    if np.count_nonzero(falls := times[1:] < times[:-1]):
         at = falls.argmax() + 1
         raise InputError(
             f"t must not decrease, got {times[at]} after {times[at - 1]} at index {at}."
         )
-    if times[-1] / 2 - times[0] / 2 > 1e300:
+    if times.item(-1) - times.item(0) > 1e300:
         raise InputError(f"t must span less than 1e300, got {times[0]} to {times[-1]}.")
     return times
 
@@ -65,9 +65,15 @@ def _as_tolerances(rtol: float, atol: float) -> tuple[float, float]:
     return max(rtol, _SMALLEST_RTOL), max(atol, _SMALLEST_ATOL)
 
 
-def _choose_method(model: Continuous, tolerance: float) -> str:
-    activations = {n.activation for n in model._field.nodes if isinstance(n, nodes.Activate)}
-    return "dopri5" if activations & KINKED or tolerance > 1e-5 else "dop853"
+def _run(integrator: _kernels.Integrator, members: int, lanes: int, threads: int | None) -> None:
+    tiles = -(-members // lanes)
+    threads = 1 if tiles == 1 and threads is None else thread_count(threads)
+    if min(tiles, threads) == 1:
+        integrator.run(0, members, progress.get())
+        return
+    per_task = max(-(-tiles // (threads * _TASKS_PER_THREAD)), min(tiles // threads, _FEWEST_TILES))
+    for _ in run_tasks(integrator.run, members, per_task * lanes, threads):
+        pass
 
 
 def _report_failures(status: Integers, stop_time: Floats) -> None:
@@ -118,7 +124,8 @@ def simulate(
         The model's own by default. An embedding takes its network's start, or a lifted one.
     rtol, atol : float
         Each step keeps each state's estimated error within ``atol + rtol * |x|``.
-    method : {"auto", "dopri5", "dop853"}
+    method : {"auto", "dopri5", "dop853", "taylor"}
+        "auto" takes the quickest that is safe for the model and the tolerance.
     max_steps : int, optional
         The steps that a member may try; by default a million, and ten for each switch.
     relift : bool
@@ -129,11 +136,9 @@ def simulate(
     model = require_continuous(model)
     embedding = model if isinstance(model, Embedding) else None
     times, (rtol, atol) = _as_times(t), _as_tolerances(rtol, atol)
-    if as_choice(method, "method", ("auto", *METHODS)) == "auto":
-        method = _choose_method(model, rtol + atol)
-    if read_array(relift, "relift").any() and embedding is None:
+    method = as_choice(method, "method", _CHOICES)
+    if relift and embedding is None:
         raise InputError(f"relift applies only to what rt.embed returns, got {model!r}.")
-    threads = thread_count(threads)
     drive = switched_input(model, u, times)
     if max_steps is None:
         max_steps = _DEFAULT_STEPS + 10 * drive.switches.shape[1]
@@ -147,50 +152,31 @@ def simulate(
             f"x0 has a batch of {len(given)}, but u has one of "
             f"{max(len(drive.switches), len(drive.values))}."
         )
-    require_memory(
-        8 * members * (len(times) * (model.dim + model._outputs) + model.dim + 12),
-        f"{counted(members, 'member')} at {counted(len(times), 'time')}",
-        "ask for fewer times, or run the batch in parts",
-    )
+    size = 8 * members * (len(times) * (model.dim + model._outputs) + model.dim + 12)
+    if size >= SMALL_BYTES:
+        job = f"{counted(members, 'member')} at {counted(len(times), 'time')}"
+        require_memory(size, job, "ask for fewer times, or run the batch in parts")
     starts = as_array(given, "x0").reshape(-1, given.shape[-1])
-    lift = None
-    if embedding is not None:
-        starts = starts if starts.shape[1] == model.dim else embedding.lift(starts)
-        lift = embedding._lifting.guarded_relift if relift else embedding._lifting.relift
+    if embedding is not None and starts.shape[1] < model.dim:
+        starts = embedding.lift(starts)
 
-    field = tape_of(model._field)
+    stepping = choose_stepping(model, method, rtol, atol, members, bool(relift))
     x = np.empty((members, len(times), model.dim))
     reals, counts = np.empty((2, members)), np.empty((2, members), np.int64)
-    integrator = _kernels.Integrator(
-        field,
-        None if lift is None else tape_of(lift),
-        relift=bool(relift),
-        method=METHODS.index(method),
-        rate=1 / (model._units.time or 1),
-        rtol=rtol,
-        atol=atol,
-        max_steps=as_count(max_steps, "max_steps", 1),
-        times=times,
-        start=starts,
-        switches=drive.switches,
-        input=drive.values,
-        states=x,
-        reals=reals,
-        counts=counts,
-    )
-    tiles = -(-members // field.target.lanes)
-    per_task = tiles if threads == 1 else min(-(-tiles // threads), _TILES_PER_TASK)
-    for _ in run_tasks(integrator.run, members, per_task * field.target.lanes, threads):
-        pass
+    rate, max_steps = 1 / (model._units.time or 1), as_count(max_steps, "max_steps", 1)
+    arrays = (times, starts, drive.switches, drive.values, x, reals, counts)
+    integrator = _kernels.Integrator(*stepping, rate, rtol, atol, max_steps, *arrays)
+    _run(integrator, members, stepping.field.target.lanes, threads)
 
-    (stop_time, drifts), (status, steps) = reals, counts
-    ok, drift = not status.any(), None if embedding is None else float(drifts.max())
+    stop_time, status, steps = reals[0], counts[0], counts[1]
+    ok, drift = not np.count_nonzero(status), None if embedding is None else float(reals[1].max())
     if not ok:
         _report_failures(status, stop_time)
     elif drift is not None and not relift:
         _report_drift(drift, rtol + atol)
-    y = model._output_of(x)
+    method = METHODS[stepping.method]
     if given.ndim == 2 or drive.batched:
-        return Solution(times, x, y, _STATUS_NAMES[status], stop_time, steps, ok, method, drift)
-    outcome = (str(_STATUS_NAMES[status[0]]), float(stop_time[0]), int(steps[0]))
-    return Solution(times, x[0], y[0], *outcome, ok, method, drift)
+        outcome: tuple[Any, Any, Any] = (np.array(_STATUS_NAMES)[status], stop_time, steps)
+    else:
+        x, outcome = x[0], (_STATUS_NAMES[status.item()], stop_time.item(), steps.item())
+    return Solution(times, x, model._output_of(x), *outcome, ok, method, drift)

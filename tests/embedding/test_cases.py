@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import rtsim as rt
-from rtsim._simulate.simulate import METHODS
+from rtsim._simulate.methods import METHODS
 from tests.support import TIGHT, load_cases
 
 CASES = load_cases("realization")

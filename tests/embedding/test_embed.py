@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import rtsim as rt
-from rtsim._simulate.simulate import METHODS
+from rtsim._simulate.methods import METHODS
 from tests.support import TIGHT, numpy_field, random_dmm, random_lstm, random_rnn
 
 LETTERS = np.array([[1, 0], [-1, 0.5], [0.3, 2]])

@@ -1,0 +1,1 @@
+"""Benchmarks: rtsim alone under pytest-benchmark, and against its peers."""

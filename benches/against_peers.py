@@ -1,0 +1,130 @@
+"""Print rtsim's speed against its peers: python -m benches.against_peers [WORKLOAD...]."""
+
+import argparse
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+# One core, chosen before any library sizes its thread pool.
+os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+import numpy as np
+
+from .equations import error_of, exact_ends, first_members, loosest_tolerance, with_scipy
+from .peers import with_heyoka, with_jax, with_torch
+from .timing import best_times, peak_run
+from .workloads import ACCURACIES, Integration, Run, Sampling, integrations, samplings
+
+Prepare = Callable[[Integration, float], Run]
+# Peers too slow for the whole batch, and the members that they get.
+FEWER_MEMBERS = {"torchdiffeq": 256, "SciPy": 4}
+
+
+def _warmed(run: Run, check: Callable[[Any], bool], name: str) -> Run:
+    if not check(run()):
+        raise SystemExit(f"{name} gives another answer.")
+    return run
+
+
+def _row(name: str, goal: float, times: dict[str, float], unit: float, share: str) -> str:
+    own = times.pop("rtsim")
+    fastest = min(times, key=times.__getitem__)
+    libraries: dict[str, float] = {}
+    for peer in sorted(times, key=times.__getitem__):
+        libraries.setdefault(peer.split()[0], times[peer])
+    others = ", ".join(f"{peer} {t / own:.1f}×" for peer, t in list(libraries.items())[1:])
+    ratio = times[fastest] / own
+    return (
+        f"| {name} | {own / unit:.3g} | {fastest}, {times[fastest] / unit:.4g} | **{ratio:.2f}×** "
+        f"| {goal:g}×{'' if ratio >= goal else ', missed'} | {share} | {others} |"
+    )
+
+
+def _sampling_row(name: str, work: Sampling, dtype: str, quick: bool) -> str:
+    runs = {"rtsim": work.prepare(dtype)}
+    mean, var = (moment[1:] for moment in runs["rtsim"]())
+    spread = 6 * np.sqrt(2 / work.samples)
+
+    def agrees(found: Any) -> bool:
+        near = (np.abs(found[0] - mean) < spread * np.sqrt(var)).all()
+        return bool(near and (np.abs(found[1] / var - 1) < 2 * spread).all())
+
+    peers = {
+        f"JAX ({'whole' if chunks == 1 else 'chunks'}, {generator})": partial(
+            with_jax.sampler, work, dtype, chunks, generator
+        )
+        for chunks in (1, 16)
+        for generator in ("threefry2x32", "rbg")
+    }
+    if not quick:
+        peers["torch (eager)"] = partial(with_torch.sampler, work, dtype, compiled=False)
+        peers["torch (compiled)"] = partial(with_torch.sampler, work, dtype, compiled=True)
+    runs |= {peer: _warmed(prepare(), agrees, peer) for peer, prepare in peers.items()}
+    peak, operations = peak_run()
+    times = best_times(runs | {"peak": peak})
+    rate = operations / times.pop("peak") * (2 if dtype == "float32" else 1)
+    share = f"{work.flops / times['rtsim'] / rate:.0%} of {rate / 1e9:.0f} GFLOP/s"
+    unit = 1e-9 * work.samples * work.steps
+    return _row(f"{name}, {dtype}", work.goals[dtype], times, unit, share)
+
+
+def solvers(quick: bool) -> Iterator[tuple[str, Prepare, Prepare]]:
+    """Each solver's name, a form that is quick to build, and the form to time."""
+    compact = partial(with_heyoka.integrator, width=with_heyoka.WIDTH, compact=True)
+    for width in (with_heyoka.WIDTH, 2 * with_heyoka.WIDTH):
+        yield f"heyoka (width {width})", compact, partial(with_heyoka.integrator, width=width)
+    same: dict[str, Prepare] = {"rtsim": Integration.prepare}
+    same |= {f"Diffrax ({s})": partial(with_jax.integrator, solver=s) for s in ("Tsit5", "Dopri8")}
+    if not quick:
+        for solver in ("dopri5", "dopri8"):
+            same[f"torchdiffeq ({solver})"] = partial(with_torch.integrator, solver=solver)
+        same |= {f"SciPy ({m})": partial(with_scipy, method=m) for m in ("RK45", "DOP853")}
+    yield from ((name, prepare, prepare) for name, prepare in same.items())
+
+
+def _integration_row(name: str, work: Integration, level: str, quick: bool) -> str:
+    exact, accuracy = exact_ends(work), ACCURACIES[level]
+    runs, members, tolerances = {}, {}, {}
+    for solver, trial, prepare in solvers(quick):
+        own = first_members(work, FEWER_MEMBERS.get(solver.split()[0], len(work.starts)))
+        if tolerance := loosest_tolerance(trial, own, exact, accuracy):
+            # torchdiffeq's steps depend on the whole batch, so its error does too.
+            run = _warmed(prepare(own, tolerance), lambda x: error_of(x, exact) < 10 * accuracy, solver)
+            runs[solver], members[solver], tolerances[solver] = run, len(own.starts), tolerance
+    peak, operations = peak_run()
+    times = best_times(runs | {"peak": peak})
+    rate = operations / times.pop("peak")
+    share = f"{work.flops(tolerances['rtsim']) / times['rtsim'] / rate:.0%} of {rate / 1e9:.0f} GFLOP/s"
+    each = {solver: time / members[solver] for solver, time in times.items()}
+    return _row(f"{name}, {level}", work.goals[level], each, 1e-6, share)
+
+
+def _print_header(unit: str) -> None:
+    print(f"\n| Workload | rtsim, {unit} | Fastest peer | Ratio | Goal | Share of peak | Others |")
+    print("|---" * 7 + "|", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", help="all by default")
+    parser.add_argument("--seed", type=int, default=0, help="of the weights, inputs and odd sizes")
+    parser.add_argument("--quick", action="store_true", help="leave out torch and SciPy")
+    given = parser.parse_args()
+    tables: list[Any] = [
+        ("ns a sample-step", samplings(given.seed), _sampling_row),
+        ("µs a member", integrations(given.seed), _integration_row),
+    ]
+    if unknown := set(given.workloads).difference(*(table[1] for table in tables)):
+        parser.error(f"unknown workloads: {', '.join(sorted(unknown))}")
+    for unit, workloads, make_row in tables:
+        chosen = [name for name in workloads if name in (given.workloads or workloads)]
+        if chosen:
+            _print_header(unit)
+        for name in chosen:
+            for variant in workloads[name].goals:
+                print(make_row(name, workloads[name], variant, given.quick), flush=True)
+
+
+if __name__ == "__main__":
+    main()

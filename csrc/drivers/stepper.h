@@ -1,0 +1,39 @@
+/* What every method of stepping works with. */
+#pragma once
+
+#include "../ops/tape.h"
+
+typedef struct {
+    machine field;
+    int64_t states; /* rows of x */
+    row *x, *trial;
+    row *slopes; /* the field's first output */
+    double rtol, atol;
+    int across;
+} stepper;
+
+INLINE void evaluate_at(const stepper *s, const row *x)
+{
+    copy_rows(s->field.rows, x, s->states);
+    run(s->field);
+}
+
+/* One over the error that a state of this size may have. */
+INLINE vec weight_of(const stepper *s, vec size)
+{
+    return 1 / mul_add(size, splat(s->rtol), splat(s->atol));
+}
+
+INLINE void blend_rows(row *to, const row *from, int64_t count, int64_t stride, uint64_t lanes)
+{
+    mask take[TILE];
+    EACH_VECTOR(t) take[t] = tile_mask(lanes, t);
+    for (int64_t i = 0; i < count * stride; i += stride)
+        EACH_VECTOR(t) to[i].v[t] = choose(take[t], from[i].v[t], to[i].v[t]);
+}
+
+/* x^(-1 / degree), with x kept within bounds that turn NaN into a large number. */
+INLINE vec inverse_root(vec x, int degree)
+{
+    return exponential(logarithm(larger(splat(1e-300), smaller(x, splat(1e300)))) * (-1.0 / degree));
+}

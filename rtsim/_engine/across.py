@@ -1,0 +1,75 @@
+"""Tapes for a single member, whose components lie across the lanes; see csrc/ops/across.h."""
+
+import numpy as np
+
+from .._graph.nodes import Graph
+from .._validation import Floats, Integers
+from . import _kernels
+from .instructions import Code, Instruction, Operation, Program
+from .tape import assemble_for_stages, once_per_graph
+
+
+class _Across(Program):
+    """Its values are whole rows; a component's place is ``value * lanes + lane``."""
+
+    def __init__(self, code: Code, lanes: int) -> None:
+        self._lanes, self._places = lanes, np.zeros(code.count, np.int64)
+        super().__init__(self._rows_for(len(code.state)), self._rows_for(len(code.input)))
+        self._zero = self.constant(np.zeros(1))
+        self._settle(code.state, self.state)
+        self._settle(code.input, self.input)
+        for own, values in code.constants:
+            # An affine map without columns yields its bias.
+            self._settle(own, self._affine(own[:0], values[:, None]))
+        for step in code.instructions:
+            self._settle(step.writes, self._translate(step))
+        # The integrator treats the last row's spare lanes as states, so they must stand still.
+        whole = len(code.result) // lanes * lanes
+        parts = [self._aligned(code.result[:whole]), self._gathered(code.result[whole:])]
+        self.result = np.concatenate(parts)
+
+    def _rows_for(self, components: int) -> int:
+        return -(-components // self._lanes)
+
+    def _settle(self, components: Integers, rows: Integers) -> None:
+        self._places[components] = rows[:1] * self._lanes + np.arange(len(components))
+
+    def _emit_across(self, operation: Operation, places: Integers, size: int, values: Floats) -> Integers:
+        rows, lanes = np.divmod(places, self._lanes)
+        return self.emit(Instruction(operation, rows, values=values, lanes=lanes), size)
+
+    def _gathered(self, components: Integers) -> Integers:
+        if not (size := self._rows_for(len(components))):
+            return components
+        places = np.repeat(self._zero * self._lanes, size * self._lanes)
+        places[: len(components)] = self._places[components]
+        return self._emit_across(Operation.ACROSS_GATHER, places, size, np.empty(0))
+
+    def _aligned(self, components: Integers) -> Integers:
+        """Rows that begin with the components, which are moved only if they must be."""
+        rows = self._places[components[:: self._lanes]] // self._lanes
+        wanted = (rows[:, None] * self._lanes + np.arange(self._lanes)).ravel()
+        in_place = np.array_equal(wanted[: len(components)], self._places[components])
+        return rows if in_place else self._gathered(components)
+
+    def _affine(self, components: Integers, block: Floats) -> Integers:
+        size = self._rows_for(len(block))
+        padded = np.zeros((size * self._lanes, block.shape[1]))
+        padded[: len(block)] = block
+        values = padded.reshape(size, self._lanes, -1).transpose(0, 2, 1).ravel()
+        return self._emit_across(Operation.ACROSS_AFFINE, self._places[components], size, values)
+
+    def _translate(self, step: Instruction) -> Integers:
+        size = self._rows_for(len(step.writes))
+        if step.operation == Operation.AFFINE:
+            rows = self._affine(step.reads, step.values)
+            fused = Instruction(Operation.ACTIVATE, rows, step.parameter)
+            return self.emit(fused, size) if step.parameter else rows
+        reads = np.concatenate([*map(self._aligned, step.reads.reshape(-1, len(step.writes)))])
+        return self.emit(Instruction(step.operation, reads, step.parameter, step.values), size)
+
+
+@once_per_graph
+def across_tape(graph: Graph, target: _kernels.Target) -> _kernels.Tape:
+    """The graph must have no letters."""
+    return assemble_for_stages(_Across(Code(graph), target.lanes), target)
