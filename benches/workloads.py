@@ -72,7 +72,7 @@ class Integration:
         names = [name for name in ("A", "U0", "U", "coefficients") if hasattr(model, name)]
         weights = sum(np.count_nonzero(getattr(model, name)) for name in names)
         found = self.solver(tolerance)()
-        return 2 * weights * int(found.steps.sum()) * {"dopri5": 6, "dop853": 12}[found.method]
+        return 2 * weights * int(found.steps.sum()) * {"dopri5": 6, "vern8": 13}[found.method]
 
 
 def _gaussian(rng: Any, *shape: int) -> Any:

@@ -97,7 +97,7 @@ typedef struct {
     int64_t negative_variances;
 } rt_moments;
 
-typedef enum { RT_DOPRI5, RT_DOP853, RT_TAYLOR } rt_method;
+typedef enum { RT_DOPRI5, RT_VERN8, RT_TAYLOR } rt_method;
 typedef enum { RT_OK, RT_MAX_STEPS, RT_STEP_UNDERFLOW, RT_NON_FINITE } rt_status;
 
 typedef struct {

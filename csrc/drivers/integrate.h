@@ -183,7 +183,7 @@ INLINE void take_round(integrator *s, const tableau *pair)
 }
 
 static __attribute__((noinline)) void dopri5_round(integrator *s) { take_round(s, &DOPRI5); }
-static __attribute__((noinline)) void dop853_round(integrator *s) { take_round(s, &DOP853); }
+static __attribute__((noinline)) void vern8_round(integrator *s) { take_round(s, &VERN8); }
 static __attribute__((noinline)) void taylor_round(integrator *s) { take_round(s, NULL); }
 
 static rt_outcome integrate(const rt_ode_job *job, int64_t first, int64_t count,
@@ -213,7 +213,7 @@ static rt_outcome integrate(const rt_ode_job *job, int64_t first, int64_t count,
     while (!cancelled && refill(&s.l)) {
         switch ((rt_method)job->method) {
         case RT_DOPRI5: dopri5_round(&s); break;
-        case RT_DOP853: dop853_round(&s); break;
+        case RT_VERN8: vern8_round(&s); break;
         case RT_TAYLOR: taylor_round(&s); break;
         }
         if (poll_is_due(&c, cost))

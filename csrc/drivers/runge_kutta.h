@@ -8,7 +8,7 @@
 /* The field's outputs come last among its rows, this far apart (STAGE_ROWS in _engine/tape.py).
  * That leaves each state a row for each slope, and then for the terms of the interpolant. An odd
  * number spreads the states over the cache's sets. */
-#define STAGE_ROWS 23
+#define STAGE_ROWS 25
 _Static_assert(STAGE_ROWS >= MOST_STAGES + 3 + MOST_DENSE_TERMS, "a state's rows must fit");
 
 INLINE int slot_of(const tableau *pair, int stage)
@@ -49,34 +49,23 @@ INLINE void estimate_error(const stepper *shared, const tableau *pair, const row
 {
     const stepper s = *shared;
     const row h = *step;
-    const int has_coarse = pair->coarse_error[0] != 0;
     const int last = pair->result - !error_needs_last_slope(pair);
-    row fine = {0}, coarse = {0}, probe = {0};
+    row worst = {0}, probe = {0};
     for (int64_t i = 0; i < s.states; i++) {
-        vec change[TILE], estimate[TILE], rough[TILE];
+        vec change[TILE], estimate[TILE];
         combine(&s, pair, i, pair->a[pair->result], pair->result, change);
         combine(&s, pair, i, pair->error, last + 1, estimate);
-        combine(&s, pair, i, pair->coarse_error, last + 1, rough);
         EACH_VECTOR(t) {
             vec trial = mul_add(h.v[t], change[t], s.x[i].v[t]);
             vec weight = weight_of(&s, larger(magnitude(s.x[i].v[t]), magnitude(trial)));
             s.trial[i].v[t] = trial;
-            fine.v[t] = larger(fine.v[t], magnitude(estimate[t]) * weight);
-            coarse.v[t] = larger(coarse.v[t], magnitude(rough[t]) * weight);
+            worst.v[t] = larger(worst.v[t], magnitude(estimate[t]) * weight);
             probe.v[t] = mul_add(trial + estimate[t], splat(0), probe.v[t]);
         }
     }
-    EACH_VECTOR(t) fine.v[t] += probe.v[t];
-    if (s.across) {
-        spread_largest(&fine);
-        spread_largest(&coarse);
-    }
-    EACH_VECTOR(t) {
-        vec ratio = coarse.v[t] / (fine.v[t] + DBL_MIN) * 0.1;
-        error->v[t] = h.v[t] * fine.v[t];
-        if (has_coarse)
-            error->v[t] /= square_root(mul_add(ratio, ratio, splat(1)));
-    }
+    EACH_VECTOR(t) error->v[t] = h.v[t] * worst.v[t] + probe.v[t];
+    if (s.across)
+        spread_largest(error);
 }
 
 /* Fill in the trial state and its error. Slope 0 must be current. */

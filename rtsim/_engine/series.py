@@ -155,7 +155,7 @@ def taylor_tapes(graph: Graph, target: _kernels.Target) -> tuple[_kernels.Tape, 
     homes = pinned.copy()
     homes[series] = len(first.pinned) + _SERIES_ROWS * np.arange(len(series))
     count = len(first.pinned) + _SERIES_ROWS * len(series)
-    require_memory(8 * target.lanes * count, "The Taylor series", "use method='dop853'")
+    require_memory(8 * target.lanes * count, "The Taylor series", "use method='vern8'")
     for step in later.carriers:
         step.parameter, count = count, count + len(step.writes)
 

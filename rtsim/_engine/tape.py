@@ -16,7 +16,7 @@ from .instructions import Code, Instruction, Operation, Program
 from .packing import pack
 
 T = TypeVar("T")
-STAGE_ROWS = 23  # in csrc/drivers/runge_kutta.h
+STAGE_ROWS = 25  # in csrc/drivers/runge_kutta.h
 _CACHE_LINE = 64
 # Row operations for each row written, beside one for each row read.
 _EXTRA_COST = {

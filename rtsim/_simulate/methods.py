@@ -13,7 +13,7 @@ from .._models.base import Continuous
 from .._models.embedding import Embedding
 from .._models.polynomial import PolynomialSystem
 
-METHODS = ("dopri5", "dop853", "taylor")  # rt_method in csrc/rtsim.h
+METHODS = ("dopri5", "vern8", "taylor")  # rt_method in csrc/rtsim.h
 _NARROW_LANES = 8
 
 
@@ -30,9 +30,9 @@ class Stepping(NamedTuple):
 
 
 def _quickest(model: Continuous, digits: float) -> str:
-    if model._field.kinks or digits < 4.5:
+    if model._field.kinks or digits < 3.5:
         return "dopri5"
-    return "dop853"
+    return "vern8"
 
 
 def choose_stepping(

@@ -38,7 +38,7 @@ _STATUSES = {
 _STATUS_NAMES = tuple(_STATUSES)
 _CHOICES = ("auto", *METHODS)
 _DEFAULT_STEPS = 1_000_000
-_SMALLEST_RTOL, _SMALLEST_ATOL = 1e-15, 1e-200
+_SMALLEST_RTOL, _SMALLEST_ATOL = 1e-14, 1e-200
 # Many tasks even out the threads' loads, but lanes idle at the end of each.
 _TASKS_PER_THREAD, _FEWEST_TILES = 8, 16
 
@@ -76,27 +76,25 @@ def _run(integrator: _kernels.Integrator, members: int, lanes: int, threads: int
         pass
 
 
-def _report_failures(status: Integers, stop_time: Floats) -> None:
+def _describe_failures(status: Integers, stop_time: Floats) -> str:
     counts = np.bincount(status, minlength=len(_STATUSES))
     causes = [
         f"{count:,} {cause}"
         for count, cause in zip(counts, _STATUSES.values(), strict=True)
         if count and cause
     ]
-    warn(
+    return (
         f"{len(status) - counts[0]:,} of {counted(len(status), 'member')} failed, the first at "
         f"t = {stop_time[status > 0].min():.10g}, and NaN stands for what was not reached: "
         f"{'; '.join(causes)}."
     )
 
 
-def _report_drift(drift: float, tolerance: float) -> None:
-    if not drift <= min(1e-2, max(1000 * tolerance, 1e-11)):
-        warn(
-            f"The embedding's state has a drift of {drift:.2g} from the lift of its own "
-            "projection, so the result is spoilt; a saturated activation does that. Pass "
-            "relift=True."
-        )
+def _describe_drift(drift: float) -> str:
+    return (
+        f"The embedding's state has a drift of {drift:.2g} from the lift of its own projection, "
+        "so the result is spoilt; a saturated activation does that. Pass relift=True."
+    )
 
 
 def simulate(
@@ -124,7 +122,7 @@ def simulate(
         The model's own by default. An embedding takes its network's start, or a lifted one.
     rtol, atol : float
         Each step keeps each state's estimated error within ``atol + rtol * |x|``.
-    method : {"auto", "dopri5", "dop853", "taylor"}
+    method : {"auto", "dopri5", "vern8", "taylor"}
         "auto" takes the quickest that is safe for the model and the tolerance.
     max_steps : int, optional
         The steps that a member may try; by default a million, and ten for each switch.
@@ -170,10 +168,11 @@ def simulate(
 
     stop_time, status, steps = reals[0], counts[0], counts[1]
     ok, drift = not np.count_nonzero(status), None if embedding is None else float(reals[1].max())
-    if not ok:
-        _report_failures(status, stop_time)
-    elif drift is not None and not relift:
-        _report_drift(drift, rtol + atol)
+    problems = [] if ok else [_describe_failures(status, stop_time)]
+    if drift is not None and not relift and not drift <= min(1e-2, 1000 * (rtol + atol)):
+        problems.append(_describe_drift(drift))
+    if problems:
+        warn(" ".join(problems))
     method = METHODS[stepping.method]
     if given.ndim == 2 or drive.batched:
         outcome: tuple[Any, Any, Any] = (np.array(_STATUS_NAMES)[status], stop_time, steps)
