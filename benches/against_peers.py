@@ -1,13 +1,8 @@
-"""Print rtsim's speed against its peers: python -m benches.against_peers [WORKLOAD...]."""
+"""Print rtsim's speed against its peers, as Markdown tables."""
 
-import argparse
-import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
-
-# One core, chosen before any library sizes its thread pool.
-os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
 import numpy as np
 
@@ -69,7 +64,7 @@ def _sampling_row(name: str, work: Sampling, dtype: str, quick: bool) -> str:
     return _row(f"{name}, {dtype}", work.goals[dtype], times, unit, share)
 
 
-def solvers(quick: bool) -> Iterator[tuple[str, Prepare, Prepare]]:
+def _solvers(quick: bool) -> Iterator[tuple[str, Prepare, Prepare]]:
     """Each solver's name, a form that is quick to build, and the form to time."""
     compact = partial(with_heyoka.integrator, width=with_heyoka.WIDTH, compact=True)
     for width in (with_heyoka.WIDTH, 2 * with_heyoka.WIDTH):
@@ -86,16 +81,20 @@ def solvers(quick: bool) -> Iterator[tuple[str, Prepare, Prepare]]:
 def _integration_row(name: str, work: Integration, level: str, quick: bool) -> str:
     exact, accuracy = exact_ends(work), ACCURACIES[level]
     runs, members, tolerances = {}, {}, {}
-    for solver, trial, prepare in solvers(quick):
+    for solver, trial, prepare in _solvers(quick):
         own = first_members(work, FEWER_MEMBERS.get(solver.split()[0], len(work.starts)))
         if tolerance := loosest_tolerance(trial, own, exact, accuracy):
             # torchdiffeq's steps depend on the whole batch, so its error does too.
-            run = _warmed(prepare(own, tolerance), lambda x: error_of(x, exact) < 10 * accuracy, solver)
+            run = _warmed(
+                prepare(own, tolerance), lambda x: error_of(x, exact) < 10 * accuracy, solver
+            )
             runs[solver], members[solver], tolerances[solver] = run, len(own.starts), tolerance
     peak, operations = peak_run()
     times = best_times(runs | {"peak": peak})
     rate = operations / times.pop("peak")
-    share = f"{work.flops(tolerances['rtsim']) / times['rtsim'] / rate:.0%} of {rate / 1e9:.0f} GFLOP/s"
+    share = (
+        f"{work.flops(tolerances['rtsim']) / times['rtsim'] / rate:.0%} of {rate / 1e9:.0f} GFLOP/s"
+    )
     each = {solver: time / members[solver] for solver, time in times.items()}
     return _row(f"{name}, {level}", work.goals[level], each, 1e-6, share)
 
@@ -105,26 +104,16 @@ def _print_header(unit: str) -> None:
     print("|---" * 7 + "|", flush=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", help="all by default")
-    parser.add_argument("--seed", type=int, default=0, help="of the weights, inputs and odd sizes")
-    parser.add_argument("--quick", action="store_true", help="leave out torch and SciPy")
-    given = parser.parse_args()
+def print_ratios(names: list[str], seed: int, quick: bool) -> None:
+    """With `quick`, torch and SciPy are left out."""
     tables: list[Any] = [
-        ("ns a sample-step", samplings(given.seed), _sampling_row),
-        ("µs a member", integrations(given.seed), _integration_row),
+        ("ns a sample-step", samplings(seed), _sampling_row),
+        ("µs a member", integrations(seed), _integration_row),
     ]
-    if unknown := set(given.workloads).difference(*(table[1] for table in tables)):
-        parser.error(f"unknown workloads: {', '.join(sorted(unknown))}")
     for unit, workloads, make_row in tables:
-        chosen = [name for name in workloads if name in (given.workloads or workloads)]
+        chosen = [name for name in workloads if name in names]
         if chosen:
             _print_header(unit)
         for name in chosen:
             for variant in workloads[name].goals:
-                print(make_row(name, workloads[name], variant, given.quick), flush=True)
-
-
-if __name__ == "__main__":
-    main()
+                print(make_row(name, workloads[name], variant, quick), flush=True)

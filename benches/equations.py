@@ -69,7 +69,10 @@ def make_field(work: Integration, xp: Library) -> Callable[[Any, Any], Any]:
 
 
 def with_scipy(work: Integration, tolerance: float, method: str = "DOP853") -> Run:
-    field, segments = make_field(work, NUMPY), list(zip(pairwise(work.times), drives(work), strict=True))
+    field, segments = (
+        make_field(work, NUMPY),
+        list(zip(pairwise(work.times), drives(work), strict=True)),
+    )
 
     def solve(x: Any) -> Any:
         for span, drive in segments:
@@ -80,7 +83,7 @@ def with_scipy(work: Integration, tolerance: float, method: str = "DOP853") -> R
     return lambda: np.array([solve(x) for x in work.starts])
 
 
-def first_members(work: Integration, count: int = CHECKED_MEMBERS) -> Integration:
+def first_members(work: Integration, count: int | None = CHECKED_MEMBERS) -> Integration:
     return replace(work, starts=work.starts[:count])
 
 

@@ -36,7 +36,9 @@ def peak_run() -> tuple[Run, float]:
     source = Path(__file__).with_name("multiply_add.c")
     with tempfile.TemporaryDirectory() as folder:
         flags = ["-O2", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
-        subprocess.run([os.environ.get("CC", "cc"), *flags, source, "-o", f"{folder}/so"], check=True)
+        subprocess.run(
+            [os.environ.get("CC", "cc"), *flags, source, "-o", f"{folder}/so"], check=True
+        )
         function = ctypes.CDLL(f"{folder}/so").multiply_add
     function.argtypes, function.restype = (ctypes.c_long, ctypes.c_double), ctypes.c_double
-    return lambda: function(10**6, 0.5), function(10**6, 0.5)
+    return lambda: function(10**7, 0.5), function(10**7, 0.5)

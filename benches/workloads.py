@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import rtsim as rt
+from rtsim._simulate.methods import taylor_order
 
 ACCURACIES = {"loose": 1e-6, "tight": 1e-10}
 Run = Callable[[], Any]
@@ -72,7 +73,9 @@ class Integration:
         names = [name for name in ("A", "U0", "U", "coefficients") if hasattr(model, name)]
         weights = sum(np.count_nonzero(getattr(model, name)) for name in names)
         found = self.solver(tolerance)()
-        return 2 * weights * int(found.steps.sum()) * {"dopri5": 6, "vern8": 13}[found.method]
+        # Taylor steps are counted at their highest order.
+        passes = {"dopri5": 6, "vern8": 13, "taylor": taylor_order(-np.log10(tolerance))}
+        return 2 * weights * int(found.steps.sum()) * passes[found.method]
 
 
 def _gaussian(rng: Any, *shape: int) -> Any:
@@ -136,7 +139,10 @@ def integrations(seed: int = 0) -> dict[str, Integration]:
 
     rng = np.random.default_rng(seed)
     normal = rng.standard_normal
-    u = (0.5 * np.arange(21), normal((4, 2)), rng.integers(0, 4, 20))
+    alphabet, word = normal((4, 2)), rng.integers(0, 4, 20)
+    # rtsim steps over a switch that changes nothing, so the peers are spared those too.
+    changes = np.flatnonzero(np.diff(word, prepend=-1))
+    u = (np.append(0.5 * changes, 10), alphabet, word[changes])
     small, odd = rnn(rng, 8), rnn(rng, rng.integers(11, 16))
     lifted = rt.embed(small, u[1])
     return {

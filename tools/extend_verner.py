@@ -48,6 +48,8 @@ LOWER_ORDER = [0.044312615229089795, 0, 0, 0, 0, 0.35460956423432266, 0.24784804
 # fmt: on
 # Only at the first of these times do the pair's own stages give a state of order 6.
 EXTRA_TIMES = (0.31101776349538638, 0.1725, 0.7846)
+# The last term's factor peaks at 0.0084, and the term after it is about ten times smaller.
+DENSE_ERROR = 0.0008
 # The stages that the result is made of, and the slope there; later ones are added.
 USABLE = [0, 5, 6, 7, 8, 9, 10, 11, 13]
 
@@ -115,6 +117,7 @@ if __name__ == "__main__":
     a, dense = extend()
     print("/* Written by tools/extend_verner.py. */\nstatic const tableau VERN8 = {")
     print("    .result = 13, .stages = 17, .dense_terms = 4, .brief = 2, .error_order = 8,")
+    print(f"    .dense_error = {DENSE_ERROR},")
     print("    .error =", braces(np.subtract(STAGES[-1], LOWER_ORDER), 13).lstrip())
     for name, rows in (("a", a), ("dense", dense)):
         print(f"    .{name} = {{", *(braces(row, 8) for row in rows), "    },", sep="\n")

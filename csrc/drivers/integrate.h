@@ -111,11 +111,21 @@ INLINE uint64_t lanes_passing_output(const integrator *s)
     return set;
 }
 
+/* Interpolate where a good step passes an output, which may yet show the step to be too long. */
+INLINE void prepare_outputs(integrator *s, const tableau *pair)
+{
+    uint64_t good = 0;
+    EACH_VECTOR(t) good |= tile_bits(s->error.v[t] <= 1, t);
+    uint64_t waiting = good & s->l.active & lanes_passing_output(s);
+    if (waiting)
+        prepare_dense_output(&s->stepping, pair, &s->step);
+    if (waiting && pair->dense_error != 0)
+        add_dense_error(&s->stepping, pair, waiting, &s->error);
+}
+
 INLINE void write_dense_outputs(integrator *s, const tableau *pair, uint64_t accepted)
 {
     uint64_t waiting = accepted & lanes_passing_output(s);
-    if (waiting && pair)
-        prepare_dense_output(&s->stepping, pair, &s->step);
     for (; waiting; waiting &= lanes_passing_output(s)) {
         row share, *between = s->stepping.field.rows;
         EACH_VECTOR(t) share.v[t] = (s->l.due.v[t] - s->l.elapsed.v[t]) / s->span.v[t];
@@ -166,6 +176,7 @@ INLINE void take_round(integrator *s, const tableau *pair)
     plan_steps(s);
     if (pair) {
         try_runge_kutta(&s->stepping, pair, &s->step, &s->error);
+        prepare_outputs(s, pair);
     } else {
         expand(&s->stepping, &s->expansion, &s->step, l->active);
         shorten_steps(s);

@@ -98,6 +98,24 @@ INLINE void prepare_dense_output(const stepper *s, const tableau *pair, const ro
     }
 }
 
+/* Raise `error` in some lanes to that of the interpolant, taken as a share of its last term. */
+INLINE void add_dense_error(const stepper *s, const tableau *pair, uint64_t lanes, row *error)
+{
+    row worst = {0};
+    for (int64_t i = 0; i < s->states; i++) {
+        const row *last = slope_of(s, pair, i, MOST_STAGES) + 2 + pair->dense_terms;
+        EACH_VECTOR(t) {
+            vec size = larger(magnitude(s->x[i].v[t]), magnitude(s->trial[i].v[t]));
+            vec own = magnitude(last->v[t]) * weight_of(s, size) * pair->dense_error;
+            worst.v[t] = larger(worst.v[t], smaller(own, splat(DBL_MAX)));
+        }
+    }
+    if (s->across)
+        spread_largest(&worst);
+    EACH_VECTOR(t)
+        error->v[t] = choose(tile_mask(lanes, t), larger(error->v[t], worst.v[t]), error->v[t]);
+}
+
 /* x + s (r0 + (1 - s) (r1 + s (r2 + ...))) at the share s of the step. */
 INLINE void interpolate(const stepper *s, const tableau *pair, const row *share, row *to)
 {

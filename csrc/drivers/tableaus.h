@@ -10,6 +10,8 @@ typedef struct {
     int result, stages, dense_terms;
     int brief;       /* stages 1 to `brief` fall out of use, and lend their rows to the last ones */
     int error_order; /* the error estimate falls as this power of the step */
+    /* Not 0 if the interpolant is less accurate than the error estimate, and needs its own. */
+    double dense_error;
     double a[MOST_STAGES][MOST_STAGES];
     double error[MOST_STAGES];
     double dense[MOST_DENSE_TERMS][MOST_STAGES];

@@ -40,7 +40,7 @@ INLINE void activate_rows(const operands *o, int64_t first, int count, rt_activa
 }
 
 /* Gives each activation a loop of its own. */
-static __attribute__((noinline)) void activate(const operands *o)
+static INTERLEAVED __attribute__((noinline)) void activate(const operands *o)
 {
     UNROLL for (int which = RT_IDENTITY; which <= RT_NORMAL_CDF; which++)
         if (o->parameter == which)

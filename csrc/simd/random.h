@@ -80,8 +80,8 @@ INLINE void box_muller(vec *first, vec *second)
     *second = radius * choose(swap, cosine, sine);
 }
 
-static void random_normals(uint64_t seed, stream which, uint64_t draw, uint64_t member,
-                           row normals[4])
+static INTERLEAVED void random_normals(uint64_t seed, stream which, uint64_t draw, uint64_t member,
+                                       row normals[4])
 {
     random_words(seed, which, draw, member, normals);
     for (int k = 0; k < 4; k += 2)

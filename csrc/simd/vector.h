@@ -22,6 +22,13 @@
 #endif
 #endif
 
+/* Has GCC interleave a function's independent chains, where there are registers for it. */
+#if VECTOR_BYTES == 64 && !defined(__clang__)
+#define INTERLEAVED __attribute__((optimize("schedule-insns", "sched-pressure")))
+#else
+#define INTERLEAVED
+#endif
+
 /* A tile is TILE vectors wide. An integrator keeps a dozen rows or more for each state, so its
  * rows are limited in size, to stay in the first-level cache. */
 #define WIDEST_TILE (VECTOR_BYTES == 32 ? 3 : 4)

@@ -17,9 +17,9 @@ from .._models.signal import Signal
 from .._results import Result, to_json
 from .._simulate.arguments import input_rows, require_continuous, require_discrete
 from .._simulate.compare import compare
+from .._simulate.methods import METHODS
 from .._simulate.sample import sample
 from .._simulate.simulate import simulate
-from .._simulate.methods import METHODS
 from .._stability.study import DEFAULT_SAMPLES, DEFAULT_STEPS, study
 from .._validation import as_count, as_number
 from . import options

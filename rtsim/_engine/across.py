@@ -34,7 +34,9 @@ class _Across(Program):
     def _settle(self, components: Integers, rows: Integers) -> None:
         self._places[components] = rows[:1] * self._lanes + np.arange(len(components))
 
-    def _emit_across(self, operation: Operation, places: Integers, size: int, values: Floats) -> Integers:
+    def _emit_across(
+        self, operation: Operation, places: Integers, size: int, values: Floats
+    ) -> Integers:
         rows, lanes = np.divmod(places, self._lanes)
         return self.emit(Instruction(operation, rows, values=values, lanes=lanes), size)
 

@@ -16,7 +16,10 @@ def _panels(reads: Integers, block: Floats, most: int) -> Packed:
     count = -(-len(block) // most)
     short, taller = divmod(len(block), count)
     split, columns = taller * (short + 1), block.shape[1]
-    parts = (block[:split].reshape(-1, short + 1, columns), block[split:].reshape(-1, short, columns))
+    parts = (
+        block[:split].reshape(-1, short + 1, columns),
+        block[split:].reshape(-1, short, columns),
+    )
     values = np.concatenate([part.transpose(0, 2, 1).ravel() for part in parts])
     return reads, [short + 1] * taller + [short] * (count - taller) + [0], values
 

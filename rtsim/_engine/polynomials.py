@@ -75,7 +75,9 @@ def to_terms(node: nodes.Polynomial, x: Integers, multiply: Multiply) -> Terms:
     varying = degree > 0
     first, second = _halves(factors, x, multiply)[monomial[varying]].T
     second = np.where(degree[varying] > 1, second, -1)
-    return Terms(node.size, constants.astype(float), rows[varying], terms.data[varying], first, second)
+    return Terms(
+        node.size, constants.astype(float), rows[varying], terms.data[varying], first, second
+    )
 
 
 def without_products(

@@ -64,15 +64,21 @@ class _FirstOrder(Code):
     def _multiply(self, a: Integers, b: Integers) -> Integers:
         for factor, other in ((a, b), (b, a)):
             if self.is_fixed(factor).all():
-                return self.emit(Instruction(Operation.SCALE, np.concatenate([factor, other])), len(a))
+                return self.emit(
+                    Instruction(Operation.SCALE, np.concatenate([factor, other])), len(a)
+                )
         return super()._multiply(self._as_series(a), self._as_series(b))
 
     def _horner(self, P: tuple[float, ...], v: Integers) -> Integers:
         """P(v); a CHAIN with the rate 1 stands for a quadratic."""
         if len(P) <= 3:
             reads = np.concatenate([self._as_series(v), self._filled(1, len(v))])
-            return self.emit(Instruction(Operation.CHAIN, reads, 3, np.array([*P, 0, 0][:3], float)), len(v))
-        reads = np.concatenate([self._multiply(self._horner(P[1:], v), v), self._filled(P[0], len(v))])
+            return self.emit(
+                Instruction(Operation.CHAIN, reads, 3, np.array([*P, 0, 0][:3], float)), len(v)
+            )
+        reads = np.concatenate(
+            [self._multiply(self._horner(P[1:], v), v), self._filled(P[0], len(v))]
+        )
         return self.emit(Instruction(Operation.ADD, reads), len(v))
 
     def _activate(self, activation: ActivationLike, a: Integers) -> Integers:
@@ -81,7 +87,9 @@ class _FirstOrder(Code):
         if activation in ("zero", "one"):
             return self._filled(activation == "one", len(a))
         if activation in ("silu", "gelu"):
-            return self._multiply(a, self._activate("sigmoid" if activation == "silu" else "normal_cdf", a))
+            return self._multiply(
+                a, self._activate("sigmoid" if activation == "silu" else "normal_cdf", a)
+            )
         instruction = self._plain_activation(activation, a)
         v = self.emit(instruction, len(a))
         if activation == "softplus":
@@ -113,7 +121,9 @@ class _LaterOrders(Program):
     def _moving(self, values: Integers) -> Integers:
         return np.where(self._first.is_fixed(values), self._zero, values)
 
-    def _convolution(self, step: Instruction, operation: Operation, *series: Integers) -> Instruction:
+    def _convolution(
+        self, step: Instruction, operation: Operation, *series: Integers
+    ) -> Instruction:
         self.series += series
         self.carriers.append(replace(step, operation=operation, reads=np.concatenate(series)))
         return self.carriers[-1]
@@ -121,7 +131,9 @@ class _LaterOrders(Program):
     def _translate(self, step: Instruction) -> Instruction:
         size, reads = len(step.writes), self._moving(step.reads)
         if step in self._first.companions:
-            composed = self._convolution(step, Operation.SERIES_COMPOSE, *self._first.companions[step])
+            composed = self._convolution(
+                step, Operation.SERIES_COMPOSE, *self._first.companions[step]
+            )
             composed.reads, composed.values = np.concatenate([reads, composed.reads]), np.empty(0)
             return composed
         match step.operation:

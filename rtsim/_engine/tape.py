@@ -62,7 +62,9 @@ def _as_bytes(values: Floats, dtype: str) -> NDArray[np.uint8]:
     """Values in the tape's type, padded so that whatever follows is aligned."""
     if dtype == "float32" and np.abs(values).max(initial=0) > np.finfo(np.float32).max:
         raise InputError("The model has a weight too large for dtype='float32'; use 'float64'.")
-    aligned = np.zeros(len(values) + -len(values) % (_CACHE_LINE // np.dtype(dtype).itemsize), dtype)
+    aligned = np.zeros(
+        len(values) + -len(values) % (_CACHE_LINE // np.dtype(dtype).itemsize), dtype
+    )
     aligned[: len(values)] = values
     return aligned.view(np.uint8)
 
@@ -80,12 +82,16 @@ def cost_of(instruction: Instruction) -> int:
         return instruction.values.size
     if instruction.operation == Operation.ACROSS_AFFINE:
         return 2 * len(instruction.reads) * len(instruction.writes)
-    terms = 0 if instruction.terms is None else 3 * len(instruction.terms.rows) // instruction.parameter
+    terms = (
+        0 if instruction.terms is None else 3 * len(instruction.terms.rows) // instruction.parameter
+    )
     extra = _EXTRA_COST.get(instruction.operation, 1)
     return (terms or len(instruction.reads)) + extra * len(instruction.writes)
 
 
-def write_tape(program: Program, row: Integers, rows: int, target: _kernels.Target) -> _kernels.Tape:
+def write_tape(
+    program: Program, row: Integers, rows: int, target: _kernels.Target
+) -> _kernels.Tape:
     constants = np.concatenate([np.empty(0), *(values for _, values in program.constants)])
     indices: list[Any] = [row[program.result]]
     values = [_as_bytes(constants, target.dtype)]
@@ -95,7 +101,9 @@ def write_tape(program: Program, row: Integers, rows: int, target: _kernels.Targ
         sizes = (len(step.writes), len(reads))
         table.append((step.operation, *sizes, step.parameter, index_offset, value_offset))
         indices += [row[step.writes], reads, extra]
-        values.append(_as_bytes(numbers, "float64" if step.operation == Operation.TABLE else target.dtype))
+        values.append(
+            _as_bytes(numbers, "float64" if step.operation == Operation.TABLE else target.dtype)
+        )
         index_offset += sum(sizes) + len(extra)
         value_offset += len(values[-1])
     return _kernels.Tape(

@@ -126,6 +126,12 @@ def concatenate(*sources: Node) -> Node:
     return gather(sources, np.arange(sum(source.size for source in sources)))
 
 
+def split(sources: Sequence[Node], count: int) -> list[Node]:
+    """Equal parts of the sources' concatenation."""
+    places = np.arange(sum(source.size for source in sources))
+    return [gather(sources, part) for part in places.reshape(count, -1)]
+
+
 def select(letter: Node, options: Sequence[Node]) -> Node:
     return options[0] if len(options) == 1 else Select(options[0].size, (letter, *options))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 
@@ -67,29 +68,32 @@ class ODELSTM(Network):
 
     @cached_property
     def _lowered(self) -> tuple[nodes.Graph, list[nodes.Node], nodes.Node]:
-        """The field, its four gates, and σ₅(x)."""
+        """The field, the layers that hold its gates in order, and σ₅(x)."""
         n = len(self.U0)
         state, u = nodes.argument(2 * n), nodes.argument(self._inputs)
-        x, z = (nodes.gather([state], np.arange(first, first + n)) for first in (0, n))
+        x, z = nodes.split([state], 2)
         squashed = nodes.activate(x, self.activations[4])
         h = nodes.multiply(z, squashed)
-        gates = []
-        for U, W, b, activation in zip(self.U, self.W, self.b, self.activations[:4], strict=True):
-            argument = nodes.affine(h, U, b)
+        layers = []
+        # Neighbouring gates with one activation make one layer, which runs faster.
+        for activation, run in groupby(range(4), self.activations.__getitem__):
+            gates = list(run)
+            argument = nodes.affine(h, np.concatenate(self.U[gates]), self.b[gates].ravel())
             if self._inputs:
-                argument = nodes.add(argument, nodes.affine(u, W))
-            gates.append(nodes.activate(argument, activation))
-        candidate, forget, admit, z_rate = gates
+                argument = nodes.add(argument, nodes.affine(u, np.concatenate(self.W[gates])))
+            layers.append(nodes.activate(argument, activation))
+        candidate, forget, admit, z_rate = nodes.split(layers, 4)
         x_rate = nodes.add(nodes.multiply(forget, x), nodes.affine(x, self.U0))
         x_rate = nodes.add(nodes.multiply(admit, candidate), x_rate)
-        return nodes.Graph(state, u, nodes.concatenate(x_rate, z_rate)), gates, squashed
+        return nodes.Graph(state, u, nodes.concatenate(x_rate, z_rate)), layers, squashed
 
     @cached_property
     def _field(self) -> nodes.Graph:
         return self._lowered[0]
 
     def _layout(self, letters: int) -> Layout:
-        _, gates, squashed = self._lowered
-        places = np.arange(letters * 4 * squashed.size).reshape(letters, 4, -1)
-        layout = {gate: places[:, index] for index, gate in enumerate(gates)}
+        _, layers, squashed = self._lowered
+        places = np.arange(letters * 4 * squashed.size).reshape(letters, -1)
+        ends = np.cumsum([layer.size for layer in layers])
+        layout = dict(zip(layers, np.split(places, ends[:-1], axis=1), strict=True))
         return layout | {squashed: places.size + np.arange(squashed.size)[None]}

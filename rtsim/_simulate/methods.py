@@ -1,7 +1,6 @@
 """Choose how to step: the method, its order, and the layout of members in lanes."""
 
 import math
-import os
 from typing import NamedTuple
 
 from .._engine import _kernels
@@ -9,12 +8,14 @@ from .._engine.across import across_tape
 from .._engine.series import MOST_ORDER, taylor_tapes
 from .._engine.tape import stages_tape, tape_of
 from .._errors import InputError
+from .._graph import nodes
 from .._models.base import Continuous
 from .._models.embedding import Embedding
 from .._models.polynomial import PolynomialSystem
 
 METHODS = ("dopri5", "vern8", "taylor")  # rt_method in csrc/rtsim.h
 _NARROW_LANES = 8
+_SPARSE_FACTORS = 16
 
 
 class Stepping(NamedTuple):
@@ -29,21 +30,38 @@ class Stepping(NamedTuple):
     method: int
 
 
-def _quickest(model: Continuous, digits: float) -> str:
+def _quickest(model: Continuous, digits: float, interpolates: bool, across: bool) -> str:
+    """The thresholds are where measured times cross."""
+    result = model._field.result
     if model._field.kinks or digits < 3.5:
         return "dopri5"
-    return "vern8"
+    is_plain = isinstance(result, nodes.Polynomial)
+    # A Taylor step brings its own interpolant, where a Runge-Kutta step needs more stages.
+    taylor_from = 9.5 if interpolates else 11.5 if is_plain else 12.5
+    if digits < taylor_from or across:
+        return "vern8"
+    if isinstance(result, nodes.Polynomial):
+        # Each product costs Taylor a whole convolution, so only a sparse system gains.
+        factors = max(matrix.nnz for matrix in result.coefficients) * result.factors.shape[1]
+        return "taylor" if factors <= _SPARSE_FACTORS * model.dim else "vern8"
+    return "taylor"
+
+
+def taylor_order(digits: float) -> int:
+    """The highest order that a step may use; time varies little around this choice."""
+    return min(max(round(1.3 * digits + 3), 6), MOST_ORDER)
 
 
 def choose_stepping(
-    model: Continuous, method: str, rtol: float, atol: float, members: int, relift: bool
+    model: Continuous, method: str, rtol: float, atol: float, members: int, times: int, relift: bool
 ) -> Stepping:
     graph, digits = model._field, -math.log10(max(rtol, atol))
-    kind = os.environ.get("KIND") or ("narrow" if members <= _NARROW_LANES else "ode")
+    kind = "narrow" if members <= _NARROW_LANES else "ode"
+    across = members == 1 and method != "taylor" and not isinstance(model, PolynomialSystem)
     if method == "auto":
-        method = _quickest(model, digits)
+        method = _quickest(model, digits, times > 2, across)
 
-    series, order, across = None, 0, False
+    series, order = None, 0
     if method == "taylor":
         if graph.kinks:
             raise InputError(
@@ -51,9 +69,8 @@ def choose_stepping(
                 "use 'auto' or 'dopri5'."
             )
         field, series = taylor_tapes(graph, kind)
-        order = min(MOST_ORDER, max(6, round(float(os.environ.get("AL", 1.4)) * digits + float(os.environ.get("BE", 4)))))
+        order = taylor_order(digits)
     else:
-        across = members == 1 and not isinstance(model, PolynomialSystem)
         field = (across_tape if across else stages_tape)(graph, kind)
 
     lift = None

@@ -12,15 +12,14 @@ from .._models.embedding import Embedding
 from .._models.signal import Signal
 from .._results import counted
 from .._validation import (
+    SMALL_BYTES,
     ArrayLike,
     Floats,
     Integers,
-    SMALL_BYTES,
     as_array,
     as_choice,
     as_count,
     as_number,
-    read_array,
     refuse_shape,
     require_memory,
 )
@@ -158,7 +157,7 @@ def simulate(
     if embedding is not None and starts.shape[1] < model.dim:
         starts = embedding.lift(starts)
 
-    stepping = choose_stepping(model, method, rtol, atol, members, bool(relift))
+    stepping = choose_stepping(model, method, rtol, atol, members, len(times), bool(relift))
     x = np.empty((members, len(times), model.dim))
     reals, counts = np.empty((2, members)), np.empty((2, members), np.int64)
     rate, max_steps = 1 / (model._units.time or 1), as_count(max_steps, "max_steps", 1)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import rtsim as rt
 from rtsim._engine import _kernels
@@ -56,3 +57,18 @@ def test_seeds_and_members_have_different_streams(dtype):
     runs = [rt.sample(white_noise(1), 8, 2, seed=s, dtype=dtype, keep=2) for s in (0, 1, 2**32)]
     deviates = np.array([run.paths[:, 1:] for run in runs])
     assert len(np.unique(deviates)) == deviates.size
+
+
+def test_deviates_pass_moment_tail_and_kolmogorov_smirnov_tests(isa, dtype):
+    paths = rt.sample(white_noise(3), 70, 20_000, seed=11, dtype=dtype, keep=20_000).paths
+    z = paths[:, 1:].astype(float)
+    for power in range(1, 7):
+        expected, spread = stats.norm.moment(power), stats.norm.moment(2 * power) ** 0.5
+        assert abs(np.mean(z**power) - expected) < 4 * spread / np.sqrt(z.size)
+    for level in (2, 3, 4, 4.5):
+        for beyond in (z > level, z < -level):
+            assert stats.binomtest(int(beyond.sum()), z.size, stats.norm.sf(level)).pvalue > 1e-3
+    assert stats.kstest(z[:4000].ravel(), "norm").pvalue > 1e-3
+    for axis in range(3):
+        for values in (z, (z**2 - 1) / np.sqrt(2)):
+            assert abs(np.mean(values * np.roll(values, 1, axis))) < 4 / np.sqrt(z.size)

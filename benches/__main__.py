@@ -1,0 +1,39 @@
+"""Measure rtsim against its peers and its goals."""
+
+import argparse
+import os
+import warnings
+
+# One core, chosen before any library sizes its thread pool.
+CORES = sorted(os.sched_getaffinity(0))
+os.sched_setaffinity(0, CORES[-1:])
+
+
+def main() -> None:
+    import rtsim as rt
+
+    from .against_peers import print_ratios
+    from .other_goals import print_other_goals
+    from .work_precision import draw
+    from .workloads import integrations, samplings
+
+    known = [*samplings(), *integrations(), "other"]
+    parser = argparse.ArgumentParser(prog="python -m benches", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"of {', '.join(known)}; all by default")
+    parser.add_argument("--seed", type=int, default=0, help="of the weights, inputs and odd sizes")
+    parser.add_argument("--quick", action="store_true", help="leave out torch and SciPy")
+    parser.add_argument("--plot", metavar="FILE", help="draw work against precision instead")
+    given = parser.parse_args()
+    if unknown := set(given.names) - set(known):
+        parser.error(f"unknown names: {', '.join(sorted(unknown))}")
+    # The search for a tolerance tries some that are far too loose.
+    warnings.simplefilter("ignore", rt.Warning)
+    if given.plot:
+        draw(given.names or ["rnn-8", "embedded-8", "lorenz96-16"], given.seed, given.plot)
+        return
+    print_ratios(given.names or known, given.seed, given.quick)
+    if "other" in (given.names or known):
+        print_other_goals(CORES)
+
+
+main()
