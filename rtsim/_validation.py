@@ -7,12 +7,13 @@ import os
 import reprlib
 import resource
 import secrets
+import sys
 from collections.abc import Collection
 from typing import Any, NoReturn
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import sparse
 
 from ._errors import ImmutableError, InputError
 
@@ -61,7 +62,8 @@ def require_memory(size: int, what: str, remedy: str) -> None:
 
 
 def is_sparse(value: object) -> bool:
-    return sparse.issparse(value)
+    # SciPy imports its sparse package on first use, which takes longer than all of rtsim.
+    return "scipy.sparse" in sys.modules and scipy.sparse.issparse(value)
 
 
 def _without_tensors(value: Any) -> Any:

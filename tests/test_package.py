@@ -13,7 +13,7 @@ def run_python(code, **environment):
 def test_import_loads_no_heavy_library():
     loaded = set(run_python("import rtsim, sys; print(*sys.modules)").stdout.split())
     assert "rtsim" in loaded
-    assert not loaded & {"torch", "matplotlib", "sympy", "flint", "click", "tqdm", "scipy.special"}
+    assert not loaded & {"torch", "matplotlib", "sympy", "flint", "click", "tqdm", "scipy.sparse"}
 
 
 def test_public_names_are_the_listed_ones():

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from .._graph import nodes
 from .._graph.monomials import degrees_of, distinct_rows
@@ -66,7 +66,7 @@ class Terms:
 
 
 def to_terms(node: nodes.Polynomial, x: Integers, multiply: Multiply) -> Terms:
-    terms = sparse.vstack(node.coefficients, format="coo")
+    terms = scipy.sparse.vstack(node.coefficients, format="coo")
     rows = terms.row.astype(np.int64)
     used, monomial = np.unique(terms.col, return_inverse=True)
     factors = node.factors[used]

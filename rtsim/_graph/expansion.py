@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial, reduce
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from .._validation import Floats, Integers
 from . import nodes
@@ -16,13 +16,15 @@ from .monomials import degrees_of, distinct_rows, padded
 class Polynomials:
     """A vector of polynomials, ``coefficients @ monomials``. A monomial may be listed twice."""
 
-    coefficients: "sparse.csr_array[np.float64]"
+    coefficients: "scipy.sparse.csr_array[np.float64]"
     factors: Integers
     variables: int
 
     @staticmethod
     def of_variables(count: int) -> "Polynomials":
-        return Polynomials(sparse.eye_array(count, format="csr"), np.arange(count)[:, None], count)
+        return Polynomials(
+            scipy.sparse.eye_array(count, format="csr"), np.arange(count)[:, None], count
+        )
 
     @property
     def degree(self) -> int:
@@ -31,9 +33,9 @@ class Polynomials:
 
     def constant(self, values: Floats) -> "Polynomials":
         no_factors = np.empty((1, 0), np.int64)
-        return Polynomials(sparse.csr_array(values[:, None]), no_factors, self.variables)
+        return Polynomials(scipy.sparse.csr_array(values[:, None]), no_factors, self.variables)
 
-    def combined(self, weight: "sparse.csr_array[np.float64]") -> "Polynomials":
+    def combined(self, weight: "scipy.sparse.csr_array[np.float64]") -> "Polynomials":
         return Polynomials(weight @ self.coefficients, self.factors, self.variables)
 
     def take(self, indices: Integers) -> "Polynomials":
@@ -45,14 +47,16 @@ class Polynomials:
         used, column = np.unique(terms.col, return_inverse=True)
         factors, place = distinct_rows(self.factors[used])
         shape = (terms.shape[0], len(factors))
-        coefficients = sparse.csr_array((terms.data, (terms.row, place[column])), shape=shape)
+        coefficients = scipy.sparse.csr_array((terms.data, (terms.row, place[column])), shape=shape)
         coefficients.eliminate_zeros()
         width = degrees_of(factors, self.variables).max(initial=0)
         return Polynomials(coefficients, factors[:, :width], self.variables)
 
     def plus(self, other: "Polynomials", sign: int = 1) -> "Polynomials":
-        both = sparse.hstack([self.coefficients, sign * other.coefficients], format="csr")
-        return Polynomials(sparse.csr_array(both), _all_factors([self, other]), self.variables)
+        both = scipy.sparse.hstack([self.coefficients, sign * other.coefficients], format="csr")
+        return Polynomials(
+            scipy.sparse.csr_array(both), _all_factors([self, other]), self.variables
+        )
 
     def times(self, other: "Polynomials") -> "Polynomials":
         a, b = self.coefficients, other.coefficients
@@ -66,7 +70,7 @@ class Polynomials:
         factors = np.hstack([self.factors[a.indices[from_a]], other.factors[b.indices[from_b]]])
         factors.sort(axis=1)
         entries = (a.data[from_a] * b.data[from_b], terms, bounds)
-        products = sparse.csr_array(entries, shape=(len(counts), len(terms)))
+        products = scipy.sparse.csr_array(entries, shape=(len(counts), len(terms)))
         return Polynomials(products, factors, self.variables)
 
 
@@ -76,8 +80,8 @@ def _all_factors(parts: Sequence[Polynomials]) -> Integers:
 
 
 def stack(parts: Sequence[Polynomials]) -> Polynomials:
-    blocks = sparse.block_diag([part.coefficients for part in parts], format="csr")
-    return Polynomials(sparse.csr_array(blocks), _all_factors(parts), parts[0].variables)
+    blocks = scipy.sparse.block_diag([part.coefficients for part in parts], format="csr")
+    return Polynomials(scipy.sparse.csr_array(blocks), _all_factors(parts), parts[0].variables)
 
 
 def _expand_node(
@@ -88,7 +92,9 @@ def _expand_node(
             return state.constant(node.values)
         case nodes.Affine():
             return (
-                sources[0].combined(sparse.csr_array(node.weight)).plus(state.constant(node.bias))
+                sources[0]
+                .combined(scipy.sparse.csr_array(node.weight))
+                .plus(state.constant(node.bias))
             )
         case nodes.Sum():
             return sources[0].plus(sources[1], node.sign)

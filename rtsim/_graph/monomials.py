@@ -1,12 +1,12 @@
 """Monomials as rows of exponents, and as sorted rows of their variables ("factors")."""
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from .._validation import Integers, require_memory
 
 
-def to_factors(exponents: "sparse.csr_array[np.int64]") -> Integers:
+def to_factors(exponents: "scipy.sparse.csr_array[np.int64]") -> Integers:
     """Each monomial's variables in order, padded with the number of variables."""
     count, variables = exponents.shape
     degrees = np.asarray(exponents.sum(axis=1), dtype=np.int64)
@@ -17,10 +17,10 @@ def to_factors(exponents: "sparse.csr_array[np.int64]") -> Integers:
     return factors
 
 
-def to_exponents(factors: Integers, variables: int) -> "sparse.csr_array[np.int64]":
+def to_exponents(factors: Integers, variables: int) -> "scipy.sparse.csr_array[np.int64]":
     monomials, places = np.nonzero(factors < variables)
     entries = (np.ones(len(monomials), np.int64), (monomials, factors[monomials, places]))
-    return sparse.csr_array(entries, shape=(len(factors), variables))
+    return scipy.sparse.csr_array(entries, shape=(len(factors), variables))
 
 
 def degrees_of(factors: Integers, variables: int) -> Integers:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from .._validation import Floats, Integers
 from .activations import KINKED, ActivationLike
@@ -81,7 +81,7 @@ class Polynomial(Node):
     Each row of `factors` lists a monomial's variables in order, padded with ``x.size``.
     """
 
-    coefficients: tuple["sparse.csr_array[np.float64]", ...]
+    coefficients: tuple["scipy.sparse.csr_array[np.float64]", ...]
     factors: Integers
 
 

@@ -4,8 +4,8 @@ import json
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import sparse
 
 from .._errors import InputError
 from .._graph.activations import Activation
@@ -71,7 +71,7 @@ def _decode(data: Any, tensors: Tensors) -> Any:
         case {"csr": dict(parts), "shape": [rows, columns]}:
             stored = each(parts)
             arrays = (stored["data"], stored["indices"], stored["indptr"])
-            return sparse.csr_array(arrays, shape=(rows, columns))
+            return scipy.sparse.csr_array(arrays, shape=(rows, columns))
         case {"activation": dict(arguments)}:
             return Activation(**arguments)
         case {"box": dict(corners)}:

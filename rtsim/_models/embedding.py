@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from .._engine.tape import evaluate
 from .._errors import InputError
@@ -92,7 +92,7 @@ class Embedding(PolynomialSystem):
         letters = range(len(self.alphabet))
         parts = [expansion.expand(self._field, letter) for letter in letters]
         whole = expansion.stack([*parts, expansion.expand(self._readout, 0)]).collected()
-        matrix, dim = sparse.csr_array(whole.coefficients), self.dim
+        matrix, dim = scipy.sparse.csr_array(whole.coefficients), self.dim
         arguments = {
             "coefficients": [matrix[letter * dim : (letter + 1) * dim] for letter in letters],
             "exponents": to_exponents(whole.factors, dim),

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from .._engine.tape import evaluate
 from .._graph import nodes
@@ -107,7 +107,7 @@ class PolynomialSystem(Continuous):
 
     @cached_property
     def _factors(self) -> Integers:
-        return frozen(to_factors(sparse.csr_array(self._expanded._arguments["exponents"])))
+        return frozen(to_factors(scipy.sparse.csr_array(self._expanded._arguments["exponents"])))
 
     def _polynomials(self, letter: int | None) -> Polynomials:
         """A letter's field, or for None the output, with like terms added up."""
@@ -115,10 +115,10 @@ class PolynomialSystem(Continuous):
         matrix = arguments["output"] if letter is None else arguments["coefficients"][letter]
         if matrix is None:
             return Polynomials.of_variables(self.dim)
-        return Polynomials(sparse.csr_array(matrix), self._factors, self.dim).collected()
+        return Polynomials(scipy.sparse.csr_array(matrix), self._factors, self.dim).collected()
 
     def _graph_of(self, matrices: Sequence[Any], input: nodes.Node) -> nodes.Graph:
-        v, coefficients = nodes.argument(self.dim), tuple(map(sparse.csr_array, matrices))
+        v, coefficients = nodes.argument(self.dim), tuple(map(scipy.sparse.csr_array, matrices))
         letter = input if input.size else nodes.constant(np.zeros(1))
         result = nodes.Polynomial(matrices[0].shape[0], (letter, v), coefficients, self._factors)
         return nodes.Graph(v, input, result)

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from .._errors import InputError, import_extra
 from .._validation import Integers, as_list, describe
@@ -50,7 +50,9 @@ def read_system(
     matrices = []
     for group, own in zip(groups, entries, strict=True):
         values, rows, places = zip(*own, strict=True)
-        matrices.append(sparse.csr_array((values, (rows, places)), (len(group), len(columns))))
+        matrices.append(
+            scipy.sparse.csr_array((values, (rows, places)), (len(group), len(columns)))
+        )
     readout = None if output is None else matrices.pop()
     return matrices, np.array(list(columns)), readout
 

@@ -3,7 +3,7 @@
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from .._errors import InputError
 from .._validation import (
@@ -19,7 +19,7 @@ from .._validation import (
 
 MAX_DEGREE = 255
 
-Sparse: TypeAlias = "sparse.csr_array[Any]"
+Sparse: TypeAlias = "scipy.sparse.csr_array[Any]"
 Matrix: TypeAlias = "Floats | Sparse"
 
 
@@ -33,7 +33,7 @@ def as_matrix(value: ArrayLike, name: str, rows: int | str, columns: int | str) 
     ):
         refuse_shape(name, f"({rows}, {columns})", value.shape)
     try:
-        matrix: Sparse = sparse.csr_array(value, copy=True)
+        matrix: Sparse = scipy.sparse.csr_array(value, copy=True)
         matrix.check_format()
     except ValueError as error:
         raise InputError(f"{name} is not a valid sparse matrix: {error}.") from error

@@ -13,7 +13,9 @@ from .._models.base import Discrete
 from .._validation import Floats
 from .arguments import SteppedInput
 
-_TILES_PER_BLOCK = 8
+# Moments are merged once for each block and step; this many row operations a column hide that.
+_WORK_PER_COLUMN = 10_000
+_FEWEST_TILES, _MOST_TILES = 4, 32
 # Row operations that make a task long enough to hide what Python adds to it.
 _WORK_PER_TASK = 10_000_000
 _VALUES_PER_CHUNK = 2**21
@@ -43,7 +45,9 @@ class Chains:
         """The job, and the members in one task. Threads have no say, so they change no bit."""
         graph = self.model._transition if self.noisy else self.model._noise_free_transition
         transition, readout = tape_of(graph, self.dtype), self.model._readout
-        block = _TILES_PER_BLOCK * transition.target.lanes
+        cost = transition.cost + 60 * self.model.dim
+        tiles = min(max(_WORK_PER_COLUMN * self.columns // cost, _FEWEST_TILES), _MOST_TILES)
+        block = tiles * transition.target.lanes
         sampler = _kernels.Sampler(
             transition,
             None if readout is None else tape_of(readout, self.dtype),
@@ -58,8 +62,7 @@ class Chains:
             input_width=self.drive.width,
             paths=paths,
         )
-        work = _TILES_PER_BLOCK * (transition.cost + 60 * self.model.dim) * (steps + 1)
-        return sampler, block * max(1, _WORK_PER_TASK // work)
+        return sampler, block * max(1, _WORK_PER_TASK // (tiles * cost * (steps + 1)))
 
     def moments(self, steps: int, members: int, paths: NDArray[Any]) -> tuple[Floats, int]:
         """Each step's record (see rt_moments), and how many members met a negative variance.
