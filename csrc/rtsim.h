@@ -101,7 +101,7 @@ typedef enum { RT_DOPRI5, RT_VERN8, RT_TAYLOR } rt_method;
 typedef enum { RT_OK, RT_MAX_STEPS, RT_STEP_UNDERFLOW, RT_NON_FINITE } rt_status;
 
 typedef struct {
-    const rt_tape *field; /* (x, u) to x' */
+    const rt_tape *field; /* (x, u) to x', then any guards */
     const rt_tape *lift;  /* an embedding's state to its lift, then any guards; or NULL */
     /* For Taylor: a later coefficient of x', then the series of x, then those of any guards. */
     const rt_tape *series;

@@ -1,6 +1,7 @@
 /* Adaptive integration. Each lane has its own member, time, step size and status. */
 #pragma once
 
+#include "guards.h"
 #include "lanes.h"
 #include "lift.h"
 #include "runge_kutta.h"
@@ -9,6 +10,8 @@
 #define SAFETY 0.9
 #define MOST_SHRINKING 0.2
 #define MOST_GROWTH 10.0
+#define GUARD_BASE 2.0
+#define GUARD_SHARE 0.3
 #define SMALLEST_STEP 1e-300
 
 typedef struct {
@@ -20,7 +23,8 @@ typedef struct {
     uint64_t rejected; /* in the previous round */
     stepper stepping;
     taylor expansion;
-    lifter lifting;
+    machine lift;
+    guards guarding;
 } integrator;
 
 /* A share of the time in which the fastest state changes by its own size, or by 1.
@@ -88,10 +92,8 @@ INLINE uint64_t judge_steps(integrator *s, const tableau *pair)
         /* A Taylor step shortens itself, so it may as well be offered too much. */
         vec factor = pair ? SAFETY * inverse_root(s->error.v[t], pair->error_order)
                           : choose(good, splat(MOST_GROWTH), choose(s->error.v[t] < 10, splat(0.7), splat(0)));
-        if (l->job->relift) {
-            factor = smaller(SAFETY / s->movement.v[t], factor);
-            good &= s->movement.v[t] <= 1;
-        }
+        factor = choose(s->movement.v[t] > 0, smaller(SAFETY / s->movement.v[t], factor), factor);
+        good &= s->movement.v[t] == 0;
         vec most = choose(tile_mask(s->rejected, t), splat(1), splat(MOST_GROWTH));
         vec next = s->span.v[t] * larger(splat(MOST_SHRINKING), smaller(most, factor));
         /* A step cut short by a switch is no reason to shrink the next. */
@@ -167,27 +169,35 @@ INLINE void take_round(integrator *s, const tableau *pair)
     lanes *l = &s->l;
     const rt_ode_job *job = l->job;
     if (job->relift)
-        lift_again(&s->lifting, l->x);
-    if (l->moved || job->relift)
+        lift_again(s->lift, l->x);
+    if (l->moved || job->relift) {
         evaluate_at(&s->stepping, l->x);
+        remember_guards(&s->guarding, ALL_LANES);
+    }
     if (l->fresh)
         guess_first_steps(s, pair ? pair->error_order : 2 * job->most_order);
 
     plan_steps(s);
     if (pair) {
         try_runge_kutta(&s->stepping, pair, &s->step, &s->error);
-        prepare_outputs(s, pair);
     } else {
         expand(&s->stepping, &s->expansion, &s->step, l->active);
         shorten_steps(s);
         try_taylor(&s->stepping, &s->expansion, &s->step, &s->error);
     }
     if (job->lift)
-        inspect_lift(&s->lifting, s->stepping.trial, &s->drift, &s->movement);
-    uint64_t accepted = judge_steps(s, pair);
-    write_dense_outputs(s, pair, accepted);
+        measure_drift(s->lift, s->stepping.trial, &s->drift);
+    measure_guards(&s->guarding, &s->movement);
+    if (job->across)
+        spread_largest(&s->movement);
+    if (pair)
+        prepare_outputs(s, pair);
 
+    uint64_t accepted = judge_steps(s, pair);
     uint64_t taken = job->across && accepted ? ALL_LANES : accepted;
+    if (pair && error_needs_last_slope(pair))
+        remember_guards(&s->guarding, taken);
+    write_dense_outputs(s, pair, accepted);
     blend_rows(l->x, s->stepping.trial, l->states, 1, taken);
     l->moved = pair ? !carry_last_slope(&s->stepping, pair, taken) : accepted != l->active;
     settle_lanes(s, accepted);
@@ -206,7 +216,8 @@ static rt_outcome integrate(const rt_ode_job *job, int64_t first, int64_t count,
         cost += job->most_order * job->series->cost;
     call c;
     row *workspace = begin_call(
-        &c, watch, job->field->rows + 4 * n + rows_of(job->lift) + guards_of(job->lift));
+        &c, watch, job->field->rows + 4 * n + rows_of(job->lift) + guards_of(job->lift)
+                       + guards_of(job->field));
     if (!workspace)
         return RT_NO_MEMORY;
     machine field = load_machine(job->field, &workspace);
@@ -217,8 +228,11 @@ static rt_outcome integrate(const rt_ode_job *job, int64_t first, int64_t count,
         .stepping = {field, n, x, x + n, field.rows + *job->field->indices, job->rtol, job->atol, job->across},
         .expansion = {.later = {job->series, field.rows}, .most_order = job->most_order,
                       .weights = x + 2 * n, .rates = x + 3 * n},
-        .lifting = make_lifter(job->lift, &workspace),
+        .lift = load_machine(job->lift, &workspace),
     };
+    /* A relifted state has no error estimate at all while it is saturated, so it moves less. */
+    s.guarding = job->relift ? make_guards(s.lift, &workspace, 1, 0.1)
+                             : make_guards(field, &workspace, GUARD_BASE, GUARD_SHARE);
 
     int cancelled = 0;
     while (!cancelled && refill(&s.l)) {

@@ -11,10 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._graph import nodes
-from .._graph.activations import KERNELS, ActivationLike, by_name_if_known
+from .._graph.activations import KERNELS, KINKED, TABLE, ActivationLike, by_name_if_known
 from .._graph.pieces import tabulate
 from .._validation import Floats, Integers
 from .polynomials import Terms, to_terms
+
+_SMOOTH = {KERNELS[name] for name in TABLE.keys() - KINKED - {"identity", "zero", "one"}}
 
 
 class Operation(IntEnum):
@@ -49,6 +51,13 @@ class Instruction:
     # ACROSS_AFFINE and ACROSS_GATHER: the lane of each row read.
     lanes: Integers | None = None
     writes: Integers = field(default_factory=lambda: np.empty(0, np.int64))
+
+    @property
+    def is_smooth_activation(self) -> bool:
+        """Whether it is analytic and not linear, and so has a transition to leap over."""
+        if self.operation == Operation.ACTIVATE:
+            return self.parameter in _SMOOTH
+        return self.operation == Operation.TABLE
 
 
 class Program:

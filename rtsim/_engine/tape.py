@@ -129,7 +129,8 @@ def pinned_homes(program: Program) -> Integers:
 def assemble_for_stages(program: Program, target: _kernels.Target) -> _kernels.Tape:
     """A field that writes its results straight to the slopes of any Runge-Kutta stage.
 
-    Only an instruction whose every value is one result, and nothing else, can do that.
+    Only an instruction whose every value is one result, and nothing else, can do that. After the
+    slopes come the guards: the arguments of smooth activations.
     """
     reads = [step.reads for step in program.instructions]
     uses = np.bincount(np.concatenate([program.result, *reads, *reads]), minlength=program.count)
@@ -138,10 +139,14 @@ def assemble_for_stages(program: Program, target: _kernels.Target) -> _kernels.T
         direct[step.writes] = (uses[step.writes] == 1).all()
     program.copy_results(~direct[program.result])
     homes = pinned_homes(program)
-    homes[program.result] = 0
+    slopes = program.result
+    homes[slopes] = 0
+    program.result = np.concatenate(
+        [slopes, *(s.reads for s in program.instructions if s.is_smooth_activation)]
+    )
     row, count = assign_rows(program, homes, len(program.pinned))
-    row[program.result] = count + STAGE_ROWS * np.arange(len(program.result))
-    return write_tape(program, row, count + STAGE_ROWS * len(program.result), target)
+    row[slopes] = count + STAGE_ROWS * np.arange(len(slopes))
+    return write_tape(program, row, count + STAGE_ROWS * len(slopes), target)
 
 
 def once_per_graph(build: Callable[[Graph, _kernels.Target], T]) -> Callable[[Graph, str], T]:

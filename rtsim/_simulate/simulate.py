@@ -20,6 +20,7 @@ from .._validation import (
     as_choice,
     as_count,
     as_number,
+    describe,
     refuse_shape,
     require_memory,
 )
@@ -134,6 +135,8 @@ def simulate(
     embedding = model if isinstance(model, Embedding) else None
     times, (rtol, atol) = _as_times(t), _as_tolerances(rtol, atol)
     method = as_choice(method, "method", _CHOICES)
+    if relift is not False and not isinstance(relift, bool | np.bool_):
+        raise InputError(f"relift must be True or False, got {describe(relift)}.")
     if relift and embedding is None:
         raise InputError(f"relift applies only to what rt.embed returns, got {model!r}.")
     drive = switched_input(model, u, times)

@@ -83,13 +83,25 @@ def test_taylor_refuses_a_kink_and_auto_avoids_it(activation):
     assert rt.simulate(net, [0, 1], SIGNAL, np.eye(5), rtol=1e-13, atol=1e-14).method == "dopri5"
 
 
+@every_method
 @pytest.mark.parametrize("tolerance", [1e-4, 1e-8, 1e-12])
-def test_taylor_does_not_leap_over_a_bump(tolerance):
+def test_no_step_leaps_over_a_bump(tolerance, method):
     """x' = tanh(s - 100) - tanh(s - 110) with s' = 1 is flat at both ends."""
     A = [[0, 0, 0], [1, 0, 0], [1, 0, 0]]
     net = rt.ODERNN(A, C=[0, 1, -1], bias=[50, -100, -110])
-    run = rt.simulate(net, [0, 1000], rtol=tolerance, atol=tolerance, method="taylor")
-    assert run.y[-1, 0] == pytest.approx(20, abs=1000 * tolerance)
+    run = rt.simulate(net, [0, 1000], rtol=tolerance, atol=tolerance, method=method)
+    # The output is the difference of two states near 900.
+    assert run.y[-1, 0] == pytest.approx(20, abs=5 * 900 * tolerance)
+
+
+@every_method
+@pytest.mark.parametrize("gain", [3, 100])
+def test_a_steep_transition_is_resolved_wherever_it_falls(gain, method):
+    """x' = tanh(gain s) with s' = 1."""
+    net, s = rt.ODERNN([[0, 0], [gain, 0]], bias=[50, 0]), np.linspace(-9, -1, 2000)
+    exact = np.diff([np.logaddexp(gain * a, -gain * a) for a in (s, s + 10)], axis=0)[0] / gain
+    run = rt.simulate(net, [0, 10], x0=np.c_[s, 0 * s], rtol=1e-6, atol=1e-6, method=method)
+    assert_allclose(run.x[:, -1, 1], exact, atol=5e-5 if method == "taylor" else 1e-3)
 
 
 @given(
