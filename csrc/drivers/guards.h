@@ -55,5 +55,6 @@ INLINE void measure_guards(const guards *g, row *movement)
     EACH_VECTOR(t) exceeded |= tile_bits(excess.v[t] > 0, t);
     for (int64_t i = 0; exceeded && i < g->count; i++)
         EACH_VECTOR(t) ratio.v[t] = larger(moved(g, i, t) / allowed(g, i, t), ratio.v[t]);
-    EACH_VECTOR(t) movement->v[t] = choose(excess.v[t] > 0, smaller(ratio.v[t], splat(DBL_MAX)), splat(0));
+    EACH_VECTOR(t)
+        movement->v[t] = choose(excess.v[t] > 0, smaller(ratio.v[t], splat(DBL_MAX)), splat(0));
 }

@@ -27,7 +27,15 @@ INLINE void combine(const stepper *s, const tableau *pair, int64_t i, const doub
     EACH_VECTOR(t) sum[t] = slope_of(s, pair, i, 0)->v[t] * weights[0];
     UNROLL for (int j = 1; j < stages; j++)
         if (weights[j] != 0)
-            EACH_VECTOR(t) sum[t] = mul_add(splat(weights[j]), slope_of(s, pair, i, j)->v[t], sum[t]);
+            EACH_VECTOR(t)
+                sum[t] = mul_add(splat(weights[j]), slope_of(s, pair, i, j)->v[t], sum[t]);
+}
+
+/* Late stages sum many slopes. To load them once for two, a leading stage also sums them for the
+ * next, into the row that the next one's slope will take. */
+INLINE int leads(const tableau *pair, int stage)
+{
+    return stage >= 6 && stage < pair->result && (pair->result - stage) % 2 == 0;
 }
 
 INLINE void take_stage(const stepper *shared, const tableau *pair, int stage, const row *step)
@@ -35,9 +43,23 @@ INLINE void take_stage(const stepper *shared, const tableau *pair, int stage, co
     const stepper s = *shared;
     const row h = *step;
     for (int64_t i = 0; i < s.states; i++) {
-        vec sum[TILE];
-        combine(&s, pair, i, pair->a[stage], stage, sum);
-        EACH_VECTOR(t) s.field.rows[i].v[t] = mul_add(h.v[t], sum[t], s.x[i].v[t]);
+        const row *base = s.x + i;
+        vec sum[TILE], next[TILE];
+        if (leads(pair, stage - 1)) {
+            base = slope_of(&s, pair, i, stage);
+            EACH_VECTOR(t)
+                sum[t] = slope_of(&s, pair, i, stage - 1)->v[t] * pair->a[stage][stage - 1];
+        } else {
+            combine(&s, pair, i, pair->a[stage], stage, sum);
+        }
+        if (leads(pair, stage))
+            combine(&s, pair, i, pair->a[stage + 1], stage, next);
+        EACH_VECTOR(t) {
+            vec start = base->v[t];
+            s.field.rows[i].v[t] = mul_add(h.v[t], sum[t], start);
+            if (leads(pair, stage))
+                slope_of(&s, pair, i, stage + 1)->v[t] = mul_add(h.v[t], next[t], start);
+        }
     }
     run_at(s.field, 0, slot_of(pair, stage));
 }
@@ -78,7 +100,8 @@ INLINE void try_runge_kutta(const stepper *s, const tableau *pair, const row *st
 
 INLINE void prepare_dense_output(const stepper *s, const tableau *pair, const row *step)
 {
-    UNROLL for (int stage = pair->result + error_needs_last_slope(pair); stage < pair->stages; stage++)
+    const int first = pair->result + error_needs_last_slope(pair);
+    UNROLL for (int stage = first; stage < pair->stages; stage++)
         take_stage(s, pair, stage, step);
     for (int64_t i = 0; i < s->states; i++) {
         row *terms = slope_of(s, pair, i, MOST_STAGES);

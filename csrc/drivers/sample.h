@@ -60,7 +60,8 @@ static void load_inputs(const sampler *s, const tile *members, int64_t step)
         fill(u, (real)values[i]);
         if (job->input_stride)
             EACH_LANE(lane, members->live)
-                u->lane[lane] = (real)values[(members->first + (int64_t)lane) * job->input_stride + i];
+                u->lane[lane] =
+                    (real)values[(members->first + (int64_t)lane) * job->input_stride + i];
         if (!job->input_width)
             continue;
         uint64_t index = (uint64_t)(step * inputs + i);
@@ -117,7 +118,8 @@ static void observe_tile(const sampler *s, tile *members)
 
 static void store_paths(const rt_sample_job *job, const tile *members, int64_t count, int64_t step)
 {
-    real *paths = (real *)job->paths + members->first * job->member_stride + step * job->step_stride;
+    real *paths = job->paths;
+    paths += members->first * job->member_stride + step * job->step_stride;
     for (int64_t i = 0; i < job->path_columns; i++)
         for (int64_t lane = 0; lane < count; lane++)
             paths[lane * job->member_stride + i * job->column_stride] =

@@ -35,5 +35,6 @@ INLINE void blend_rows(row *to, const row *from, int64_t count, int64_t stride, 
 /* x^(-1 / degree), with x kept within bounds that turn NaN into a large number. */
 INLINE vec inverse_root(vec x, int degree)
 {
-    return exponential(logarithm(larger(splat(1e-300), smaller(x, splat(1e300)))) * (-1.0 / degree));
+    vec bounded = larger(splat(1e-300), smaller(x, splat(1e300)));
+    return exponential(logarithm(bounded) * (-1.0 / degree));
 }

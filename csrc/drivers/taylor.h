@@ -89,7 +89,8 @@ static void expand(const stepper *s, taylor *e, const row *step, uint64_t active
     }
     fill(&e->share, 1);
     if (active)
-        EACH_VECTOR(t) e->share.v[t] = choose(open[t], inverse_root(largest.v[t], e->order), splat(1));
+        EACH_VECTOR(t)
+            e->share.v[t] = choose(open[t], inverse_root(largest.v[t], e->order), splat(1));
     obey_guards(e);
 }
 

@@ -74,6 +74,6 @@ static __attribute__((noinline)) void activate_by_table(const operands *o)
 {
     for (int64_t i = 0; i < o->writes; i++)
         for (int lane = 0; lane < LANES; lane++)
-            o->written[o->to[i]].lane[lane] =
-                (real)look_up((const double *)o->values, o->parameter, operand(o, 0, i)->lane[lane]);
+            o->written[o->to[i]].lane[lane] = (real)look_up(
+                (const double *)o->values, o->parameter, operand(o, 0, i)->lane[lane]);
 }

@@ -77,7 +77,8 @@ INLINE void select_rows(const operands *o, int64_t first, int count, const lette
     EACH_ROW(r, count) EACH_VECTOR(t) y[r][t] = operand(o, found->letter[0], first + r)->v[t];
     for (int k = 1; k < found->count; k++)
         EACH_ROW(r, count) EACH_VECTOR(t)
-            y[r][t] = choose(found->lanes[k][t], operand(o, found->letter[k], first + r)->v[t], y[r][t]);
+            y[r][t] = choose(found->lanes[k][t],
+                             operand(o, found->letter[k], first + r)->v[t], y[r][t]);
     EACH_ROW(r, count) EACH_VECTOR(t) o->written[o->to[first + r]].v[t] = y[r][t];
 }
 

@@ -21,11 +21,11 @@ INLINE row *operand(const operands *o, int64_t k, int64_t i)
 }
 
 /* Call kernel(o, first result, how many, ...) on all results, GROUP at a time. */
-#define IN_GROUPS(kernel, o, ...)                           \
-    do {                                                    \
-        int64_t first_ = 0;                                 \
+#define IN_GROUPS(kernel, o, ...)                              \
+    do {                                                       \
+        int64_t first_ = 0;                                    \
         for (; first_ + GROUP <= (o)->writes; first_ += GROUP) \
-            kernel(o, first_, GROUP, __VA_ARGS__);          \
-        for (; GROUP > 1 && first_ < (o)->writes; first_++) \
-            kernel(o, first_, 1, __VA_ARGS__);              \
+            kernel(o, first_, GROUP, __VA_ARGS__);             \
+        for (; GROUP > 1 && first_ < (o)->writes; first_++)    \
+            kernel(o, first_, 1, __VA_ARGS__);                 \
     } while (0)

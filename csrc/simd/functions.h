@@ -122,7 +122,8 @@ INLINE vec normal_cdf(vec x)
 INLINE vec logarithm(vec x)
 {
     /* Split x = 2^n m with m in [sqrt(1/2), sqrt(2)). */
-    bits exponent = ((bits)x + ((bits)splat(1) - (bits)splat(0.70710678118654752))) >> MANTISSA_BITS;
+    bits offset = (bits)splat(1) - (bits)splat(0.70710678118654752);
+    bits exponent = ((bits)x + offset) >> MANTISSA_BITS;
     vec m = (vec)((bits)x + (bits)splat(1) - (exponent << MANTISSA_BITS));
     vec n = (vec)(exponent | (bits)splat(ROUNDER)) - (ROUNDER + EXPONENT_BIAS);
     vec z = (m - 1) / (m + 1);

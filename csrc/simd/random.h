@@ -44,7 +44,8 @@ static void random_words(uint64_t seed, stream which, uint64_t draw, uint64_t me
         UNROLL for (int t = 0; t < BATCH; t++) {
             UNROLL for (int k = 0; k < 4; k++) {
                 wide_bits word = c[t * PARTS][k] & UINT32_MAX;
-                words[k].v[first + t] = (vec)(RT_DOUBLE ? word : word | c[t * PARTS + PARTS - 1][k] << 32);
+                words[k].v[first + t] =
+                    (vec)(RT_DOUBLE ? word : word | c[t * PARTS + PARTS - 1][k] << 32);
             }
         }
     }

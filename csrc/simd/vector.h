@@ -38,7 +38,8 @@
 #define TILE WIDEST_TILE
 #endif
 /* The affine kernel holds up to PANEL_ROWS x TILE sums in registers. */
-#define PANEL_ROWS (VECTOR_BYTES == 64 ? (TILE > 1 ? 24 / TILE : 12) : VECTOR_BYTES == 32 ? 12 / TILE : 2)
+#define PANEL_ROWS \
+    (VECTOR_BYTES == 64 ? (TILE > 1 ? 24 / TILE : 12) : VECTOR_BYTES == 32 ? 12 / TILE : 2)
 /* Rows that other kernels take together, to have enough independent work. */
 #define GROUP ((4 + TILE / 2) / TILE)
 

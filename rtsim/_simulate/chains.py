@@ -15,9 +15,9 @@ from .arguments import SteppedInput
 
 # Moments are merged once for each block and step; this many row operations a column hide that.
 _WORK_PER_COLUMN = 10_000
-_FEWEST_TILES, _MOST_TILES = 4, 32
+_FEWEST_TILES, _MOST_TILES = 4, 16
 # Row operations that make a task long enough to hide what Python adds to it.
-_WORK_PER_TASK = 10_000_000
+_WORK_PER_TASK = 3_000_000
 _VALUES_PER_CHUNK = 2**21
 
 

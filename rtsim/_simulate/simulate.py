@@ -177,7 +177,8 @@ def simulate(
         warn(" ".join(problems))
     method = METHODS[stepping.method]
     if given.ndim == 2 or drive.batched:
-        outcome: tuple[Any, Any, Any] = (np.array(_STATUS_NAMES)[status], stop_time, steps)
+        names = np.array(_STATUS_NAMES[: status.max() + 1])
+        outcome: tuple[Any, Any, Any] = (names[status], stop_time, steps)
     else:
         x, outcome = x[0], (_STATUS_NAMES[status.item()], stop_time.item(), steps.item())
     return Solution(times, x, model._output_of(x), *outcome, ok, method, drift)
