@@ -28,7 +28,7 @@ KINDS = {
     "float32": {"RT_DOUBLE": "0"},
     "float64": {"RT_DOUBLE": "1"},
     "narrow": {"RT_DOUBLE": "1", "RT_ROW_BYTES": "64"},
-    "ode": {"RT_DOUBLE": "1", "RT_ROW_BYTES": "128"},
+    "ode": {"RT_DOUBLE": "1", "RT_ROW_BYTES": "192"},
 }
 
 

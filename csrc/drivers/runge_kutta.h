@@ -5,7 +5,7 @@
 #include "stepper.h"
 #include "tableaus.h"
 
-/* The field's outputs come last among its rows, this far apart (STAGE_ROWS in _engine/tape.py).
+/* The field's outputs come last among its rows, this far apart (STAGE_ROWS in _engine/stages.py).
  * That leaves each state a row for each slope, and then for the terms of the interpolant. An odd
  * number spreads the states over the cache's sets. */
 #define STAGE_ROWS 25

@@ -41,7 +41,7 @@
 #define PANEL_ROWS \
     (VECTOR_BYTES == 64 ? (TILE > 1 ? 24 / TILE : 12) : VECTOR_BYTES == 32 ? 12 / TILE : 2)
 /* Rows that other kernels take together, to have enough independent work. */
-#define GROUP ((4 + TILE / 2) / TILE)
+#define GROUP (TILE == 1 ? 4 : TILE == 2 || (TILE == 3 && VECTOR_BYTES == 64) ? 2 : 1)
 
 #ifdef X86
 #include <immintrin.h>

@@ -6,7 +6,8 @@ from .._graph.nodes import Graph
 from .._validation import Floats, Integers
 from . import _kernels
 from .instructions import Code, Instruction, Operation, Program
-from .tape import assemble_for_stages, once_per_graph
+from .stages import assemble_for_stages
+from .tape import once_per_graph
 
 
 class _Across(Program):

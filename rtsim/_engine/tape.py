@@ -16,7 +16,6 @@ from .instructions import Code, Instruction, Operation, Program
 from .packing import pack
 
 T = TypeVar("T")
-STAGE_ROWS = 25  # in csrc/drivers/runge_kutta.h
 _CACHE_LINE = 64
 # Row operations for each row written, beside one for each row read.
 _EXTRA_COST = {
@@ -126,29 +125,6 @@ def pinned_homes(program: Program) -> Integers:
     return homes
 
 
-def assemble_for_stages(program: Program, target: _kernels.Target) -> _kernels.Tape:
-    """A field that writes its results straight to the slopes of any Runge-Kutta stage.
-
-    Only an instruction whose every value is one result, and nothing else, can do that. After the
-    slopes come the guards: the arguments of smooth activations.
-    """
-    reads = [step.reads for step in program.instructions]
-    uses = np.bincount(np.concatenate([program.result, *reads, *reads]), minlength=program.count)
-    direct = np.zeros(program.count, bool)
-    for step in program.instructions:
-        direct[step.writes] = (uses[step.writes] == 1).all()
-    program.copy_results(~direct[program.result])
-    homes = pinned_homes(program)
-    slopes = program.result
-    homes[slopes] = 0
-    program.result = np.concatenate(
-        [slopes, *(s.reads for s in program.instructions if s.is_smooth_activation)]
-    )
-    row, count = assign_rows(program, homes, len(program.pinned))
-    row[slopes] = count + STAGE_ROWS * np.arange(len(slopes))
-    return write_tape(program, row, count + STAGE_ROWS * len(slopes), target)
-
-
 def once_per_graph(build: Callable[[Graph, _kernels.Target], T]) -> Callable[[Graph, str], T]:
     """Keep what `build` makes for a graph and a kind of target, as long as the graph lives."""
     built: weakref.WeakKeyDictionary[Graph, dict[tuple[str, str], T]] = weakref.WeakKeyDictionary()
@@ -167,11 +143,6 @@ def once_per_graph(build: Callable[[Graph, _kernels.Target], T]) -> Callable[[Gr
 def tape_of(graph: Graph, target: _kernels.Target) -> _kernels.Tape:
     code = Code(graph)
     return write_tape(code, *assign_rows(code, pinned_homes(code), len(code.pinned)), target)
-
-
-@once_per_graph
-def stages_tape(graph: Graph, target: _kernels.Target) -> _kernels.Tape:
-    return assemble_for_stages(Code(graph), target)
 
 
 def evaluate(graph: Graph, state: Floats, input: Floats | None = None) -> Floats:

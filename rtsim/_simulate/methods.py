@@ -6,7 +6,8 @@ from typing import NamedTuple
 from .._engine import _kernels
 from .._engine.across import across_tape
 from .._engine.series import MOST_ORDER, taylor_tapes
-from .._engine.tape import stages_tape, tape_of
+from .._engine.stages import stages_tape
+from .._engine.tape import tape_of
 from .._errors import InputError
 from .._graph import nodes
 from .._models.base import Continuous

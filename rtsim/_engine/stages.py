@@ -1,0 +1,39 @@
+"""A field's tape for the stages of a Runge-Kutta step."""
+
+
+import numpy as np
+
+from .._graph.nodes import Graph
+from . import _kernels
+from .instructions import Code, Program
+from .tape import assign_rows, once_per_graph, pinned_homes, write_tape
+
+STAGE_ROWS = 25  # in csrc/drivers/runge_kutta.h
+
+
+def assemble_for_stages(program: Program, target: _kernels.Target) -> _kernels.Tape:
+    """A field that writes its results straight to the slopes of any Runge-Kutta stage.
+
+    Only an instruction whose every value is one result, and nothing else, can do that. After the
+    slopes come the guards: the arguments of smooth activations.
+    """
+    reads = [step.reads for step in program.instructions]
+    uses = np.bincount(np.concatenate([program.result, *reads, *reads]), minlength=program.count)
+    direct = np.zeros(program.count, bool)
+    for step in program.instructions:
+        direct[step.writes] = (uses[step.writes] == 1).all()
+    program.copy_results(~direct[program.result])
+    homes = pinned_homes(program)
+    slopes = program.result
+    homes[slopes] = 0
+    program.result = np.concatenate(
+        [slopes, *(s.reads for s in program.instructions if s.is_smooth_activation)]
+    )
+    row, count = assign_rows(program, homes, len(program.pinned))
+    row[slopes] = count + STAGE_ROWS * np.arange(len(slopes))
+    return write_tape(program, row, count + STAGE_ROWS * len(slopes), target)
+
+
+@once_per_graph
+def stages_tape(graph: Graph, target: _kernels.Target) -> _kernels.Tape:
+    return assemble_for_stages(Code(graph), target)
