@@ -26,8 +26,9 @@ def main() -> None:
     given = parser.parse_args()
     if unknown := set(given.names) - set(known):
         parser.error(f"unknown names: {', '.join(sorted(unknown))}")
-    # The search for a tolerance tries some that are far too loose.
+    # The search for a tolerance tries some that are far too loose, or too tight for SciPy.
     warnings.simplefilter("ignore", rt.Warning)
+    warnings.filterwarnings("ignore", "At least one element of `rtol`")
     if given.plot:
         draw(given.names or ["rnn-8", "embedded-8", "lorenz96-16"], given.seed, given.plot)
         return

@@ -22,16 +22,20 @@ def _warmed(run: Run, check: Callable[[Any], bool], name: str) -> Run:
     return run
 
 
+def _figure(value: float) -> str:
+    return f"{value:,.{0 if value >= 100 else 1}f}"
+
+
 def _row(name: str, goal: float, times: dict[str, float], unit: float, share: str) -> str:
     own = times.pop("rtsim")
     fastest = min(times, key=times.__getitem__)
     libraries: dict[str, float] = {}
     for peer in sorted(times, key=times.__getitem__):
         libraries.setdefault(peer.split()[0], times[peer])
-    others = ", ".join(f"{peer} {t / own:.1f}×" for peer, t in list(libraries.items())[1:])
+    others = ", ".join(f"{peer} {_figure(t / own)}×" for peer, t in list(libraries.items())[1:])
     ratio = times[fastest] / own
     return (
-        f"| {name} | {own / unit:.3g} | {fastest}, {times[fastest] / unit:.4g} | **{ratio:.2f}×** "
+        f"| {name} | {_figure(own / unit)} | {fastest}, {_figure(times[fastest] / unit)} | **{ratio:.2f}×** "
         f"| {goal:g}×{'' if ratio >= goal else ', missed'} | {share} | {others} |"
     )
 

@@ -21,7 +21,7 @@ def seconds(run: Run) -> float:
 
 
 def best_times(runs: Mapping[str, Run]) -> dict[str, float]:
-    """The best of alternating repeats; runs far behind the second best are not repeated."""
+    """The best of alternating repeats; runs far behind the third best are not repeated."""
     best = {name: seconds(run) for name, run in runs.items()}
     for _ in range(_ROUNDS - 1):
         cutoff = max(2 * sorted(best.values())[:3][-1], 0.1)

@@ -22,8 +22,9 @@
 #endif
 #endif
 
-/* Has GCC interleave a function's independent chains, where there are registers for it. */
-#if VECTOR_BYTES == 64 && !defined(__clang__)
+/* Has GCC interleave a function's independent chains, which it leaves undone on x86.
+ * The affine kernel must not have it: it would run out of registers. */
+#if VECTOR_BYTES >= 32 && !defined(__clang__)
 #define INTERLEAVED __attribute__((optimize("schedule-insns", "sched-pressure")))
 #else
 #define INTERLEAVED
@@ -41,7 +42,7 @@
 #define PANEL_ROWS \
     (VECTOR_BYTES == 64 ? (TILE > 1 ? 24 / TILE : 12) : VECTOR_BYTES == 32 ? 12 / TILE : 2)
 /* Rows that other kernels take together, to have enough independent work. */
-#define GROUP (TILE == 1 ? 4 : TILE == 2 || (TILE == 3 && VECTOR_BYTES == 64) ? 2 : 1)
+#define GROUP (TILE == 1 ? 4 : TILE < 4 ? 2 : 1)
 
 #ifdef X86
 #include <immintrin.h>

@@ -1,6 +1,5 @@
 """A field's tape for the stages of a Runge-Kutta step."""
 
-
 import numpy as np
 
 from .._graph.nodes import Graph
