@@ -35,8 +35,8 @@ def _row(name: str, goal: float, times: dict[str, float], unit: float, share: st
     others = ", ".join(f"{peer} {_figure(t / own)}×" for peer, t in list(libraries.items())[1:])
     ratio = times[fastest] / own
     return (
-        f"| {name} | {_figure(own / unit)} | {fastest}, {_figure(times[fastest] / unit)} | **{ratio:.2f}×** "
-        f"| {goal:g}×{'' if ratio >= goal else ', missed'} | {share} | {others} |"
+        f"| {name} | {_figure(own / unit)} | {fastest}, {_figure(times[fastest] / unit)} "
+        f"| **{ratio:.2f}×** | {goal:g}×{'' if ratio >= goal else ', missed'} | {share} | {others} |"
     )
 
 

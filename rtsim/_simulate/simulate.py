@@ -71,7 +71,8 @@ def _run(integrator: _kernels.Integrator, members: int, lanes: int, threads: int
     if min(tiles, threads) == 1:
         integrator.run(0, members, progress.get())
         return
-    per_task = max(-(-tiles // (threads * _TASKS_PER_THREAD)), min(tiles // threads, _FEWEST_TILES))
+    tasks = threads * min(max(tiles // (threads * _FEWEST_TILES), 1), _TASKS_PER_THREAD)
+    per_task = -(-tiles // tasks)
     for _ in run_tasks(integrator.run, members, per_task * lanes, threads):
         pass
 
