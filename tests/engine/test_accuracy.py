@@ -56,7 +56,7 @@ def test_error_in_ulps(name, dtype, isa):
 
 
 def largest_deviate_error(dtype, isa):
-    """In ulps of the radius, or of 1 if that is less. This covers log, sqrt, sine and cosine."""
+    """In ulps of the radius. This covers log, sqrt, sine and cosine."""
     rng, target, worst = np.random.default_rng(0), _kernels.Target(isa, dtype), 0
     for first, second in zip(
         2 ** rng.uniform(0, 31, 1500), rng.integers(0, 2**30, 1500), strict=True
