@@ -34,9 +34,10 @@ def _row(name: str, goal: float, times: dict[str, float], unit: float, share: st
         libraries.setdefault(peer.split()[0], times[peer])
     others = ", ".join(f"{peer} {_figure(t / own)}×" for peer, t in list(libraries.items())[1:])
     ratio = times[fastest] / own
+    verdict = f"{goal:g}×{'' if ratio >= goal else ', missed'}"
     return (
         f"| {name} | {_figure(own / unit)} | {fastest}, {_figure(times[fastest] / unit)} "
-        f"| **{ratio:.2f}×** | {goal:g}×{'' if ratio >= goal else ', missed'} | {share} | {others} |"
+        f"| **{ratio:.2f}×** | {verdict} | {share} | {others} |"
     )
 
 

@@ -20,7 +20,7 @@ from .._validation import Floats
 from . import options
 from .output import PICTURES, check_target, new_figure, print_json, progress_bar, write_figure
 
-_CELLS, _MEMBERS = 8, 1024
+_CELLS, _MEMBERS = 8, 256
 _SAMPLES, _STEPS = 200_000, 100
 
 
@@ -62,6 +62,7 @@ def demo(report: str, as_json: bool) -> None:
     lifted = simulate(system, t, u, starts)
     simulating = perf_counter() - began
     gap = float(np.abs(lifted.y - simulate(network, t, u, starts).y).max())
+    study(dmm, steps=1, samples=2)  # so that its imports are not timed
     with progress_bar():
         began = perf_counter()
         found = study(dmm, steps=_STEPS, samples=_SAMPLES, seed=0)
