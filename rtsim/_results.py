@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -34,12 +34,10 @@ def counted(count: int, noun: str) -> str:
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Result:
-    _derived: ClassVar[tuple[str, ...]] = ()
-
     def to_dict(self) -> dict[str, Any]:
         """The result as strict JSON data: a value that is not finite is a string."""
-        names = [field.name for field in dataclasses.fields(self) if field.name[0] != "_"]
-        return {name: to_json(getattr(self, name)) for name in (*names, *self._derived)}
+        names = [field.name for field in dataclasses.fields(self)]
+        return {name: to_json(getattr(self, name)) for name in names}
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

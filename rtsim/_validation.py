@@ -125,15 +125,20 @@ def refuse_shape(name: str, expected: str, shape: tuple[int, ...]) -> NoReturn:
     raise InputError(f"{name} must have shape {expected}, got {shape}.")
 
 
+def require_shape(found: tuple[int, ...], name: str, *shape: int | str) -> None:
+    """A string in `shape` names a free length."""
+    if len(found) != len(shape) or any(
+        isinstance(wanted, int) and wanted != length
+        for wanted, length in zip(shape, found, strict=True)
+    ):
+        expected = ", ".join(map(str, shape)) + ("," if len(shape) == 1 else "")
+        refuse_shape(name, f"({expected})", found)
+
+
 def as_shaped(value: ArrayLike, name: str, *shape: int | str) -> Floats:
     """An array of the given shape, in which a string names a free length."""
     array = as_array(value, name)
-    if array.ndim != len(shape) or any(
-        isinstance(wanted, int) and wanted != found
-        for wanted, found in zip(shape, array.shape, strict=True)
-    ):
-        expected = ", ".join(map(str, shape)) + ("," if len(shape) == 1 else "")
-        refuse_shape(name, f"({expected})", array.shape)
+    require_shape(array.shape, name, *shape)
     return array
 
 

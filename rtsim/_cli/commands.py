@@ -15,12 +15,17 @@ from .._models.base import Dynamical
 from .._models.distributions import Box
 from .._models.signal import Signal
 from .._results import Result, to_json
-from .._simulate.arguments import input_rows, require_continuous, require_discrete
+from .._simulate.arguments import (
+    DEFAULT_STEPS,
+    require_continuous,
+    require_discrete,
+    steps_or_default,
+)
 from .._simulate.compare import compare
 from .._simulate.methods import METHODS
 from .._simulate.sample import sample
 from .._simulate.simulate import simulate
-from .._stability.study import DEFAULT_SAMPLES, DEFAULT_STEPS, study
+from .._stability.study import DEFAULT_SAMPLES, study
 from .._validation import as_count, as_number
 from . import options
 from .options import Command, Source
@@ -124,9 +129,7 @@ def simulate_command(
 def sample_command(model: Dynamical, source: Source, steps: int | None, **given: Any) -> Result:
     """Sample a DMM's paths, for their statistics."""
     dmm, u = require_discrete(model, "MODEL"), source.input(model)
-    if steps is None:
-        steps = input_rows(dmm, u) or DEFAULT_STEPS
-    return sample(dmm, steps, u=u, **given)
+    return sample(dmm, steps_or_default(steps, dmm, u), u=u, **given)
 
 
 @_running("study")

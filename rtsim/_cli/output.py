@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 import numpy as np
 
-from .._engine.threads import progress
+from .._engine.threads import progress_to
 from .._errors import InputError
 from .._io.files import replacing, writable
 from .._results import Result
@@ -41,11 +41,8 @@ def progress_bar() -> Iterator[None]:
         def advance(share: float) -> None:
             bar.update(max(0, min(share, 1) - bar.n))
 
-        token = progress.set(advance)
-        try:
+        with progress_to(advance):
             yield
-        finally:
-            progress.reset(token)
 
 
 def print_json(data: dict[str, Any]) -> None:

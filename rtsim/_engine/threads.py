@@ -25,14 +25,18 @@ progress: ContextVar[Poll | None] = ContextVar("progress", default=None)
 
 
 @contextlib.contextmanager
-def progress_between(begin: float, end: float) -> Iterator[None]:
-    """Report the enclosed work as this part of the whole."""
-    report = progress.get()
-    token = progress.set(report and (lambda share: report(begin + share * (end - begin))))
+def progress_to(report: Poll | None) -> Iterator[None]:
+    token = progress.set(report)
     try:
         yield
     finally:
         progress.reset(token)
+
+
+def progress_between(begin: float, end: float) -> contextlib.AbstractContextManager[None]:
+    """Report the enclosed work as this part of the whole."""
+    report = progress.get()
+    return progress_to(report and (lambda share: report(begin + share * (end - begin))))
 
 
 @functools.cache

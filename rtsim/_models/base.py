@@ -102,6 +102,10 @@ class Dynamical(Model):
         """From the state to the output in the model's own units; None if they are the same."""
         raise NotImplementedError
 
+    def _require_input(self, u: object) -> None:
+        if u is None and self._inputs:
+            raise InputError(f"u is needed: the model has {counted(self._inputs, 'input')}.")
+
     def _output_of(self, x: Floats) -> Floats:
         return self._units.users_output(x if self._readout is None else evaluate(self._readout, x))
 
@@ -145,8 +149,7 @@ class Discrete(Dynamical):
         u : array_like, shape (..., m), optional
             The leading axes of `x` and `u` broadcast.
         """
-        if u is None and self._inputs:
-            raise InputError(f"u is needed: the model has {counted(self._inputs, 'input')}.")
+        self._require_input(u)
         x = as_points(np.atleast_1d(read_array(x, "x")), "x", self.dim)
         u = as_points(np.atleast_1d(read_array([] if u is None else u, "u")), "u", self._inputs)
         try:

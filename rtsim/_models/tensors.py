@@ -15,6 +15,7 @@ from .._validation import (
     frozen,
     is_sparse,
     refuse_shape,
+    require_shape,
 )
 
 MAX_DEGREE = 255
@@ -27,11 +28,7 @@ def as_matrix(value: ArrayLike, name: str, rows: int | str, columns: int | str) 
     """A float64 copy, which stays sparse if `value` is; a string names a free length."""
     if not is_sparse(value):
         return as_shaped(value, name, rows, columns)
-    if value.ndim != 2 or any(
-        isinstance(wanted, int) and wanted != found
-        for wanted, found in zip((rows, columns), value.shape, strict=True)
-    ):
-        refuse_shape(name, f"({rows}, {columns})", value.shape)
+    require_shape(value.shape, name, rows, columns)
     try:
         matrix: Sparse = scipy.sparse.csr_array(value, copy=True)
         matrix.check_format()

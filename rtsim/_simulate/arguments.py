@@ -14,6 +14,7 @@ from .._models.units import as_box
 from .._results import counted
 from .._validation import Floats, as_array, as_vector, describe, read_array, refuse_shape
 
+DEFAULT_STEPS = 200
 # As a share of one step; it lets through times that a logger printed with three digits.
 _SPACING_TOLERANCE = 0.005
 
@@ -44,8 +45,7 @@ def view_starts(x0: Any, *sizes: int) -> Any:
 
 
 def _check_presence(model: Dynamical, u: Any) -> None:
-    if u is None and model._inputs:
-        raise InputError(f"u is needed: the model has {counted(model._inputs, 'input')}.")
+    model._require_input(u)
     if isinstance(u, Signal) and u.values.shape[-1] != model._inputs:
         raise InputError(
             f"u has {counted(u.values.shape[-1], 'channel')}, but the model has "
@@ -124,6 +124,10 @@ def input_rows(model: Discrete, u: Any) -> int | None:
     array = read_array(u, "u")
     is_series = array.ndim == 2 or (array.ndim == 1 and model._inputs == 1 and len(array) > 1)
     return len(array) if is_series else None
+
+
+def steps_or_default(steps: int | None, model: Discrete, u: Any) -> int:
+    return (input_rows(model, u) or DEFAULT_STEPS) if steps is None else steps
 
 
 def stepped_input(model: Discrete, u: Any, steps: int) -> SteppedInput:

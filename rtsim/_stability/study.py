@@ -7,7 +7,7 @@ from .._models.base import Discrete
 from .._models.distributions import Box, Gaussian
 from .._models.signal import Signal
 from .._results import Estimate, Result, brief, counted
-from .._simulate.arguments import input_rows, require_discrete
+from .._simulate.arguments import require_discrete, steps_or_default
 from .._simulate.ensemble import Ensemble
 from .._simulate.sample import sample
 from .._validation import ArrayLike
@@ -15,7 +15,7 @@ from .._validation import ArrayLike
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-DEFAULT_STEPS, DEFAULT_SAMPLES = 200, 10_000
+DEFAULT_SAMPLES = 10_000
 _LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 
@@ -89,8 +89,7 @@ def study(
         By default the rows of `u`, or 200 if it has none.
     """
     model = require_discrete(model, "model")
-    if steps is None:
-        steps = input_rows(model, u) or DEFAULT_STEPS
+    steps = steps_or_default(steps, model, u)
     runs = sample(model, steps, samples, u, x0, seed=seed, quantiles=_LEVELS, threads=threads)
     diverged = _share(runs.diverged, runs.samples)
     return Study("inconclusive", "estimate", runs._final_second_moment, diverged, runs)
