@@ -30,5 +30,5 @@ def main(arguments: list[str] | None = None) -> None:
         try:
             rtsim(arguments, prog_name="rtsim")
         except (Error, MemoryError) as error:
-            click.echo(f"Error: {error or 'out of memory'}", err=True)
+            click.echo(f"Error: {str(error) or 'out of memory'}", err=True)
             sys.exit(2 if isinstance(error, InputError) else 1)

@@ -125,6 +125,14 @@ def test_bad_input_gets_one_line_and_writes_nothing(run, line, message):
     assert sorted(os.listdir()) == before
 
 
+def test_running_out_of_memory_is_named(run, monkeypatch):
+    def exhausted(_):
+        raise MemoryError
+
+    monkeypatch.setattr("rtsim._cli.commands.load", exhausted)
+    assert run("info rnn", status=1).err == "Error: out of memory\n"
+
+
 def test_a_warning_is_one_line_beside_the_json(run):
     printed = run("sample dmm --u 0 0 --samples 1")
     assert printed.err == "Warning: samples=1, and the variance of one sample is NaN.\n"
