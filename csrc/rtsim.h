@@ -40,6 +40,8 @@ typedef enum {
     RT_EXP,
     RT_ABS,
     RT_NORMAL_CDF,
+    RT_STEP,
+    RT_LOG,
 } rt_activation;
 
 /* Its indices list the rows written, then the rows read, then anything else. */
@@ -97,6 +99,29 @@ typedef struct {
     int64_t negative_variances;
 } rt_moments;
 
+/* A population that is resampled at every step, by the growth of (floor + |x|^2)^power. */
+typedef struct {
+    int64_t members;
+    int power; /* 1 or 2 */
+    double floor;
+    double least_radius, most_radius; /* a state outside them is scaled back */
+    int64_t free_steps;               /* at first, all members that are alive count alike */
+} rt_clone_job;
+
+/* Subset simulation: chains of paths, whose noise is perturbed while their score stays high. */
+typedef struct {
+    double level;
+    const double *gains; /* positive; a step scores its gain times (read-out - level) */
+    int64_t chains, moves; /* `chains` is a multiple of the lanes */
+    double least_probability;
+} rt_split_job;
+
+/* The probability is reached * hits / (chains * moves). */
+typedef struct {
+    double reached;
+    int64_t hits, levels, undefined;
+} rt_split_result;
+
 typedef enum { RT_DOPRI5, RT_VERN8, RT_TAYLOR } rt_method;
 typedef enum { RT_OK, RT_MAX_STEPS, RT_STEP_UNDERFLOW, RT_NON_FINITE } rt_status;
 
@@ -137,6 +162,13 @@ typedef struct {
     /* Merge members [first, first + count) into the moments. */
     rt_outcome (*sample)(const rt_sample_job *, int64_t first, int64_t count, rt_moments *,
                          const rt_watch *);
+    /* Only float64 has these two. The members' numbers begin with `first`. */
+    /* Advance `states`, a row of (x, weight) for each member; `growth` gets each step's factor. */
+    rt_outcome (*clone)(const rt_sample_job *, const rt_clone_job *, int64_t first, double *states,
+                        double *growth, const rt_watch *);
+    /* How likely the read-out is to pass the level at some step after the start. */
+    rt_outcome (*split)(const rt_sample_job *, const rt_split_job *, int64_t first,
+                        rt_split_result *, const rt_watch *);
     /* Integrate members [first, first + count). */
     rt_outcome (*integrate)(const rt_ode_job *, int64_t first, int64_t count, const rt_watch *);
     /* The generator's two halves, for known-answer tests. */

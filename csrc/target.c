@@ -5,6 +5,10 @@
 #else
 #include "drivers/evaluate.h"
 #include "drivers/sample.h"
+#if RT_DOUBLE
+#include "drivers/clone.h"
+#include "drivers/split.h"
+#endif
 #endif
 
 const rt_target RT_TARGET = {
@@ -16,6 +20,10 @@ const rt_target RT_TARGET = {
 #else
     .evaluate = evaluate,
     .sample = sample,
+#if RT_DOUBLE
+    .clone = clone,
+    .split = split,
+#endif
     .philox = philox_once,
     .normal_pair = normal_pair_once,
 #endif

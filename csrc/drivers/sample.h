@@ -29,6 +29,11 @@ typedef struct {
     int64_t states, outputs;
 } sampler;
 
+INLINE int64_t rows_in_tile(int64_t values)
+{
+    return (int64_t)(sizeof(tile) / sizeof(row)) + values;
+}
+
 static void start_tile(const sampler *s, tile *members, int64_t first, int64_t count)
 {
     const rt_sample_job *job = s->job;
@@ -146,7 +151,7 @@ static rt_outcome sample(const rt_sample_job *job, int64_t first, int64_t count,
                          rt_moments *moments, const rt_watch *watch)
 {
     int64_t states = job->transition->states, outputs = job->readout ? job->readout->outputs : 0;
-    int64_t tile_rows = (int64_t)(sizeof(tile) / sizeof(row)) + states + outputs;
+    int64_t tile_rows = rows_in_tile(states + outputs);
     int64_t block_rows = tile_rows * ((least(job->block, count) + LANES - 1) / LANES);
     int64_t tally_rows = TALLY_ROWS_PER_COLUMN * (states + outputs + 1);
     int64_t cost = job->transition->cost + (job->readout ? job->readout->cost : 0) + 60 * states;

@@ -1,6 +1,8 @@
 /* Activations, row by row. A row may be written over the one it is computed from. */
 #pragma once
 
+#include <math.h>
+
 #include "../simd/functions.h"
 #include "operands.h"
 
@@ -28,6 +30,10 @@ INLINE vec activation(rt_activation which, vec x)
     case RT_EXP: return exponential(x);
     case RT_ABS: return magnitude(x);
     case RT_NORMAL_CDF: return normal_cdf(x);
+    case RT_STEP: return choose(x > 0, splat(1), choose(x == x, splat(0), x));
+    /* Zero counts as the least normal number. A negative or infinite argument gives NaN. */
+    case RT_LOG:
+        return choose(x < 0, splat(NAN), logarithm(larger(splat(LEAST_NORMAL), x)) + x * 0);
     }
     return x;
 }
@@ -42,7 +48,7 @@ INLINE void activate_rows(const operands *o, int64_t first, int count, rt_activa
 /* Gives each activation a loop of its own. */
 static INTERLEAVED __attribute__((noinline)) void activate(const operands *o)
 {
-    UNROLL for (int which = RT_IDENTITY; which <= RT_NORMAL_CDF; which++)
+    UNROLL for (int which = RT_IDENTITY; which <= RT_LOG; which++)
         if (o->parameter == which)
             IN_GROUPS(activate_rows, o, (rt_activation)which);
 }

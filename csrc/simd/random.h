@@ -4,7 +4,7 @@
 
 #include "functions.h"
 
-typedef enum { STREAM_NOISE, STREAM_START, STREAM_INPUT } stream;
+typedef enum { STREAM_NOISE, STREAM_START, STREAM_INPUT, STREAM_RESAMPLE, STREAM_MOVE } stream;
 
 /* Each 64-bit element carries one 32-bit word; its upper half is ignored. */
 INLINE void philox_rounds(uint64_t key, wide_bits c[][4], int count)

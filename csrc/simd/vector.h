@@ -54,6 +54,7 @@ typedef int64_t signed_real;
 typedef uint64_t unsigned_real;
 #define MANTISSA_BITS 52
 #define EXPONENT_BIAS 1023
+#define LEAST_NORMAL DBL_MIN
 #define X86_REAL(name) X86(name##_pd)
 #else
 typedef float real;
@@ -61,6 +62,7 @@ typedef int32_t signed_real;
 typedef uint32_t unsigned_real;
 #define MANTISSA_BITS 23
 #define EXPONENT_BIAS 127
+#define LEAST_NORMAL FLT_MIN
 #define X86_REAL(name) X86(name##_ps)
 #endif
 

@@ -57,6 +57,30 @@ class Sampler:
     def run(
         self, first: int, count: int, poll: Callable[[float], None], records: Floats | None = None
     ) -> int: ...
+    def clone(
+        self,
+        first: int,
+        states: Floats,
+        growth: Floats,
+        poll: Callable[[float], None],
+        *,
+        power: int,
+        floor: float,
+        least_radius: float,
+        most_radius: float,
+        free_steps: int,
+    ) -> None: ...
+    def split(
+        self,
+        first: int,
+        poll: Callable[[float], None],
+        *,
+        level: float,
+        gains: Floats,
+        chains: int,
+        moves: int,
+        least_probability: float,
+    ) -> tuple[float, int, int, int]: ...
 
 class Integrator:
     def __init__(

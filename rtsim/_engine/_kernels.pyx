@@ -43,6 +43,22 @@ cdef extern from "rtsim.h" nogil:
         double *records
         int64_t negative_variances
 
+    ctypedef struct rt_clone_job:
+        int64_t members
+        int power
+        double floor, least_radius, most_radius
+        int64_t free_steps
+
+    ctypedef struct rt_split_job:
+        double level
+        const double *gains
+        int64_t chains, moves
+        double least_probability
+
+    ctypedef struct rt_split_result:
+        double reached
+        int64_t hits, levels, undefined
+
     ctypedef struct rt_ode_job:
         const rt_tape *field
         const rt_tape *lift
@@ -74,6 +90,14 @@ cdef extern from "rtsim.h" nogil:
         ) noexcept nogil
         rt_outcome (*sample)(
             const rt_sample_job *, int64_t, int64_t, rt_moments *, const rt_watch *
+        ) noexcept nogil
+        rt_outcome (*clone)(
+            const rt_sample_job *, const rt_clone_job *, int64_t, double *, double *,
+            const rt_watch *
+        ) noexcept nogil
+        rt_outcome (*split)(
+            const rt_sample_job *, const rt_split_job *, int64_t, rt_split_result *,
+            const rt_watch *
         ) noexcept nogil
         rt_outcome (*integrate)(
             const rt_ode_job *, int64_t, int64_t, const rt_watch *
@@ -231,6 +255,32 @@ cdef class Sampler:
             outcome = self.target.sample(&self.c, first, count, &moments, &watch.c)
         watch.finish(outcome)
         return moments.negative_variances
+
+    def clone(
+        self, int64_t first, double[:, ::1] states, double[::1] growth, poll, *, int power,
+        double floor, double least_radius, double most_radius, int64_t free_steps
+    ):
+        cdef _Watch watch = _Watch(poll)
+        cdef rt_clone_job job = rt_clone_job(
+            states.shape[0], power, floor, least_radius, most_radius, free_steps
+        )
+        cdef rt_outcome outcome
+        with nogil:
+            outcome = self.target.clone(&self.c, &job, first, &states[0, 0], &growth[0], &watch.c)
+        watch.finish(outcome)
+
+    def split(
+        self, int64_t first, poll, *, double level, const double[::1] gains, int64_t chains,
+        int64_t moves, double least_probability
+    ):
+        cdef _Watch watch = _Watch(poll)
+        cdef rt_split_job job = rt_split_job(level, &gains[0], chains, moves, least_probability)
+        cdef rt_split_result result
+        cdef rt_outcome outcome
+        with nogil:
+            outcome = self.target.split(&self.c, &job, first, &result, &watch.c)
+        watch.finish(outcome)
+        return result.reached, result.hits, result.levels, result.undefined
 
 
 cdef class Integrator:
