@@ -8,7 +8,9 @@ from ._graph.activations import Activation
 from ._io.model_files import load, save
 from ._io.tables import read_signal
 from ._io.torch_modules import from_torch
+from ._models.discretized import discretize
 from ._models.distributions import Box, Gaussian
+from ._models.events import Exceeds
 from ._models.markov import DMM, GatedDMM
 from ._models.mlp import MLP
 from ._models.odelstm import ODELSTM
@@ -18,7 +20,13 @@ from ._models.signal import Signal
 from ._simulate.compare import compare
 from ._simulate.sample import sample
 from ._simulate.simulate import simulate
+from ._stability.affine_form import affine_form
+from ._stability.certify import certify
+from ._stability.conditions import norm_conditions
+from ._stability.equilibria import equilibria
+from ._stability.escape import escape_probability
 from ._stability.study import study
+from ._stability.weights import random_dmm, stable_weights
 
 __version__ = "0.1.0"
 
@@ -30,21 +38,30 @@ __all__ = [
     "Activation",
     "Box",
     "Error",
+    "Exceeds",
     "GatedDMM",
     "Gaussian",
     "InputError",
     "PolynomialSystem",
     "Signal",
     "Warning",
+    "affine_form",
+    "certify",
     "compare",
+    "discretize",
     "embed",
+    "equilibria",
+    "escape_probability",
     "from_torch",
     "load",
+    "norm_conditions",
     "plot",
+    "random_dmm",
     "read_signal",
     "sample",
     "save",
     "simulate",
+    "stable_weights",
     "study",
     "verify",
 ]

@@ -8,9 +8,14 @@ import numpy as np
 
 
 def to_json(value: Any) -> Any:
-    """Plain data for strict JSON: a value that is not finite becomes a string."""
+    """Plain data for strict JSON: a value that is not finite becomes a string.
+
+    A complex number becomes its real and its imaginary part.
+    """
     if isinstance(value, Result):
         return value.to_dict()
+    if isinstance(value, np.ndarray) and value.dtype.kind == "c":
+        return to_json(np.stack([value.real, value.imag], axis=-1))
     if isinstance(value, np.ndarray | np.generic):
         plain = value.dtype.kind != "f" or np.isfinite(value).all()
         return value.tolist() if plain else to_json(value.tolist())
@@ -34,10 +39,13 @@ def counted(count: int, noun: str) -> str:
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Result:
+    def _public(self) -> dict[str, Any]:
+        names = [field.name for field in dataclasses.fields(self)]
+        return {name: getattr(self, name) for name in names if not name.startswith("_")}
+
     def to_dict(self) -> dict[str, Any]:
         """The result as strict JSON data: a value that is not finite is a string."""
-        names = [field.name for field in dataclasses.fields(self)]
-        return {name: to_json(getattr(self, name)) for name in names}
+        return {name: to_json(value) for name, value in self._public().items()}
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

@@ -141,6 +141,7 @@ def every_model():
         "dense_polynomial": scalar_system(0.5, -1, 0, -1, output=[1, 0, 2, 0], x0=[0.3]),
         "sparse_polynomial": embedding.replace(output=embedding.output),
         "embedding": embedding,
+        "discretized": rt.discretize(rnn, 4, noise=0.1),
     }
 
 
@@ -149,7 +150,24 @@ def behaviour(model):
     if isinstance(model, rt.MLP):
         return model(np.linspace(-1, 1, model.dim))
     u = model.alphabet[-1] if isinstance(model, rt.PolynomialSystem) else np.ones(model._inputs)
-    if isinstance(model, rt.DMM | rt.GatedDMM):
+    if hasattr(model, "transition"):
         runs = rt.sample(model, 3, 10, u, seed=0)
         return np.append(runs.y_mean[-1], runs.t[-1])
     return rt.simulate(model, [0, 2], u, **TIGHT).y[-1]
+
+
+def case_model(case):
+    mean, scale = (rt.MLP(**case[part]) for part in ("mean", "scale"))
+    return rt.DMM(mean, scale, noise=case["noise"], x0=case["x0"])
+
+
+def linear_dmm(A, G=None, h=1.0, **options):
+    """x+ = A x + (G x + h) * noise; further columns of A read the input."""
+    A = np.atleast_2d(np.array(A, float))
+    G = np.zeros_like(A) if G is None else np.atleast_2d(G)
+    return rt.DMM(rt.MLP([A]), rt.MLP([G], [np.broadcast_to(h, len(A))]), **options)
+
+
+def two_slopes(left, right):
+    """The network x -> left * x below zero, and right * x above."""
+    return rt.MLP([[[1], [-1]], [[right, -left]]])

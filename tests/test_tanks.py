@@ -67,3 +67,32 @@ def test_reactor_table_reads_without_a_header():
     path = REAL / "data" / "cstr.dat"
     signal, expected = rt.read_signal(path, [1, 3], time=0), np.loadtxt(path)
     assert np.array_equal(np.column_stack([signal.t, signal.values]), expected[:, [0, 1, 3]])
+
+
+def test_the_tank_dmm_is_proved_bounded_but_not_plausible():
+    found = rt.study(tank_model_in_volts("tanks_dmm"), rt.Box(0, 10), samples=500, seed=0)
+    assert (found.verdict, found.basis) == ("stable", "proof")
+    assert found.certificate.check()
+    assert np.exp(found.far_field.value) == pytest.approx(0.93, abs=0.01)
+    assert 37 < found.held_output_range[1, 0] < 41
+
+
+def test_the_gated_tank_dmm_is_stable():
+    u = rt.read_signal(TABLE, "uVal", dt=4)
+    found = rt.study(tank_model_in_volts("tanks_gated_dmm"), u, samples=100, seed=0)
+    assert found.verdict == "stable"
+    assert found.certificate.check() is found.certificate.holds
+    assert np.exp(found.far_field.value) == pytest.approx(0.74, abs=0.02)
+
+
+def test_an_overflow_agrees_with_plain_sampling():
+    model = tank_model_in_volts("tanks_dmm")
+    found = rt.escape_probability(model, 60, rt.Exceeds(8.0, [1], of="output"), [3.2], seed=0)
+    paths = rt.sample(model, 60, 100_000, [3.2], seed=0, keep=100_000, dtype="float32").paths
+    known = reference("tanks_dmm")
+    volts = model.emission(paths[:, 1:]) * known["y_std"] + known["y_mean"]
+    share = (volts.max(axis=(1, 2)) > 8.0).mean()
+    assert 1e-4 < share < 0.05
+    assert found.value == pytest.approx(
+        share, abs=found.high - found.low + 3 * (share / 1e5) ** 0.5
+    )

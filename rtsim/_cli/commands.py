@@ -61,7 +61,6 @@ def _running(name: str) -> Callable[[Callable[..., Result]], click.Command]:
 
 _sampling = options.together(
     click.option("--steps", type=int, help=f"The table's rows by default, or {DEFAULT_STEPS}."),
-    click.option("--samples", type=int, default=DEFAULT_SAMPLES, show_default=True),
     options.seed,
     options.threads,
 )
@@ -123,6 +122,7 @@ def simulate_command(
 
 @_running("sample")
 @_sampling
+@click.option("--samples", type=int, default=DEFAULT_SAMPLES, show_default=True)
 @click.option("--dtype", type=click.Choice(["float64", "float32"]), default="float64")
 @click.option("--keep", type=int, default=0, help="Whole paths to return.")
 @options.numbers("--quantiles", "Probabilities, such as 0.05 0.95.")
@@ -134,14 +134,15 @@ def sample_command(model: Dynamical, source: Source, steps: int | None, **given:
 
 @_running("study")
 @_sampling
+@click.option("--samples", type=int, help=f"{DEFAULT_SAMPLES:,} by default; fewer of an ODE.")
 @options.numbers("--box", "The low ends of a box of inputs, then its high ends.")
 def study_command(model: Dynamical, source: Source, box: tuple[float, ...], **given: Any) -> Result:
-    """Study a DMM by Monte Carlo."""
+    """Decide whether a model stays bounded, by a proof or an estimate."""
     u: Any = source.input(model)
     if box and (u is not None or len(box) % 2):
         raise InputError("--box takes low ends and as many high ends, and replaces other inputs.")
     u = Box(*np.reshape(box, (2, -1))) if box else u
-    return study(require_discrete(model, "MODEL"), u, **given)
+    return study(model, u, **given)
 
 
 @_running("compare")

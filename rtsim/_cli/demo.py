@@ -14,6 +14,7 @@ from .._models.markov import DMM
 from .._models.mlp import MLP
 from .._models.odelstm import ODELSTM
 from .._models.signal import Signal
+from .._simulate.sample import sample
 from .._simulate.simulate import simulate
 from .._stability.study import study
 from .._validation import Floats
@@ -62,11 +63,12 @@ def demo(report: str, as_json: bool) -> None:
     lifted = simulate(system, t, u, starts)
     simulating = perf_counter() - began
     gap = float(np.abs(lifted.y - simulate(network, t, u, starts).y).max())
-    study(dmm, steps=1, samples=2)  # so that its imports are not timed
     with progress_bar():
         began = perf_counter()
-        found = study(dmm, steps=_STEPS, samples=_SAMPLES, seed=0)
-        studying = perf_counter() - began
+        sample(dmm, _STEPS, _SAMPLES, seed=0)
+        sampling = perf_counter() - began
+    found = study(dmm, steps=_STEPS, seed=0)
+    studying = perf_counter() - began - sampling
 
     figure = new_figure(width=11)
     left, right = figure.subplots(1, 2)
@@ -74,7 +76,7 @@ def demo(report: str, as_json: bool) -> None:
     found.plot(right).set(title="Deep Markov model", xlabel="step")
     write_figure(figure, report)
     if as_json:
-        seconds = {"simulate": simulating, "study": studying}
+        seconds = {"simulate": simulating, "sample": sampling, "study": studying}
         results = {"verification": checked.to_dict(), "study": found.to_dict()}
         print_json(results | {"output_gap": gap, "seconds": seconds, "picture": report})
     else:
@@ -83,8 +85,9 @@ def demo(report: str, as_json: bool) -> None:
             f"{_MEMBERS:,} trajectories of it took {1e3 * simulating:.0f} ms, and match the "
             f"network's outputs within {gap:.1g}.\n\n"
             f"{dmm!r}\n{found!r}\n"
-            f"That took {1e3 * studying:.0f} ms: {_SAMPLES * _STEPS / studying / 1e6:.0f} million "
-            f"sample-steps a second ({targets.isa}, threads: {thread_count(None)}).\n\n"
+            f"Sampling {_SAMPLES:,} paths took {1e3 * sampling:.0f} ms: "
+            f"{_SAMPLES * _STEPS / sampling / 1e6:.0f} million sample-steps a second "
+            f"({targets.isa}, threads: {thread_count(None)}).\n\n"
             f"The trajectories are drawn in {report}."
         )
     if not checked.ok:

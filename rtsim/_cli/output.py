@@ -64,13 +64,15 @@ def check_target(
 def _arrays(result: Result) -> dict[str, Any]:
     """A result's fields, with those of the results inside it."""
     found: dict[str, Any] = {}
-    for field in fields(result):
-        value = getattr(result, field.name)
-        if isinstance(value, Result):
-            prefix = "" if field.name == "ensemble" else f"{field.name}."
-            found |= {prefix + name: inner for name, inner in _arrays(value).items()}
-        elif value is not None:
-            found[field.name] = value
+    for name, value in result._public().items():
+        is_list = isinstance(value, tuple) and all(isinstance(item, Result) for item in value)
+        parts = {f"{name}.{i}": item for i, item in enumerate(value)} if is_list else {name: value}
+        for key, part in parts.items():
+            if isinstance(part, Result):
+                prefix = "" if key == "ensemble" else f"{key}."
+                found |= {prefix + inner: array for inner, array in _arrays(part).items()}
+            elif part is not None:
+                found[key] = part
     return found
 
 

@@ -8,6 +8,7 @@ from .._errors import InputError
 from .._validation import ArrayLike, Immutable, as_shaped, describe
 
 MAX_DEGREE = 16
+SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 
 # name: (P, σ(0)) where σ' = P(σ) for a polynomial P. A row's position is its kernel's number.
 TABLE: dict[str, tuple[tuple[float, ...], float] | None] = {
@@ -26,8 +27,8 @@ TABLE: dict[str, tuple[tuple[float, ...], float] | None] = {
     "exp": ((0, 1), 1),
     "abs": None,
 }
-# The last kernel serves only the Taylor series of gelu.
-KERNELS = {name: number for number, name in enumerate([*TABLE, "normal_cdf"])}
+# The last kernels serve only derivatives.
+KERNELS = {name: number for number, name in enumerate([*TABLE, "normal_cdf", "step", "log"])}
 KINKED = frozenset({"relu", "leaky_relu", "elu", "selu", "abs"})
 
 

@@ -114,6 +114,30 @@ def multiply(a: Node, b: Node) -> Node:
     return Product(a.size, (a, b))
 
 
+def scale(factor: float, x: Node) -> Node:
+    return multiply(constant(np.full(x.size, factor)), x)
+
+
+def dot(a: Node, b: Node) -> Node:
+    return affine(multiply(a, b), np.ones((1, a.size)))
+
+
+def blend(a: Node, b: Node, gate: Node) -> Node:
+    """``(1 - gate) a + gate b``; the form a + gate (b - a) would lose b beside a large a."""
+    rest = subtract(constant(np.ones(gate.size)), gate)
+    return add(multiply(rest, a), multiply(gate, b))
+
+
+def as_blend(node: Node) -> tuple[Node, Node, Node] | None:
+    """The arguments from which `blend` makes this node, if there are any."""
+    match node:
+        case Sum(sign=1, sources=(Product(sources=(rest, a)), Product(sources=(gate, b)))):
+            match rest:
+                case Sum(sign=-1, sources=(Constant(values=ones), same)) if same is gate:
+                    return (a, b, gate) if (ones == 1).all() else None
+    return None
+
+
 def chain(value: Node, rate: Node, slope: tuple[float, ...]) -> Node:
     return Chain(value.size, (value, rate), slope)
 
@@ -167,10 +191,13 @@ class Graph:
         """The activations in it that are not analytic."""
         return KINKED.intersection(n.activation for n in self.nodes if isinstance(n, Activate))
 
-    def interpret(self, rule: Callable[[Node, list[T]], T], state: T, input: T) -> T:
-        """The result, where ``rule(node, values of its sources)`` gives each node's value."""
+    def values(self, rule: Callable[[Node, list[T]], T], state: T, input: T) -> dict[Node, T]:
+        """Every node's value, which ``rule(node, values of its sources)`` gives."""
         values = {self.state: state, self.input: input}
         for node in self.nodes:
             if node not in values:
                 values[node] = rule(node, [values[source] for source in node.sources])
-        return values[self.result]
+        return values
+
+    def interpret(self, rule: Callable[[Node, list[T]], T], state: T, input: T) -> T:
+        return self.values(rule, state, input)[self.result]

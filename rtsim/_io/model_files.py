@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .._errors import InputError
 from .._graph.activations import Activation
 from .._models.base import Model, restore
+from .._models.discretized import Discretized
 from .._models.distributions import Box
 from .._models.embedding import Embedding
 from .._models.markov import DMM, GatedDMM
@@ -24,7 +25,7 @@ from .files import PathLike, readable, replacing
 FORMAT = 1
 _KINDS: dict[str, type[Model]] = {
     kind.__name__: kind
-    for kind in (MLP, DMM, GatedDMM, ODERNN, ODELSTM, PolynomialSystem, Embedding)
+    for kind in (MLP, DMM, GatedDMM, ODERNN, ODELSTM, PolynomialSystem, Embedding, Discretized)
 }
 Tensors = dict[str, NDArray[Any]]
 

@@ -1,5 +1,7 @@
 """Finite sets of input values, stored as one row for each letter."""
 
+import math
+
 import numpy as np
 
 from .._errors import InputError
@@ -35,7 +37,7 @@ def nearest_letters(alphabet: Floats, values: Floats) -> Integers:
 
 def letter_indices(alphabet: Floats, values: Floats) -> Integers:
     """The index of the letter that each vector in `values` is."""
-    rows = values.reshape(np.prod(values.shape[:-1]), -1)
+    rows = values.reshape(math.prod(values.shape[:-1]), -1)
     indices = nearest_letters(alphabet, rows)
     allowed = _MATCH_TOLERANCE * np.abs(alphabet).max(axis=0)
     if (strays := (np.abs(rows - alphabet[indices]) > allowed).any(axis=1)).any():

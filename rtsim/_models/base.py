@@ -33,13 +33,16 @@ class Model(Immutable):
     def _keep(self, **arguments: Any) -> None:
         self._set(_arguments=arguments, **arguments)
 
-    def replace(self, **changes: Any) -> Self:
-        """A model with some of the constructor's arguments changed, and the same units."""
+    def _require_arguments(self, changes: dict[str, Any]) -> None:
         if unknown := [name for name in changes if name not in self._arguments]:
             raise InputError(
                 f"{type(self).__name__} has no argument {unknown[0]!r}; it has "
                 f"{', '.join(self._arguments)}."
             )
+
+    def replace(self, **changes: Any) -> Self:
+        """A model with some of the constructor's arguments changed, and the same units."""
+        self._require_arguments(changes)
         model: Self = restore(type(self), self._arguments | changes, self._units)
         return model
 
@@ -91,6 +94,8 @@ class Dynamical(Model):
     """A model with a state."""
 
     x0: Floats
+    # The only inputs that the model takes, if it does not take all.
+    _letters: Floats | None = None
 
     def _set_sizes(self, dim: int, inputs: int, outputs: int) -> None:
         x0 = self._arguments["x0"]
@@ -106,6 +111,10 @@ class Dynamical(Model):
         if u is None and self._inputs:
             raise InputError(f"u is needed: the model has {counted(self._inputs, 'input')}.")
 
+    def _graph_input(self, u: Floats) -> Floats:
+        """What the field or the transition reads for inputs ``(..., m)`` in the user's units."""
+        return self._units.own_input(u)
+
     def _output_of(self, x: Floats) -> Floats:
         return self._units.users_output(x if self._readout is None else evaluate(self._readout, x))
 
@@ -119,10 +128,6 @@ class Continuous(Dynamical):
     def _field(self) -> Graph:
         """From the state and the input to the velocity."""
         raise NotImplementedError
-
-    def _field_input(self, u: Floats) -> Floats:
-        """What `_field` reads for inputs ``(..., m)`` in the user's units."""
-        return self._units.own_input(u)
 
 
 class Discrete(Dynamical):
@@ -157,7 +162,7 @@ class Discrete(Dynamical):
         except ValueError:
             raise InputError(f"x of shape {x.shape} cannot pair with u of {u.shape}.") from None
         self._units.warn_if_untrained(u)
-        x, u = (np.broadcast_to(a, (*shape, a.shape[-1])) for a in (x, self._units.own_input(u)))
+        x, u = (np.broadcast_to(a, (*shape, a.shape[-1])) for a in (x, self._graph_input(u)))
         mean, scale = np.split(evaluate(self._transition, x, u), 2, axis=-1)
         with np.errstate(invalid="ignore"):
             return mean, np.sqrt(scale) if self._scale_is_variance else scale

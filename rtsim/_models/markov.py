@@ -2,8 +2,6 @@
 
 from functools import cached_property
 
-import numpy as np
-
 from .._errors import InputError
 from .._graph import nodes
 from .._validation import ArrayLike, as_choice
@@ -81,8 +79,7 @@ class DMM(_Markov):
     def _mean_and_scale(self, joined: nodes.Node) -> tuple[nodes.Node, nodes.Node]:
         scale = self.scale._apply(joined)
         if self.noise == "logvar":
-            half = nodes.constant(np.full(self.dim, 0.5))
-            scale = nodes.activate(nodes.multiply(half, scale), "exp")
+            scale = nodes.activate(nodes.scale(0.5, scale), "exp")
         return self.mean._apply(joined), scale
 
     def _details(self) -> list[str]:
@@ -136,7 +133,5 @@ class GatedDMM(_Markov):
 
     def _mean_and_scale(self, joined: nodes.Node) -> tuple[nodes.Node, nodes.Node]:
         gate, proposal, linear = (n._apply(joined) for n in (self.gate, self.proposal, self.linear))
-        # Not l + g (p - l): where the gate is 1, that would lose p beside a large l.
-        rest = nodes.subtract(nodes.constant(np.ones(self.dim)), gate)
-        mean = nodes.add(nodes.multiply(rest, linear), nodes.multiply(gate, proposal))
+        mean = nodes.blend(linear, proposal, gate)
         return mean, self.scale._apply(nodes.activate(proposal, "relu"))

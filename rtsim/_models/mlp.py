@@ -71,11 +71,14 @@ class MLP(Model):
         width = matrices[0].shape[1]
         self._set(biases=vectors, dim=width, _inputs=width, _outputs=len(matrices[-1]))
 
-    def _apply(self, x: nodes.Node) -> nodes.Node:
+    @property
+    def _layers(self) -> list[tuple[Floats, Floats, ActivationLike]]:
         hidden = self.activation
         hidden = hidden if isinstance(hidden, tuple) else (hidden,) * (len(self.weights) - 1)
-        layers = zip(self.weights, self.biases, (*hidden, self.output), strict=True)
-        for weight, bias, activation in layers:
+        return list(zip(self.weights, self.biases, (*hidden, self.output), strict=True))
+
+    def _apply(self, x: nodes.Node) -> nodes.Node:
+        for weight, bias, activation in self._layers:
             x = nodes.activate(nodes.affine(x, weight, bias), activation)
         return x
 

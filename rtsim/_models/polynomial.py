@@ -132,8 +132,12 @@ class PolynomialSystem(Continuous):
         output = self._arguments["output"]
         return None if output is None else self._graph_of([output], nodes.argument(0))
 
-    def _field_input(self, u: Floats) -> Floats:
+    def _graph_input(self, u: Floats) -> Floats:
         return letter_indices(self.alphabet, u)[..., None].astype(float)
+
+    @property
+    def _letters(self) -> Floats:  # type: ignore[override]
+        return self.alphabet
 
     def _as_letter(self, letter: int) -> int:
         return as_count(letter, "letter", 0, len(self.alphabet) - 1)

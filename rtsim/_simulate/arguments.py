@@ -1,6 +1,6 @@
 """Read the verbs' starts and inputs. Every array that leaves here has a batch axis."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +8,6 @@ import numpy as np
 from .._errors import InputError
 from .._models.base import Continuous, Discrete, Dynamical
 from .._models.distributions import Box, Gaussian
-from .._models.polynomial import PolynomialSystem
 from .._models.signal import Signal
 from .._models.units import as_box
 from .._results import counted
@@ -17,6 +16,11 @@ from .._validation import Floats, as_array, as_vector, describe, read_array, ref
 DEFAULT_STEPS = 200
 # As a share of one step; it lets through times that a logger printed with three digits.
 _SPACING_TOLERANCE = 0.005
+
+
+def require_dynamical(model: Any) -> None:
+    if not isinstance(model, Dynamical):
+        raise InputError(f"model must be a model with a state, got {describe(model)}.")
 
 
 def require_continuous(model: Any) -> Continuous:
@@ -28,29 +32,47 @@ def require_continuous(model: Any) -> Continuous:
 
 def require_discrete(model: Any, name: str) -> Discrete:
     if not isinstance(model, Discrete):
-        hint = "; rt.simulate runs it" if isinstance(model, Continuous) else ""
+        hint = (
+            "; rt.simulate runs it, and rt.discretize makes a DMM of it"
+            if isinstance(model, Continuous)
+            else ""
+        )
         raise InputError(f"{name} must be a DMM or a GatedDMM, got {describe(model)}{hint}.")
     return model
 
 
-def view_starts(x0: Any, *sizes: int) -> Any:
+def view_starts(x0: Any, *sizes: int, name: str = "x0") -> Any:
     """Starts of shape ``(n,)`` or ``(batch, n)``, with n among `sizes`; not yet copied."""
     if isinstance(x0, Gaussian):
-        raise InputError("x0 must be an array here; only sample and study take a Gaussian.")
-    starts = read_array(x0, "x0")
+        raise InputError(f"{name} must be an array here; only sample and study take a Gaussian.")
+    starts = read_array(x0, name)
     starts = starts if starts.ndim else starts[None]
     if starts.ndim > 2 or starts.shape[-1] not in sizes or not starts.size:
-        refuse_shape("x0", " or ".join(f"({n},) or (batch, {n})" for n in sizes), starts.shape)
+        refuse_shape(name, " or ".join(f"({n},) or (batch, {n})" for n in sizes), starts.shape)
     return starts
 
 
-def _check_presence(model: Dynamical, u: Any) -> None:
+def checked_presence(model: Dynamical, u: Any) -> Any:
+    """The input, or the model's only letter."""
+    if u is None and model._letters is not None and len(model._letters) == 1:
+        return model._letters[0]
     model._require_input(u)
     if isinstance(u, Signal) and u.values.shape[-1] != model._inputs:
         raise InputError(
             f"u has {counted(u.values.shape[-1], 'channel')}, but the model has "
             f"{counted(model._inputs, 'input')}."
         )
+    return u
+
+
+def box_corners(model: Dynamical, u: Box) -> Floats:
+    """The low and the high corner, in the user's units."""
+    if not model._inputs:
+        raise InputError("u must be None: the model has no input.")
+    if model._letters is not None:
+        raise InputError("u cannot be a Box: the model takes only the letters of its alphabet.")
+    box = as_box(u, "u", model._inputs)
+    return np.array([box.low, box.high])
 
 
 def _with_batch_axis(array: Floats, ndim: int) -> Floats:
@@ -65,9 +87,7 @@ class SwitchedInput(NamedTuple):
 
 def switched_input(model: Continuous, u: Any, t: Floats) -> SwitchedInput:
     """The input of a continuous model, over the times `t`."""
-    if u is None and isinstance(model, PolynomialSystem) and len(model.alphabet) == 1:
-        u = model.alphabet[0]
-    _check_presence(model, u)
+    u = checked_presence(model, u)
     if isinstance(u, Signal):
         if not u._timed:
             raise InputError(
@@ -84,7 +104,7 @@ def switched_input(model: Continuous, u: Any, t: Floats) -> SwitchedInput:
             refuse_shape("u", f"({model._inputs},), or be an rt.Signal", constant.shape)
         switches, values, batched = t[None, :1], constant[None, None], False
     model._units.warn_if_untrained(values)
-    return SwitchedInput(switches, model._field_input(values), batched)
+    return SwitchedInput(switches, model._graph_input(values), batched)
 
 
 @dataclass(frozen=True)
@@ -93,6 +113,18 @@ class SteppedInput:
     width: Floats | None  # of a uniform draw, added to the values at every step
     start_time: float
     step_length: float
+
+    @property
+    def corners(self) -> Floats:
+        """The least and the greatest value of each channel."""
+        low, high = self.values.min(axis=(0, 1)), self.values.max(axis=(0, 1))
+        return np.array([low, high if self.width is None else high + self.width])
+
+    def repeated(self, steps: int) -> "SteppedInput":
+        """One input for all members: the batch's rows in turn, over and over."""
+        batch, rows, m = self.values.shape
+        length = 1 if batch * rows == 1 else steps
+        return replace(self, values=np.resize(self.values, (1, length, m)))
 
 
 def _step_length(signal: Signal, expected: float | None) -> float:
@@ -132,14 +164,10 @@ def steps_or_default(steps: int | None, model: Discrete, u: Any) -> int:
 
 def stepped_input(model: Discrete, u: Any, steps: int) -> SteppedInput:
     """The input of a discrete model. A box stands for uniform draws from it."""
-    _check_presence(model, u)
-    units, m = model._units, model._inputs
+    u, units, m = checked_presence(model, u), model._units, model._inputs
     step_length = units.time or 1.0
     if isinstance(u, Box):
-        if not m:
-            raise InputError("u must be None: the model has no input.")
-        box = as_box(u, "u", m)
-        corners = np.array([box.low, box.high])
+        corners = box_corners(model, u)
         units.warn_if_untrained(corners)
         low, high = units.own_input(corners)
         return SteppedInput(low[None, None], high - low, 0.0, step_length)
@@ -153,11 +181,16 @@ def stepped_input(model: Discrete, u: Any, steps: int) -> SteppedInput:
         values, start_time = array.reshape(1, rows or 1, m), 0.0
     units.warn_if_untrained(values)
     return SteppedInput(
-        np.ascontiguousarray(units.own_input(values)), None, start_time, step_length
+        np.ascontiguousarray(model._graph_input(values)), None, start_time, step_length
     )
 
 
-def random_start(model: Discrete, x0: Any) -> tuple[Floats, Floats | None]:
+def whole_input(model: Discrete, u: Any) -> SteppedInput:
+    """Every row that `u` lists."""
+    return stepped_input(model, u, input_rows(model, u) or 1)
+
+
+def random_start(model: Dynamical, x0: Any) -> tuple[Floats, Floats | None]:
     """The starts ``(batch, n)``, and the standard deviation of the noise added to them."""
     if isinstance(x0, Gaussian):
         mean, std = (

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from .._engine import _kernels
 from .._engine.tape import tape_of
 from .._engine.threads import Poll, progress_between, run_tasks
+from .._graph.nodes import Graph
 from .._models.base import Discrete
 from .._validation import Floats
 from .arguments import SteppedInput
@@ -19,6 +20,7 @@ _FEWEST_TILES, _MOST_TILES = 4, 16
 # Row operations that make a task long enough to hide what Python adds to it.
 _WORK_PER_TASK = 3_000_000
 _VALUES_PER_CHUNK = 2**21
+_NO_PATHS = np.empty((0, 0, 0))
 
 
 @dataclass(frozen=True)
@@ -41,15 +43,28 @@ class Chains:
         model = self.model
         return model.dim + (0 if model._readout is None else model._outputs)
 
+    @property
+    def _transition(self) -> _kernels.Tape:
+        graph = self.model._transition if self.noisy else self.model._noise_free_transition
+        return tape_of(graph, self.dtype)
+
+    @property
+    def cost(self) -> int:
+        """Row operations in one step, roughly."""
+        return self._transition.cost + 60 * self.model.dim
+
     def _prepare(self, steps: int, paths: NDArray[Any]) -> tuple[_kernels.Sampler, int]:
         """The job, and the members in one task. Threads have no say, so they change no bit."""
-        graph = self.model._transition if self.noisy else self.model._noise_free_transition
-        transition, readout = tape_of(graph, self.dtype), self.model._readout
-        cost = transition.cost + 60 * self.model.dim
-        tiles = min(max(_WORK_PER_COLUMN * self.columns // cost, _FEWEST_TILES), _MOST_TILES)
-        block = tiles * transition.target.lanes
-        sampler = _kernels.Sampler(
-            transition,
+        tiles = min(max(_WORK_PER_COLUMN * self.columns // self.cost, _FEWEST_TILES), _MOST_TILES)
+        block = tiles * self._transition.target.lanes
+        sampler = self.sampler(steps, self.model._readout, block, paths)
+        return sampler, block * max(1, _WORK_PER_TASK // (tiles * self.cost * (steps + 1)))
+
+    def sampler(
+        self, steps: int, readout: Graph | None, block: int = 0, paths: NDArray[Any] = _NO_PATHS
+    ) -> _kernels.Sampler:
+        return _kernels.Sampler(
+            self._transition,
             None if readout is None else tape_of(readout, self.dtype),
             scale_is_variance=self.model._scale_is_variance,
             seed=self.seed,
@@ -62,7 +77,6 @@ class Chains:
             input_width=self.drive.width,
             paths=paths,
         )
-        return sampler, block * max(1, _WORK_PER_TASK // (tiles * cost * (steps + 1)))
 
     def moments(self, steps: int, members: int, paths: NDArray[Any]) -> tuple[Floats, int]:
         """Each step's record (see rt_moments), and how many members met a negative variance.
@@ -102,11 +116,11 @@ class Chains:
                 chains.fill(values.transpose(2, 0, 1))
             reached = np.array(values[-1, : self.model.dim].T, np.float64, order="C")
             chains = replace(self, start=reached, start_std=None, first_step=last)
-            found[:, first : last + 1] = _quantiles_in_place(values, levels)
+            found[:, first : last + 1] = quantiles_in_place(values, levels)
         return found, int(np.count_nonzero(~np.isnan(chains.start[:, 0])))
 
 
-def _quantiles_in_place(values: NDArray[Any], levels: Floats) -> Floats:
+def quantiles_in_place(values: NDArray[Any], levels: Floats) -> Floats:
     """As np.nanquantile on the last axis, which takes many times as long as a sort."""
     values.sort()
     last = np.maximum(np.count_nonzero(~np.isnan(values[:, :1]), axis=2, keepdims=True) - 1, 0)

@@ -1,5 +1,6 @@
 """What `sample` returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from .. import plot
 from .._results import Estimate, Result, brief, counted
 from .._validation import Floats, Integers
+from .chains import quantiles_in_place
+from .solution import Solution
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,7 +22,7 @@ Z_95 = NormalDist().inv_cdf(0.975)
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Ensemble(Result):
-    """Statistics of a DMM's paths. Row 0 is the start, and row k follows k steps.
+    """Statistics of a model's paths. Row 0 is the start, and row k follows k steps.
 
     Attributes
     ----------
@@ -62,6 +65,12 @@ class Ensemble(Result):
         series = (self.second_moment, self.second_moment_low, self.second_moment_high)
         return Estimate(*(float(values[-1]) for values in series))
 
+    @property
+    def _is_growing(self) -> bool:
+        """Whether E‖x‖² ends well above all that it reached in the first half."""
+        earlier = self.second_moment_high[: (len(self.t) + 1) // 2]
+        return bool(self.second_moment_low[-1] > 1.5 * earlier.max())
+
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the outputs' mean, within the outermost quantiles or two standard deviations."""
         if len(self.levels) > 1:
@@ -79,3 +88,42 @@ class Ensemble(Result):
             f"  final output  mean {brief(self.y_mean[-1])}, variance {brief(self.y_var[-1])}\n"
             f"  final E|x|^2  {self._final_second_moment!r}"
         )
+
+
+def moment_interval(mean: Floats, variance: Floats, count: Any) -> tuple[Floats, Floats]:
+    margin = Z_95 * np.sqrt(variance / count)
+    return np.where(margin == np.inf, 0, np.maximum(mean - margin, 0)), mean + margin
+
+
+def ensemble_of(run: Solution, levels: Sequence[float], seed: int) -> Ensemble:
+    """The statistics of a batch of trajectories."""
+    squares = np.square(run.x).sum(axis=2)
+    count, members = np.count_nonzero(~np.isnan(squares), axis=0), len(squares)
+
+    def moments(values: Floats) -> tuple[Floats, Floats]:
+        alive = count.reshape(-1, *[1] * (values.ndim - 2))
+        mean = np.nansum(values, axis=0) / alive
+        return mean, np.nansum((values - mean) ** 2, axis=0) / np.where(
+            alive > 1, alive - 1, np.nan
+        )
+
+    second_moment, spread = moments(squares)
+    bands = [
+        quantiles_in_place(np.moveaxis(v, 0, 2).copy(), np.array(levels)) for v in (run.x, run.y)
+    ]
+    return Ensemble(
+        run.t,
+        *moments(run.x),
+        *moments(run.y),
+        second_moment,
+        *moment_interval(second_moment, spread, count),
+        levels=np.array(levels),
+        quantiles=bands[0],
+        y_quantiles=bands[1],
+        quantile_members=members,
+        paths=run.x[:0].copy(),
+        count=count,
+        samples=members,
+        diverged=members - int(count[-1]),
+        seed=seed,
+    )

@@ -13,7 +13,7 @@ from .._results import brief, counted
 from .._validation import ArrayLike, Floats, as_array, as_count, as_seed, describe, require_memory
 from .arguments import random_start, require_discrete, stepped_input
 from .chains import Chains
-from .ensemble import Z_95, Ensemble
+from .ensemble import Ensemble, moment_interval
 
 QUANTILE_MEMBERS = 20_000
 MAX_MEMBER_STEPS = 10**14
@@ -137,7 +137,7 @@ def sample(
     y = slice(chains.columns - dmm._outputs, chains.columns)
     with np.errstate(over="ignore", invalid="ignore"):
         means, variances = _statistics(records)
-        margin = Z_95 * np.sqrt(variances[:, -1] / count)
+        low, high = moment_interval(means[:, -1], variances[:, -1], count)
         return Ensemble(
             t=drive.start_time + drive.step_length * np.arange(steps + 1),
             mean=means[:, :n],
@@ -145,8 +145,8 @@ def sample(
             y_mean=units.users_output(means[:, y]),
             y_var=units.users_output_variance(variances[:, y]),
             second_moment=means[:, -1],
-            second_moment_low=np.where(margin == np.inf, 0, np.maximum(means[:, -1] - margin, 0)),
-            second_moment_high=means[:, -1] + margin,
+            second_moment_low=low,
+            second_moment_high=high,
             levels=levels,
             quantiles=bands[..., :n],
             y_quantiles=units.users_output(bands[..., y]),

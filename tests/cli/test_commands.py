@@ -79,11 +79,19 @@ def test_sample(run):
 def test_study(run):
     expected = rt.study(rt.load("dmm"), rt.Box([-1, 0], [1, 2]), steps=5, samples=50, seed=1)
     line = "study dmm --box -1 0 1 2 --steps 5 --samples 50 --seed 1"
-    assert "inconclusive" in run(f"{line} --out study.json").out
+    assert "Study: stable (proof)" in run(f"{line} --out study.json").out
     assert json.loads(Path("study.json").read_text()) == expected.to_dict()
     run(f"{line} --out study.csv")
     medians = rt.read_signal("study.csv", "y_quantile_0.5_0").values
     assert np.array_equal(medians, expected.ensemble.y_quantiles[2])
+
+
+def test_study_of_an_ode(run):
+    assert run(f"study rnn {TABLE} --time t --samples 9 --json --out s.npz")["verdict"] == "stable"
+    with np.load("s.npz", allow_pickle=False) as stored:
+        assert {name: stored[name].shape for name in stored}["equilibria.0.eigenvalues"] == (5,)
+    run("study rnn --box -1 -1 1 1 --steps 5 --report s.png")
+    assert Path("s.png").read_bytes().startswith(PNG)
 
 
 def test_compare(run):

@@ -11,7 +11,15 @@ from numpy.testing import assert_allclose
 import rtsim as rt
 from rtsim._engine import targets
 from rtsim._simulate import chains
-from tests.support import load_cases, numpy_mlp, random_dmm, random_gated, random_rnn, scalar_dmm
+from tests.support import (
+    case_model,
+    load_cases,
+    numpy_mlp,
+    random_dmm,
+    random_gated,
+    random_rnn,
+    scalar_dmm,
+)
 
 
 def has_fourth_moment(case):
@@ -41,8 +49,7 @@ ECHO = rt.DMM(rt.MLP([[[0, 1]]]), rt.MLP([[[0, 0]]]))  # x+ = u
 @pytest.mark.parametrize("name", STATIONARY)
 def test_stationary_moments(name, dtype):
     case, samples = STATIONARY[name], 50_000
-    networks = (rt.MLP(**case[part]) for part in ("mean", "scale"))
-    dmm, truth = rt.DMM(*networks, noise=case["noise"], x0=case["x0"]), case["truth"]
+    dmm, truth = case_model(case), case["truth"]
     runs = rt.sample(dmm, 600, samples, seed=0, dtype=dtype)
     margin = runs.second_moment_high[-1] - runs.second_moment[-1]
     assert abs(runs.second_moment[-1] - truth["stationary_second_moment"]) < 2 * margin

@@ -1,0 +1,85 @@
+"""The pointwise affine form ``f(x) = A(x) x + b(x)`` of an MLP (Drgoňa et al.)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._engine.tape import evaluate
+from .._errors import InputError
+from .._graph import nodes
+from .._graph.activations import ActivationLike
+from .._graph.tangents import slope
+from .._models.mlp import MLP
+from .._results import Result
+from .._validation import ArrayLike, Floats, as_array, describe, refuse_shape, require_memory
+
+# Nearer to zero, the secant would lose more digits than the slope at the midpoint does.
+_SHORT = 1e-5
+
+
+def as_norm(p: Any) -> float:
+    is_number = isinstance(p, int | float | np.number) and not isinstance(p, bool)
+    if not ((is_number and p in (1, 2, np.inf)) or (isinstance(p, str) and p == "inf")):
+        raise InputError(f"p must be 1, 2 or math.inf, got {describe(p)}.")
+    return float(p)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class AffineForm(Result):
+    """`A`, shaped (..., out, in), and `b`, shaped (..., out). It unpacks as ``A, b``."""
+
+    A: Floats
+    b: Floats
+
+    def __iter__(self) -> Iterator[Floats]:
+        return iter((self.A, self.b))
+
+    def norms(self, p: float = 2) -> tuple[Floats, Floats]:
+        """The induced norm ‖A‖ₚ and the vector norm ‖b‖ₚ at each point, for p = 1, 2 or ∞."""
+        p, finite = as_norm(p), np.asarray(np.isfinite(self.A).all(axis=(-2, -1)))
+        gain = np.linalg.norm(np.where(finite[..., None, None], self.A, 0), p, axis=(-2, -1))
+        return np.where(finite, gain, np.inf)[()], np.linalg.norm(self.b, p, axis=-1)
+
+    def _given(self, u: Floats) -> "AffineForm":
+        """The form in the first arguments alone, where the last ones are `u`."""
+        own, rest = np.split(self.A, [self.A.shape[-1] - u.shape[-1]], axis=-1)
+        return AffineForm(own, self.b + (rest @ u[..., None])[..., 0])
+
+    def __repr__(self) -> str:
+        largest = self.norms()[0].max(initial=0)
+        return f"AffineForm: A of shape {self.A.shape}, with a 2-norm of at most {largest:.4g}"
+
+
+def _secants(activation: ActivationLike, z: Floats) -> tuple[Floats, Floats, float]:
+    """σ(z), Λ and σ(0), with ``σ(z) = Λ z + σ(0)``."""
+    argument = nodes.argument(1)
+    half = nodes.scale(0.5, argument)
+    midway = slope(activation, half, nodes.activate(half, activation))
+    both = nodes.concatenate(nodes.activate(argument, activation), midway)
+    found = evaluate(nodes.Graph(argument, nodes.argument(0), both), np.r_[z.ravel(), 0][:, None])
+    (value, derivative), at_zero = found[:-1].T.reshape(2, *z.shape), found[-1, 0]
+    return value, np.where(np.abs(z) < _SHORT, derivative, (value - at_zero) / z), at_zero
+
+
+@np.errstate(all="ignore")
+def affine_form(mlp: MLP, x: ArrayLike) -> AffineForm:
+    """A(x) and b(x) with ``mlp(x) = A x + b``, at the points ``(..., in)``.
+
+    Each activation is written ``σ(z) = Λ z + σ(0)``, and the layers are multiplied out. So A is a
+    secant, not the Jacobian. At z = 0, Λ is the slope from the left.
+    """
+    if not isinstance(mlp, MLP):
+        raise InputError(f"mlp must be an rt.MLP, such as a DMM's .mean, got {describe(mlp)}.")
+    points, units = as_array(x, "x"), mlp._units
+    if points.shape[-1:] != (mlp.dim,):
+        refuse_shape("x", f"(..., {mlp.dim})", points.shape)
+    size = 24 * points.size * max(map(len, mlp.weights))
+    require_memory(size, f"The affine form at x of shape {points.shape}", "pass it in parts")
+    value, b = units.own_input(points), units.own_input(np.zeros(mlp.dim))
+    A = np.eye(mlp.dim) / (1 if units.u is None else units.u[1])
+    for weight, bias, activation in mlp._layers:
+        value, secant, at_zero = _secants(activation, value @ weight.T + bias)
+        A, b = secant[..., None] * (weight @ A), secant * (b @ weight.T + bias) + at_zero
+    return AffineForm(A * (1 if units.y is None else units.y[1][:, None]), units.users_output(b))

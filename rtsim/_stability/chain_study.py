@@ -1,0 +1,111 @@
+"""The study of a deep Markov model."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._engine.threads import progress_between, progress_to, thread_count
+from .._errors import quietly, warn
+from .._models.base import Discrete
+from .._models.markov import DMM
+from .._results import Estimate
+from .._simulate.arguments import random_start, steps_or_default, whole_input
+from .._simulate.chains import Chains
+from .._simulate.ensemble import Ensemble
+from .._simulate.sample import sample
+from .._validation import Floats
+from .certify import certify_within
+from .conditions import conditions_within
+from .equilibria import MOST_STATES, equilibria_under
+from .findings import LEVELS, Study
+from .growth import FarGrowth, growth_from_start, held_inputs, noise_floor
+from .intervals import exactly, share
+from .lyapunov import lyapunov_of_chain
+from .verdict import CLEAR_GROWTH, IF_UNSTABLE_FAR, judge
+
+_RANGE_PATHS, _LEAST_HELD_STEPS = 256, 500
+
+
+def _output_range(chains: Chains, steps: int) -> Floats:
+    model, members = chains.model, max(len(chains.start), len(chains.drive.values))
+    members = min(members, _RANGE_PATHS) if members > 1 else _RANGE_PATHS
+    few = replace(chains, start=chains.start[:members])
+    (low, high), _ = few.quantiles(steps, members, np.array([0.0, 1.0]))
+    reached = np.array([np.fmin.reduce(low), np.fmax.reduce(high)])
+    return model._units.users_output(reached[:, -model._outputs :])
+
+
+def _held_output_range(chains: Chains, steps: int) -> Floats | None:
+    if len(drives := held_inputs(chains.drive)) == 1:
+        return None
+    steps = max(steps, _LEAST_HELD_STEPS)
+    low, high = np.stack([_output_range(replace(chains, drive=d), steps) for d in drives], axis=1)
+    return np.array([np.fmin.reduce(low), np.fmax.reduce(high)])
+
+
+def _has_heavy_tails(second: Estimate, fourth: Estimate, runs: Ensemble) -> bool:
+    """Whether E‖x‖⁴ / (E‖x‖²)², the samples needed for one digit, outgrows the sample."""
+    rate = fourth.low - 2 * second.high
+    return bool(rate > CLEAR_GROWTH and rate * (len(runs.t) - 1) > np.log(runs.samples))
+
+
+def _paths_decay(chains: Chains, runs: Ensemble) -> bool:
+    first, last = np.abs(runs.quantiles[:, [0, -1]]).max(axis=(0, 2))
+    return bool(not noise_floor(chains) and last <= 1e-3 * first)
+
+
+def study_chain(
+    model: Discrete,
+    u: Any,
+    x0: Any,
+    steps: int | None,
+    samples: int,
+    seed: int | None,
+    threads: int | None,
+) -> Study:
+    steps = steps_or_default(steps, model, u)
+    with progress_between(0, 0.9):
+        runs = sample(model, steps, samples, u, x0, seed=seed, quantiles=LEVELS, threads=threads)
+    steps, rng = len(runs.t) - 1, np.random.default_rng(runs.seed)
+    with quietly(), progress_to(None), np.errstate(all="ignore"):
+        drive, start = whole_input(model, u), random_start(model, x0)
+        chains = Chains(model, drive, *start, runs.seed, "float64", thread_count(threads))
+        certificate = certify_within(model, drive.corners)
+        far, from_start = FarGrowth(chains, certificate, rng), growth_from_start(chains, rng)
+        far_field = far.estimate
+        if certificate._explodes:
+            far_field = from_start = exactly(np.inf)
+        heavy = _has_heavy_tails(from_start, growth_from_start(chains, rng, power=2), runs)
+        blown_up = runs.diverged if certificate._subject.is_defined else 0
+        doubt = far.doubt or ("some sampled paths diverged" if runs.diverged else None)
+        verdict = judge(certificate, far_field, from_start, blown_up, doubt, far.may_be_artefact)
+        grows_here = runs.diverged or (runs._is_growing and from_start.low > CLEAR_GROWTH)
+        is_remote = verdict.verdict == "unstable" and not grows_here
+        beyond = far.onset(max(np.sqrt(runs.second_moment[-1]), 1e-9)) if is_remote else None
+        middle = drive.corners.mean(axis=0) if model._letters is None else drive.values[0, 0]
+        found = Study(
+            *(verdict._replace(advice=IF_UNSTABLE_FAR) if beyond else verdict),
+            certificate=certificate,
+            lyapunov=lyapunov_of_chain(chains, rng),
+            moment_lyapunov=from_start,
+            far_field=far_field,
+            output_range=_output_range(chains, steps),
+            held_output_range=_held_output_range(chains, steps),
+            equilibria=equilibria_under(model, middle, runs.quantiles[:, -1])
+            if model.dim <= MOST_STATES
+            else None,
+            second_moment=runs._final_second_moment,
+            diverged_share=share(runs.diverged, runs.samples),
+            ensemble=runs,
+            unstable_beyond=beyond,
+            paths_decay=_paths_decay(chains, runs),
+            heavy_tails=heavy,
+            conditions=conditions_within(model, drive.corners) if isinstance(model, DMM) else None,
+        )
+    if heavy:
+        warn(
+            "The paths have heavy tails: rare ones carry the moments, so the sample's variance and "
+            "its interval on E|x|^2 mean nothing. Use the quantiles and .moment_lyapunov."
+        )
+    return found

@@ -1,0 +1,110 @@
+"""The growth rate of a moment, by populations that csrc/drivers/clone.h resamples."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._engine.threads import Poll, run_tasks
+from .._results import Estimate
+from .._simulate.chains import Chains
+from .._validation import Floats
+from .intervals import UNKNOWN, around, exactly, late_averages, student_margin
+
+# A multiple of every target's lanes.
+BLOCK = 96
+_POPULATIONS, _SIZE_RATIO = 8, 4
+_FIRST_STEPS, _MOST_STEPS = 256, 4096
+# Row operations: what resampling adds to a step, and the most for one run of all populations.
+_OVERHEAD, _MOST_WORK = 300, 5e10
+# The populations' streams lie beyond any step that a scout has used.
+_FIRST_STREAM = 256
+# A factor that only an overflow reaches.
+_EXPLOSIVE = 1e60
+
+
+@dataclass(frozen=True)
+class Cloning:
+    """Follows ``E (floor + ‖x‖²)^power``, scaling states back to lie between the `radii`."""
+
+    chains: Chains
+    radii: tuple[float, float]
+    floor: float = 0
+    power: int = 1
+
+    def advance(
+        self, populations: list[Floats], first_step: int, steps: int, free_steps: int = 0
+    ) -> Floats:
+        """Advance rows of (x, weight) in place; returns a row of factors for each population."""
+        drive = self.chains.drive.repeated(first_step + steps)
+        sampler = replace(self.chains, drive=drive, first_step=first_step).sampler(steps, None)
+        factors, (least, most) = np.empty((len(populations), steps)), self.radii
+
+        def task(index: int, _: int, poll: Poll) -> None:
+            sampler.clone(
+                (index + 1) << 32,
+                populations[index],
+                factors[index],
+                poll,
+                power=self.power,
+                floor=self.floor,
+                least_radius=least,
+                most_radius=most,
+                free_steps=free_steps,
+            )
+
+        for _ in run_tasks(task, len(populations), 1, self.chains.threads):
+            pass
+        return factors
+
+    def growth(self, starts: Floats, rng: np.random.Generator, margin: float) -> Estimate:
+        """The log growth per step, from members drawn among the population `starts`.
+
+        Until the interval is within `margin` or the budget is spent, a run that still drifts is
+        made longer, and any other is made larger.
+        """
+        steps, small = max(_FIRST_STEPS, 4 * starts.shape[1]), BLOCK
+        first, factors = _FIRST_STREAM, np.empty((2 * _POPULATIONS, 0))
+        while True:
+            if not factors.size:
+                sizes = np.repeat([_SIZE_RATIO * small, small], _POPULATIONS)
+                chances = starts[:, -1] / starts[:, -1].sum()
+                populations = [population(rng.choice(starts, k, p=chances)[:, :-1]) for k in sizes]
+            more = self.advance(populations, first, steps - factors.shape[1])
+            first, factors = first + more.shape[1], np.hstack([factors, more])
+            estimate, drifts = _summarise(factors)
+            # An interval that leaves the verdict open is worth more work.
+            budget = _MOST_WORK * (8 if estimate.low < 0 < estimate.high and not self.floor else 1)
+            work = sizes.sum() * steps * (self.chains.cost + _OVERHEAD)
+            if not estimate.high - estimate.low > 2 * margin or 3 * work > budget:
+                return estimate
+            if not drifts:
+                small, factors = 3 * small, factors[:, :0]
+            elif (steps := 2 * steps) > _MOST_STEPS:
+                return estimate
+
+
+def population(states: Floats) -> Floats:
+    return np.hstack([states, np.ones((len(states), 1))])
+
+
+def _summarise(factors: Floats) -> tuple[Estimate, bool]:
+    """The estimate from the large populations and the small ones, and whether it still drifts."""
+    if np.isnan(factors).any():
+        return UNKNOWN, False
+    if np.median(factors) > _EXPLOSIVE:
+        return exactly(np.inf), False
+    alive = (factors > 0).all(axis=1)
+    late, early = late_averages(np.log(np.minimum(factors[alive], _EXPLOSIVE)))
+    if not alive.all():
+        # Larger populations may survive, unless all these died at once.
+        is_certain = not alive.any() and not np.ptp(factors.argmin(axis=1))
+        value = float(late.max(initial=-np.inf))
+        return Estimate(value, -np.inf, -np.inf if is_certain else np.inf), False
+    # A population of N is biased by about -c/N. Where weights are very uneven the bias falls more
+    # slowly, so the interval has room for several times the correction.
+    (large, small), change = np.split(late, 2), (late - early)[:_POPULATIONS]
+    corrected = large + (large - small) / (_SIZE_RATIO - 1)
+    by_size = student_margin(corrected) + abs(large.mean() - small.mean())
+    by_time = 1.5 * abs(change.mean())
+    drifts = abs(change.mean()) > student_margin(change) and by_time > by_size
+    return around(corrected.mean(), by_size + by_time + 1e-7), drifts
