@@ -47,7 +47,7 @@ class BuildEveryTarget(build_ext):
             builds = [pool.submit(self.compile_target, *target) for target in targets]
             ext.extra_objects = [name for build in builds for name in build.result()]
         ext.extra_objects += self.compiler.compile(
-            ["csrc/dispatch.c", "csrc/merge.c"],
+            ["csrc/dispatch.c", "csrc/merge.c", "csrc/modular.c"],
             output_dir=self.build_temp,
             extra_postargs=C_FLAGS + WARNING_FLAGS,
         )

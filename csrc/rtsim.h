@@ -184,3 +184,15 @@ const rt_target *rt_find_target(const char *isa, rt_kind kind);
 
 /* Merge one record of `columns` moments into another (Chan, Golub and LeVeque). */
 void rt_merge_record(double *into, const double *from, int64_t columns);
+
+/* Row i of the result sums factors times rows of `matrix`, which has `width` columns. With
+ * `starts`, the factors and their `places` are a CSR matrix. Without, each row has `terms` factors,
+ * and factor j takes the row i * row_step + j * term_step. Every number is below the odd prime. */
+typedef struct {
+    uint64_t prime;
+    int64_t rows, width, terms, row_step, term_step;
+    const int64_t *starts, *places;
+    const uint64_t *factors, *matrix;
+} rt_modular_job;
+
+void rt_modular_sums(const rt_modular_job *job, uint64_t *out);

@@ -1,4 +1,4 @@
-"""Simulate, embed and study neural dynamical models."""
+"""Simulate, embed, study and reduce neural dynamical models."""
 
 from . import plot
 from ._embedding.embed import embed
@@ -11,12 +11,17 @@ from ._io.torch_modules import from_torch
 from ._models.discretized import discretize
 from ._models.distributions import Box, Gaussian
 from ._models.events import Exceeds
+from ._models.gru_ode import GRUODE
+from ._models.lem import LEM
 from ._models.markov import DMM, GatedDMM
 from ._models.mlp import MLP
+from ._models.neural_ode import NeuralODE
 from ._models.odelstm import ODELSTM
 from ._models.odernn import ODERNN
 from ._models.polynomial import PolynomialSystem
 from ._models.signal import Signal
+from ._realization.analyze import analyze
+from ._reduction.reduce import reduce
 from ._simulate.compare import compare
 from ._simulate.sample import sample
 from ._simulate.simulate import simulate
@@ -32,6 +37,8 @@ __version__ = "0.1.0"
 
 __all__ = [
     "DMM",
+    "GRUODE",
+    "LEM",
     "MLP",
     "ODELSTM",
     "ODERNN",
@@ -42,10 +49,12 @@ __all__ = [
     "GatedDMM",
     "Gaussian",
     "InputError",
+    "NeuralODE",
     "PolynomialSystem",
     "Signal",
     "Warning",
     "affine_form",
+    "analyze",
     "certify",
     "compare",
     "discretize",
@@ -58,6 +67,7 @@ __all__ = [
     "plot",
     "random_dmm",
     "read_signal",
+    "reduce",
     "sample",
     "save",
     "simulate",

@@ -19,6 +19,8 @@ def to_json(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         plain = value.dtype.kind != "f" or np.isfinite(value).all()
         return value.tolist() if plain else to_json(value.tolist())
+    if isinstance(value, dict):
+        return {name: to_json(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [to_json(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):

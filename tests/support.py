@@ -110,7 +110,17 @@ def numpy_mlp(mlp, x):
 def numpy_field(net, state, u):
     if isinstance(net, rt.ODERNN):
         return ACTIVATIONS[net.activation](net.A @ state + net.B @ u + net.bias) - net.leak * state
+    if isinstance(net, rt.NeuralODE):
+        return numpy_mlp(net.field, np.r_[state, u])
+    drive, sigmoid = net.W @ u + net.b, special.expit
+    if isinstance(net, rt.GRUODE):
+        reset, update = sigmoid(net.U[:2] @ state + drive[:2])
+        return (1 - update) * (np.tanh(net.U[2] @ (reset * state) + drive[2]) - state)
     x, z = np.split(state, 2)
+    if isinstance(net, rt.LEM):
+        a = net.U[:3] @ x + drive[:3]
+        x_rate = sigmoid(a[1]) * (np.tanh(net.U[3] @ z + drive[3]) - x)
+        return np.r_[x_rate, sigmoid(a[0]) * (np.tanh(a[2]) - z)]
     *sigma, squash = (ACTIVATIONS[name] for name in net.activations)
     g = [sigma[i](net.U[i] @ (z * squash(x)) + net.W[i] @ u + net.b[i]) for i in range(4)]
     return np.concatenate([net.U0 @ x + g[1] * x + g[2] * g[0], g[3]])
@@ -142,6 +152,9 @@ def every_model():
         "sparse_polynomial": embedding.replace(output=embedding.output),
         "embedding": embedding,
         "discretized": rt.discretize(rnn, 4, noise=0.1),
+        "gru": random_cells(rt.GRUODE),
+        "lem": random_cells(rt.LEM).with_units(time=2),
+        "neural_ode": random_neural_ode(activation="softplus"),
     }
 
 
@@ -161,6 +174,25 @@ def case_model(case):
     return rt.DMM(mean, scale, noise=case["noise"], x0=case["x0"])
 
 
+def realization_model(case):
+    if case["kind"] == "ode_rnn":
+        return rt.ODERNN(
+            *(case[key] for key in "ABC"), activation=case["activation"], x0=case["x0"]
+        )
+    if case["kind"] == "ode_lstm":
+        matrices = (case[key] for key in ("U0", "U", "W", "b", "C"))
+        return rt.ODELSTM(*matrices, activations=case["activations"], x0=case["x0"] + case["z0"])
+    groups = [*case["fields"], case["output"]]
+    exponents = sorted({tuple(e) for group in groups for terms in group for _, e in terms})
+    *fields, output = (
+        [[sum(c for c, e in terms if tuple(e) == own) for own in exponents] for terms in group]
+        for group in groups
+    )
+    return rt.PolynomialSystem(
+        fields, exponents, alphabet=case["alphabet"], output=output, x0=case["x0"]
+    )
+
+
 def linear_dmm(A, G=None, h=1.0, **options):
     """x+ = A x + (G x + h) * noise; further columns of A read the input."""
     A = np.atleast_2d(np.array(A, float))
@@ -171,3 +203,67 @@ def linear_dmm(A, G=None, h=1.0, **options):
 def two_slopes(left, right):
     """The network x -> left * x below zero, and right * x above."""
     return rt.MLP([[[1], [-1]], [[right, -left]]])
+
+
+def padded_rnn(net, size, seed=0):
+    """The same outputs from `size` neurons: copies, mirror images, dead and unobserved ones."""
+    rng, n = np.random.default_rng(seed), net.dim
+    extra = (size - n) // 3
+    source = np.r_[np.arange(n), np.arange(extra) % n]
+    sign = np.r_[np.ones(n), rng.choice([-1, 1], extra)]
+    # Halves of a weight are exact, so the copies together are read as the original was.
+    share = np.ones(n + extra)
+    for copy in range(n, n + extra):
+        share[copy] = share[source[copy]] = share[source[copy]] / 2
+    live, dead = slice(n + extra), slice(n + extra, n + 2 * extra)
+    A, B, C = (
+        weights(rng, size, size),
+        weights(rng, size, net._inputs),
+        weights(rng, len(net.C), size),
+    )
+    bias, leak, x0 = rng.standard_normal(size), rng.uniform(size=size), rng.standard_normal(size)
+    A[: dead.stop], B[dead], C[:, dead.stop :], bias[dead], leak[dead] = 0, 0, 0, 0, 0
+    A[live, live] = sign[:, None] * net.A[source][:, source] * sign * share
+    B[live], C[:, live] = sign[:, None] * net.B[source], net.C[:, source] * sign * share
+    bias[live], leak[live], x0[live] = (
+        sign * net.bias[source],
+        net.leak[source],
+        sign * net.x0[source],
+    )
+    A[live, dead] = sign[:, None] * weights(rng, n, extra)[source]
+    bias[live] -= sign * ((sign[:, None] * A[live, dead])[:n] @ x0[dead])[source]
+    order, offset = rng.permutation(size), net.offset - C[:, dead] @ x0[dead]
+    vectors = {"B": B, "bias": bias, "leak": leak, "x0": x0}
+    shuffled = {name: value[order] for name, value in vectors.items()}
+    return net.replace(A=A[order][:, order], C=C[:, order], offset=offset, **shuffled)
+
+
+def padded_cells(net, sources):
+    """A gated network whose cell i copies `sources[i]`; each cell is used once or twice."""
+    sources, parts = np.array(sources), net._PARTS
+    share = 1 / np.bincount(sources)[sources]
+    states = np.arange(net.dim).reshape(parts, -1)[:, sources].ravel()
+    squares = {
+        name: getattr(net, name)[..., sources, :][..., sources] * share
+        for name in {"U0", "U"} & net._arguments.keys()
+    }
+    if "U0" in squares:
+        # Without this decay, any gap between two copies would grow.
+        squares["U0"] += 2 * ((sources[:, None] == sources) * share - np.eye(len(sources)))
+    C = net.C[:, states] * np.tile(share, parts)
+    return net.replace(**squares, W=net.W[:, sources], b=net.b[:, sources], C=C, x0=net.x0[states])
+
+
+def random_cells(kind, n=3, m=2, seed=0):
+    """A GRUODE or an LEM."""
+    rng, gates, dim = np.random.default_rng(seed), kind._GATES, kind._PARTS * n
+    matrices = weights(rng, gates, n, n), weights(rng, gates, n, m), weights(rng, gates, n)
+    return kind(*matrices, weights(rng, 1, dim), x0=0.5 * rng.standard_normal(dim))
+
+
+def random_neural_ode(n=3, m=2, activation="tanh", seed=0):
+    rng = np.random.default_rng(seed)
+    field, emission = (
+        random_mlp(rng, sizes, activation) for sizes in ([n + m, 5, 4, n], [n, 3, 1])
+    )
+    return rt.NeuralODE(field, emission=emission, x0=0.5 * rng.standard_normal(n))

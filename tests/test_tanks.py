@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 import rtsim as rt
 from rtsim._cli import main
+from tests.support import TIGHT, padded_rnn
 from tests.tanks import REAL, TABLE, needs_real, reference, tank_model, tank_model_in_volts
 
 pytestmark = needs_real
@@ -96,3 +97,29 @@ def test_an_overflow_agrees_with_plain_sampling():
     assert found.value == pytest.approx(
         share, abs=found.high - found.low + 3 * (share / 1e5) ** 0.5
     )
+
+
+@pytest.mark.parametrize(("name", "degree"), [("tanks_odernn", 9), ("tanks_odelstm", 16)])
+def test_the_tank_odes_are_minimal(name, degree):
+    found = rt.analyze(tank_model_in_volts(name), [1, 3, 6], seed=0)
+    assert (found.lie_rank, found.trdeg_io, found.minimal) == (8, degree, True)
+    assert 0 < found.gramians.observability_margin < 0.1
+    assert found.embedding.accessible is False
+
+
+def test_the_padded_tank_rnn_comes_back():
+    net, u = tank_model_in_volts("tanks_odernn"), rt.read_signal(TABLE, "uVal", dt=4)
+    padded = padded_rnn(net, 32)
+    found = rt.reduce(padded, seed=0)
+    assert (found.dim, rt.analyze(padded, seed=0).minimal) == (8, False)
+    assert {own.kind for own in found.removed} == {"duplicate", "sign flip", "dead", "unobserved"}
+    assert_allclose(*(rt.simulate(own, u.t, u, **TIGHT).y for own in (net, found.model)), atol=1e-8)
+
+
+def test_half_the_tank_rnn_is_enough_for_a_tolerance():
+    net = tank_model_in_volts("tanks_odernn")
+    fitted, unseen = (rt.read_signal(TABLE, column, dt=4) for column in ("uEst", "uVal"))
+    found = rt.reduce(net, tol=0.3, u=fitted, seed=0)
+    gap = rt.simulate(net, unseen.t, unseen).y - rt.simulate(found.model, unseen.t, unseen).y
+    assert found.dim <= 4
+    assert max(found.error, np.sqrt(np.mean(gap**2))) < 0.3

@@ -6,14 +6,17 @@ import warnings
 import click
 
 from .._errors import Error, InputError
-from .commands import COMMANDS
+from . import commands, structure
 from .demo import demo
 
 
-@click.group(commands=[demo, *COMMANDS], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[demo, *commands.COMMANDS, *structure.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="rtsim")
 def rtsim() -> None:
-    """Simulate, embed and study neural dynamical models.
+    """Simulate, study, analyse and reduce neural dynamical models.
 
     MODEL is a file that rtsim.save wrote. The exit status is 0 when done, 2 for bad input, and 1
     for anything else.

@@ -1,4 +1,4 @@
-"""A command for each verb."""
+"""The commands that describe and run a model."""
 
 import functools
 from collections.abc import Callable
@@ -7,10 +7,8 @@ from typing import Any
 import click
 import numpy as np
 
-from .._embedding.embed import embed
-from .._embedding.verify import verify
-from .._errors import Error, InputError
-from .._io.model_files import load, save
+from .._errors import InputError
+from .._io.model_files import load
 from .._models.base import Dynamical
 from .._models.distributions import Box
 from .._models.signal import Signal
@@ -29,16 +27,9 @@ from .._stability.study import DEFAULT_SAMPLES, study
 from .._validation import as_count, as_number
 from . import options
 from .options import Command, Source
-from .output import Destination, check_target, print_json, progress_bar
+from .output import Destination, print_json, progress_bar
 
-_DEFAULT_LEVELS, _DEFAULT_POINTS = 8, 101
-
-
-def _load_dynamical(path: str) -> Dynamical:
-    model = load(path)
-    if not isinstance(model, Dynamical):
-        raise InputError(f"{path} holds {model!r}, which has no state to advance.")
-    return model
+_DEFAULT_POINTS = 101
 
 
 def _running(name: str) -> Callable[[Callable[..., Result]], click.Command]:
@@ -50,7 +41,7 @@ def _running(name: str) -> Callable[[Callable[..., Result]], click.Command]:
             source = Source.take(given)
             destination = Destination.take(given, model, source.table)
             with progress_bar():
-                result = run(_load_dynamical(model), source, x0=x0 or None, **given)
+                result = run(options.load_dynamical(model), source, x0=x0 or None, **given)
             destination.deliver(result)
 
         shared = options.together(options.model, options.source, options.start, options.outputs)
@@ -156,51 +147,10 @@ def compare_command(
     return compare(model, source.input(model), source.read(measured), **given)
 
 
-@click.command("embed", cls=Command)
-@options.model
-@options.table
-@click.option("--levels", type=int, default=_DEFAULT_LEVELS, help="Letters to fit to the table.")
-@options.numbers("--alphabet", "The letters, one after another, in place of a table.")
-@options.seed
-@options.as_json
-@click.option("--out", metavar="FILE", help="Save the embedding as a model file.")
-def embed_command(
-    model: str,
-    levels: int,
-    alphabet: tuple[float, ...],
-    seed: int | None,
-    as_json: bool,
-    out: str | None,
-    **given: Any,
-) -> None:
-    """Embed an ODE-RNN or an ODE-LSTM in a polynomial system, and verify it."""
-    source = Source.take(given)
-    check_target(out, "--out", (), model, source.table)
-    network: Any = _load_dynamical(model)
-    u, inputs = source.input(network), network._inputs
-    if inputs and (u is None) == (not alphabet):
-        raise InputError("Give either --alphabet, or --input TABLE with --columns.")
-    if alphabet and (not inputs or len(alphabet) % inputs):
-        raise InputError(f"--alphabet needs {inputs} numbers for each letter, got {len(alphabet)}.")
-    letters = np.reshape(alphabet, (-1, inputs)) if alphabet else None
-    system = embed(network, u.quantize(levels).alphabet if isinstance(u, Signal) else letters)
-    checked = verify(system, seed=seed)
-    if as_json:
-        sizes = {"dim": system.dim, "degree": system.degree, "alphabet": to_json(system.alphabet)}
-        print_json(sizes | checked.to_dict())
-    else:
-        click.echo(f"{system!r}\n{checked!r}")
-    if not checked.ok:
-        raise Error("The embedding failed its verification, and was not saved.")
-    if out is not None:
-        save(system, out)
-
-
 COMMANDS = (
     info_command,
     simulate_command,
     sample_command,
     compare_command,
-    embed_command,
     study_command,
 )

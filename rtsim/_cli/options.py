@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from .._errors import InputError
+from .._io.model_files import load
 from .._io.tables import read_signal
 from .._models.base import Dynamical
 from .._models.signal import Signal
@@ -65,6 +66,13 @@ outputs = together(
     click.option("--out", metavar="FILE", help="Write the result: .csv, .json or .npz."),
     click.option("--report", metavar="FILE", help="Draw the result: .png, .svg or .pdf."),
 )
+
+
+def load_dynamical(path: str) -> Dynamical:
+    loaded = load(path)
+    if not isinstance(loaded, Dynamical):
+        raise InputError(f"{path} holds {loaded!r}, which has no state to advance.")
+    return loaded
 
 
 @dataclass(frozen=True)

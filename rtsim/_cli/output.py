@@ -91,13 +91,13 @@ def _write_table(result: Result, stream: BinaryIO) -> None:
     np.savetxt(stream, table, fmt="%s", delimiter=",", header=",".join(header), comments="")
 
 
-def _write_json(result: Result, stream: BinaryIO) -> None:
-    stream.write(json.dumps(result.to_dict(), allow_nan=False).encode())
+def dump_json(data: dict[str, Any], stream: BinaryIO) -> None:
+    stream.write(json.dumps(data, allow_nan=False).encode())
 
 
 _WRITERS: dict[str, Callable[[Result, BinaryIO], None]] = {
     ".csv": _write_table,
-    ".json": _write_json,
+    ".json": lambda result, stream: dump_json(result.to_dict(), stream),
     ".npz": lambda result, stream: np.savez(stream, **_arrays(result)),
 }
 

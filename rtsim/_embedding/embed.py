@@ -14,8 +14,8 @@ def embed(net: Network, alphabet: ArrayLike | None = None) -> Embedding:
 
     Parameters
     ----------
-    net : ODERNN or ODELSTM
-        Its activations must be identity, zero, one, tanh, sigmoid, exp or an `Activation`.
+    net : ODERNN, ODELSTM, GRUODE, LEM or NeuralODE
+        Its activations must be analytic. Softplus and SiLU add a further state each, and GELU two.
     alphabet : array_like, shape (K, m)
         Distinct inputs, in the user's units. A network without input needs none.
     """

@@ -17,11 +17,17 @@ Rationals: TypeAlias = Any
 def rationals(values: Floats) -> Rationals:
     exact = np.empty(values.size, object)
     exact[:] = [fmpq(*value.as_integer_ratio()) for value in values.ravel().tolist()]
-    return exact
+    return exact.reshape(values.shape)
 
 
 def floats(values: Rationals) -> Floats:
-    return np.array([int(value.p) / int(value.q) for value in values])
+    return np.array([int(value.p) / int(value.q) for value in values.flat]).reshape(values.shape)
+
+
+def product(a: Rationals, b: Rationals) -> Rationals:
+    """Of two matrices."""
+    left, right = (fmpq_mat(len(own), own.shape[1], list(own.flat)) for own in (a, b))
+    return np.array((left * right).entries(), object).reshape(len(a), b.shape[1])
 
 
 @dataclass(frozen=True)
@@ -84,18 +90,29 @@ class Evaluator:
         state: Dual,
         input: Rationals,
         unknowns: dict[nodes.Node, Rationals],
+        slopes: dict[nodes.Node, nodes.Node],
     ) -> tuple[Rationals, dict[nodes.Node, Rationals]]:
-        """A network's field, and the derivative of each activation, whose value is given."""
+        """A graph's result, and the derivative of each activation, whose value is given.
+
+        `slopes` holds σ' for the activations that have no P.
+        """
         rates: dict[nodes.Node, Rationals] = {}
 
+        def plain(node: nodes.Node, sources: list[Rationals]) -> Rationals:
+            return unknowns[node] if node in unknowns else self._apply(node, sources)
+
+        values = graph.values(plain, state.value, input)
+
         def rule(node: nodes.Node, sources: list[Dual]) -> Dual:
+            value = values[node]
             if isinstance(node, nodes.Activate):
-                value = unknowns[node]
-                rates[node] = (
-                    _polynomial(slope_polynomial(node.activation), value) * sources[0].rate
+                slope = (
+                    values[slopes[node]]
+                    if node in slopes
+                    else _polynomial(slope_polynomial(node.activation), value)
                 )
+                rates[node] = slope * sources[0].rate
                 return Dual(value, rates[node])
-            value = self._apply(node, [source.value for source in sources])
             if isinstance(node, nodes.Product):
                 a, b = sources
                 return Dual(value, a.rate * b.value + a.value * b.rate)

@@ -15,15 +15,17 @@ from .exact import Dual, Evaluator, Rationals, rationals
 def lifted_velocity(
     embedding: Embedding, point: Rationals, active: int, evaluator: Evaluator
 ) -> Rationals:
-    network, layout = embedding.network, embedding._lifting.layout
+    network, lifting, layout = embedding.network, embedding._lifting, embedding._lifting.layout
     letters = [rationals(letter) for letter in network._units.own_input(embedding.alphabet)]
     x = point[-network.dim :]
 
     def differentiate(letter: int, state: Dual) -> tuple[Rationals, dict[Node, Rationals]]:
         copies = {node: point[places[letter % len(places)]] for node, places in layout.items()}
-        return evaluator.differentiate(network._field, state, letters[letter], copies)
+        return evaluator.differentiate(
+            lifting.network, state, letters[letter], copies, lifting.slopes
+        )
 
-    velocity, _ = differentiate(active, Dual.still(x))
+    velocity = differentiate(active, Dual.still(x))[0][: network.dim]
     result = np.empty(embedding.dim, object)
     result[-network.dim :] = velocity
     for letter in range(len(letters)):

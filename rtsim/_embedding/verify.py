@@ -1,6 +1,6 @@
 """Check that a polynomial system is a network's embedding."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,13 +8,15 @@ import numpy as np
 
 from .._errors import InputError, quietly
 from .._graph.expansion import Polynomials
+from .._models.base import Continuous
 from .._models.embedding import Embedding
-from .._models.network import Network
+from .._models.network import NETWORKS, Network
 from .._models.polynomial import PolynomialSystem
 from .._models.signal import Signal
 from .._models.units import Units
 from .._results import Result
 from .._simulate.simulate import simulate
+from .._simulate.solution import Solution
 from .._validation import Floats, as_seed, describe
 
 _EPSILON = float(np.finfo(float).eps)
@@ -48,6 +50,11 @@ class Verification(Result):
     checks: tuple[Check, ...]
     skipped: tuple[str, ...]
     seed: int
+
+    @staticmethod
+    def of(checks: list[Check], skipped: tuple[str, ...], seed: int) -> "Verification":
+        ok, max_error = all(c.ok for c in checks), max(c.error for c in checks)
+        return Verification(ok, max_error, tuple(checks), skipped, seed)
 
     def __repr__(self) -> str:
         lines = [f"Verification: {'ok' if self.ok else 'FAILED'}, seed {self.seed}"]
@@ -104,32 +111,51 @@ def _algebraic_checks(
         yield _check("output", outputs, bound, "output matrix against the network's")
 
 
+def switching_run(
+    model: Continuous, letters: Floats, starts: Floats, rng: np.random.Generator
+) -> tuple[Callable[..., Solution], Solution]:
+    """``run(other, starts)``, which simulates under random words, and the model's own paths."""
+    word = rng.permuted(np.resize(rng.permutation(len(letters)), (_MEMBERS, _SEGMENTS)), axis=1)
+    accuracy: dict[str, Any] = {"rtol": 1e-12, "atol": 1e-14, "max_steps": _MOST_STEPS}
+
+    def run(other: Continuous, x0: Floats | None, relift: bool = False) -> Solution:
+        signal = Signal(times[:-1:2], letters[word])
+        return simulate(other, times, signal, x0, relift=relift, **accuracy)
+
+    # A model may blow up or be stiff; another is judged where this one can be followed.
+    for horizon in (model._units.time or 1) * 10.0 ** -np.arange(12):
+        times = np.linspace(0, horizon, 2 * _SEGMENTS + 1)
+        if (expected := run(model, starts)).ok:
+            break
+    return run, expected
+
+
+def relative_gap(found: Floats, expected: Floats) -> float:
+    return float(np.max(abs(found - expected) / np.maximum(1, abs(expected))))
+
+
+def path_check(name: str, gap: float, method: str) -> Check:
+    return _check(name, gap, _TRAJECTORY_TOLERANCE, method)
+
+
 def _trajectory_check(
     system: PolynomialSystem, reference: Embedding, rng: np.random.Generator
 ) -> Check:
-    network, letters = reference.network, reference.alphabet
-    word = rng.permuted(np.resize(rng.permutation(len(letters)), (_MEMBERS, _SEGMENTS)), axis=1)
+    network = reference.network
     starts = network.x0 + 0.1 * rng.standard_normal((_MEMBERS, network.dim))
     starts[0] = network.x0
-    accuracy: dict[str, Any] = {"rtol": 1e-12, "atol": 1e-14, "max_steps": _MOST_STEPS}
-    # A network may blow up or be stiff; its embedding is judged where it can itself be followed.
-    for horizon in 10.0 ** -np.arange(12):
-        times = np.linspace(0, horizon, 2 * _SEGMENTS + 1)
-        signal = Signal(times[:-1:2], letters[word])
-        expected = simulate(network, times, signal, starts, **accuracy)
-        if expected.ok:
-            break
+    run, expected = switching_run(network, reference.alphabet, starts, rng)
 
     def error(relift: bool) -> float:
-        found = simulate(system, times, signal, reference.lift(starts), relift=relift, **accuracy)
+        found = run(system, reference.lift(starts), relift)
         pairs = [(found.x[..., -network.dim :], expected.x), (found.y, expected.y)]
-        return float(np.max([np.max(abs(a - b) / np.maximum(1, abs(b))) for a, b in pairs]))
+        return float(np.max([relative_gap(*pair) for pair in pairs]))
 
-    method = f"network against embedding under switching inputs, to t = {horizon:g}"
+    method = f"network against embedding under switching inputs, to t = {expected.t[-1]:g}"
     found = error(relift=False)
     if not found <= _TRAJECTORY_TOLERANCE and isinstance(system, Embedding):
         found, method = error(relift=True), f"{method}; needed relift=True"
-    return _check("trajectories", found, _TRAJECTORY_TOLERANCE, method)
+    return path_check("trajectories", found, method)
 
 
 def _in_own_units(system: PolynomialSystem, network: Network) -> tuple[PolynomialSystem, Embedding]:
@@ -158,7 +184,7 @@ def verify(
     ----------
     system : PolynomialSystem
         What `embed` returned, or any system with the same order of states.
-    network : ODERNN or ODELSTM, optional
+    network : ODERNN, ODELSTM, GRUODE, LEM or NeuralODE, optional
         An embedding's own by default.
     seed : int, optional
     """
@@ -167,9 +193,7 @@ def verify(
     if network is None and isinstance(system, Embedding):
         network = system.network
     if not isinstance(network, Network):
-        raise InputError(
-            f"network must be the ODERNN or ODELSTM that system embeds, got {describe(network)}."
-        )
+        raise InputError(f"network must be {NETWORKS}, got {describe(network)}.")
     seed = as_seed(seed)
     rng = np.random.default_rng(seed)
     system, reference = _in_own_units(system, network)
@@ -178,9 +202,8 @@ def verify(
 
     expand = not isinstance(system, Embedding) or system._size[0] <= _MOST_TERMS_EXPANDED
     checks = list(_algebraic_checks(system, reference, expand, rng))
-    gap = np.abs(system.x0 - reference.x0) / np.maximum(1, np.abs(reference.x0))
+    gap = relative_gap(system.x0, reference.x0)
     checks.append(_check("start", gap, 1e-12, "x0 against the lift of the network's"))
     with quietly(), np.errstate(all="ignore"):
         checks.append(_trajectory_check(system, reference, rng))
-    ok, max_error = all(c.ok for c in checks), max(c.error for c in checks)
-    return Verification(ok, max_error, tuple(checks), () if expand else ("tensors",), seed)
+    return Verification.of(checks, () if expand else ("tensors",), seed)

@@ -8,6 +8,16 @@ from .._validation import Floats, Integers
 
 def can_run(isa: str) -> bool: ...
 def merge_records(into: Floats, source: Floats) -> None: ...
+def modular_sums(
+    prime: int,
+    factors: NDArray[np.uint64],
+    matrix: NDArray[np.uint64],
+    out: NDArray[np.uint64],
+    row_step: int,
+    term_step: int,
+    starts: Integers | None = None,
+    places: Integers | None = None,
+) -> None: ...
 
 class Target:
     dtype: str

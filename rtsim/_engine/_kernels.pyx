@@ -108,6 +108,16 @@ cdef extern from "rtsim.h" nogil:
     const rt_target *rt_find_target(const char *isa, rt_kind kind)
     void rt_merge_record(double *into, const double *source, int64_t columns)
 
+    ctypedef struct rt_modular_job:
+        uint64_t prime
+        int64_t rows, width, terms, row_step, term_step
+        const int64_t *starts
+        const int64_t *places
+        const uint64_t *factors
+        const uint64_t *matrix
+
+    void rt_modular_sums(const rt_modular_job *job, uint64_t *out)
+
 
 cdef class _Watch:
     """Lets Python handle signals and progress while a kernel runs, and keeps what it raises."""
@@ -152,6 +162,24 @@ def merge_records(double[:, ::1] into, const double[:, ::1] source):
     with nogil:
         for step in range(into.shape[0]):
             rt_merge_record(&into[step, 0], &source[step, 0], into.shape[1] // 2)
+
+
+def modular_sums(
+    uint64_t prime, const uint64_t[::1] factors, const uint64_t[:, ::1] matrix,
+    uint64_t[:, ::1] out, int64_t row_step, int64_t term_step,
+    const int64_t[::1] starts=None, const int64_t[::1] places=None
+):
+    if not out.shape[0]:
+        return
+    cdef rt_modular_job job = rt_modular_job(
+        prime=prime, rows=out.shape[0], width=out.shape[1], terms=factors.shape[0] // out.shape[0],
+        row_step=row_step, term_step=term_step, starts=NULL, places=NULL, factors=&factors[0],
+        matrix=&matrix[0, 0],
+    )
+    if starts is not None:
+        job.starts, job.places = &starts[0], &places[0]
+    with nogil:
+        rt_modular_sums(&job, &out[0, 0])
 
 
 cdef class Target:

@@ -1,5 +1,7 @@
 """The one table of activations."""
 
+import math
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -91,16 +93,34 @@ def by_name_if_known(activation: ActivationLike) -> ActivationLike:
     return _NAMES.get(activation, activation) if isinstance(activation, Activation) else activation
 
 
+def with_polynomial(activation: ActivationLike) -> Activation | None:
+    """The same function by its P, if it has one."""
+    return _BY_NAME.get(activation) if isinstance(activation, str) else activation
+
+
 def slope_polynomial(activation: ActivationLike) -> tuple[float, ...]:
-    """The P with σ' = P(σ)."""
-    found = _BY_NAME.get(activation) if isinstance(activation, str) else activation
-    if found is None:
+    """The P with σ' = P(σ), of an activation that has one."""
+    return (_BY_NAME[activation] if isinstance(activation, str) else activation).P
+
+
+def is_odd_about_start(activation: ActivationLike) -> bool:
+    """Whether σ - σ(0) is odd, which is when P is even about σ(0)."""
+    if (known := with_polynomial(activation)) is None:
+        return False
+    start, P = Fraction(known.value_at_zero), list(map(Fraction, known.P))
+    return not any(
+        sum(math.comb(j, k) * P[j] * start ** (j - k) for j in range(k, len(P)))
+        for k in range(1, len(P), 2)
+    )
+
+
+def require_analytic(kinks: frozenset[str], consequence: str) -> None:
+    if kinks:
         raise InputError(
-            f"The activation {activation!r} has no polynomial P with σ' = P(σ), so the network "
-            f"has no polynomial embedding. These have one: {', '.join(_BY_NAME)}, and any "
+            f"The activation {min(kinks)!r} is not analytic, so {consequence}. These are: "
+            f"{', '.join(name for name in TABLE if name not in KINKED)}, and any "
             "rt.Activation(P, value_at_zero)."
         )
-    return found.P
 
 
 def saturation_rate(activation: ActivationLike) -> float:

@@ -133,8 +133,10 @@ def _measure_node(node: nodes.Node, sources: list[Floats]) -> Floats:
         case nodes.Constant():
             return of_constant(node.values)
         case nodes.Affine():
-            used, (terms, degrees) = node.weight != 0, sources[0]
-            linear = np.array([used @ terms, np.where(used, degrees, -np.inf).max(axis=1)])
+            (terms, degrees), linear = sources[0], of_constant(np.zeros(node.size))
+            rows, columns = node.weight.nonzero()
+            np.add.at(linear[0], rows, terms[columns])
+            np.maximum.at(linear[1], rows, degrees[columns])
             return of_sum(linear, of_constant(node.bias))
         case nodes.Sum():
             return of_sum(*sources)

@@ -191,6 +191,14 @@ class Graph:
         """The activations in it that are not analytic."""
         return KINKED.intersection(n.activation for n in self.nodes if isinstance(n, Activate))
 
+    def depending_on(self, *arguments: Node) -> set[Node]:
+        """The arguments, and every node that reads one of them."""
+        found = set(arguments)
+        for node in self.nodes:
+            if found.intersection(node.sources):
+                found.add(node)
+        return found
+
     def values(self, rule: Callable[[Node, list[T]], T], state: T, input: T) -> dict[Node, T]:
         """Every node's value, which ``rule(node, values of its sources)`` gives."""
         values = {self.state: state, self.input: input}

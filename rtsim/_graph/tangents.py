@@ -1,13 +1,12 @@
 """Differentiate a graph along a direction of its state. At a kink the left slope is taken."""
 
-import math
-
 import numpy as np
 import scipy
 
 from . import nodes
 from .activations import SELU_ALPHA, SELU_SCALE, ActivationLike, by_name_if_known, slope_polynomial
 from .nodes import Graph, Node, activate, add, multiply, scale
+from .slopes import normal_density
 
 
 def _plus(x: Node, number: float) -> Node:
@@ -42,8 +41,7 @@ def slope(activation: ActivationLike, z: Node, y: Node) -> Node:
         case "silu":
             return add(activate(z, "sigmoid"), multiply(z, _bell(z)))
         case "gelu":
-            density = scale((2 * math.pi) ** -0.5, activate(scale(-0.5, multiply(z, z)), "exp"))
-            return add(activate(z, "normal_cdf"), multiply(z, density))
+            return add(activate(z, "normal_cdf"), multiply(z, normal_density(z)))
     return nodes.chain(y, nodes.constant(np.ones(y.size)), slope_polynomial(activation))
 
 

@@ -13,8 +13,11 @@ from .._models.base import Model, restore
 from .._models.discretized import Discretized
 from .._models.distributions import Box
 from .._models.embedding import Embedding
+from .._models.gru_ode import GRUODE
+from .._models.lem import LEM
 from .._models.markov import DMM, GatedDMM
 from .._models.mlp import MLP
+from .._models.neural_ode import NeuralODE
 from .._models.odelstm import ODELSTM
 from .._models.odernn import ODERNN
 from .._models.polynomial import PolynomialSystem
@@ -25,7 +28,10 @@ from .files import PathLike, readable, replacing
 FORMAT = 1
 _KINDS: dict[str, type[Model]] = {
     kind.__name__: kind
-    for kind in (MLP, DMM, GatedDMM, ODERNN, ODELSTM, PolynomialSystem, Embedding, Discretized)
+    for kind in (
+        *(MLP, DMM, GatedDMM, ODERNN, ODELSTM, GRUODE, LEM, NeuralODE),
+        *(PolynomialSystem, Embedding, Discretized),
+    )
 }
 Tensors = dict[str, NDArray[Any]]
 

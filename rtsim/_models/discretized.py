@@ -67,7 +67,7 @@ def discretize(net: Continuous, dt: float, *, noise: ArrayLike = 0.0) -> Discret
 
     Parameters
     ----------
-    net : ODERNN, ODELSTM or PolynomialSystem
+    net : any continuous-time model
     dt : float
         In the user's units. In the formula it counts the model's own time.
     noise : float or array_like, shape (n,)

@@ -12,9 +12,8 @@ from .._graph import expansion, nodes
 from .._graph.lifting import Lifting
 from .._graph.monomials import to_exponents
 from .._validation import ArrayLike, Floats, as_points, describe, frozen, read_array, require_memory
-from .alphabets import as_alphabet
 from .base import restore
-from .network import Network
+from .network import NETWORKS, Network
 from .polynomial import PolynomialSystem
 from .units import Units
 
@@ -31,17 +30,15 @@ class Embedding(PolynomialSystem):
 
     def __init__(self, network: Network, alphabet: ArrayLike | None) -> None:
         if not isinstance(network, Network):
-            raise InputError(f"net must be an ODERNN or an ODELSTM, got {describe(network)}.")
-        if not network._inputs and (alphabet is None or not read_array(alphabet, "alphabet").size):
-            alphabet = np.empty((1, 0))
-        letters = as_alphabet(alphabet, "alphabet", network._inputs)
+            raise InputError(f"net must be {NETWORKS}, got {describe(network)}.")
+        letters = network._as_letters(alphabet)
         if len(letters) > MAX_LETTERS:
             raise InputError(
                 f"alphabet has {len(letters):,} letters, and the most is {MAX_LETTERS:,}; "
                 "signal.quantize(levels).alphabet gives fewer."
             )
-        own_letters = network._units.own_input(letters)
-        lifting = Lifting(network._field, network._layout(len(letters)), own_letters)
+        layout, own_letters = network._layout(len(letters)), network._units.own_input(letters)
+        lifting = Lifting(network._field, network._readout, layout, own_letters)
         self._keep(network=network, alphabet=letters)
         self._set(_lifting=lifting, _units=network._units, dim=lifting.dim)
         self._set(_inputs=network._inputs, _outputs=network._outputs)
@@ -64,10 +61,7 @@ class Embedding(PolynomialSystem):
 
     @cached_property
     def _readout(self) -> nodes.Graph:
-        y, own = self._lifting.projection, self.network._readout
-        if own is not None:
-            y = own.interpret(nodes.with_sources, y, own.input)
-        return nodes.Graph(self._lifting.state, nodes.argument(0), y)
+        return self._lifting.readout
 
     @cached_property
     def degree(self) -> int:

@@ -1,13 +1,18 @@
-"""What continuous-time networks share: a linear read-out, and a layout for their embedding."""
+"""What continuous-time networks share: a layout for their embedding, a read-out, and gates."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from .._graph import nodes
+from .._graph.activations import ActivationLike
 from .._graph.lifting import Layout
 from .._validation import ArrayLike, Floats, as_shaped, frozen, read_array, refuse_shape
-from .base import Continuous
+from .alphabets import as_alphabet
+from .base import Continuous, as_start
+
+NETWORKS = "an ODERNN or an ODELSTM, or else a GRUODE, LEM or NeuralODE"
 
 
 def as_square(value: ArrayLike, name: str) -> Floats:
@@ -30,7 +35,21 @@ def as_readout(value: ArrayLike | None, dim: int) -> Floats | None:
 
 
 class Network(Continuous):
-    """A model whose output is ``C x + offset``, and which `embed` takes."""
+    """A model that `embed` takes."""
+
+    def _layout(self, letters: int) -> Layout:
+        """Where activations of `_field` stand in the embedding's state, if a paper fixes that."""
+        return {}
+
+    def _as_letters(self, alphabet: ArrayLike | None) -> Floats:
+        """A model without input has one letter, which is empty."""
+        if not self._inputs and (alphabet is None or not read_array(alphabet, "alphabet").size):
+            alphabet = np.empty((1, 0))
+        return as_alphabet(alphabet, "alphabet", self._inputs)
+
+
+class Recurrent(Network):
+    """A network of cells, whose output is ``C x + offset``."""
 
     @property
     def C(self) -> Floats:
@@ -45,6 +64,47 @@ class Network(Continuous):
         x = nodes.argument(self.dim)
         return nodes.Graph(x, nodes.argument(0), nodes.affine(x, self.C, offset))
 
-    def _layout(self, letters: int) -> Layout:
-        """Where each activation of `_field` stands in the embedding's state."""
-        raise NotImplementedError
+
+class Gated(Recurrent):
+    """Each gate has a square matrix in `U`, and the input's weights and a bias in `W` and `b`."""
+
+    U: Floats
+    W: Floats
+    b: Floats
+    # How many gates and how many states a cell has.
+    _GATES: int
+    _PARTS: int
+
+    def __init__(
+        self,
+        U: ArrayLike,
+        W: ArrayLike | None = None,
+        b: ArrayLike | None = None,
+        C: ArrayLike | None = None,
+        *,
+        x0: ArrayLike | None = None,
+    ) -> None:
+        n = len(as_square(as_shaped(U, "U", self._GATES, "n", "n")[0], "each matrix of U"))
+        self._keep_cells(n, U, W, b, C, x0)
+
+    def _keep_cells(self, n: int, U: Any, W: Any, b: Any, C: Any, x0: Any, **others: Any) -> None:
+        gates, dim = self._GATES, self._PARTS * n
+        C = as_readout(C, dim)
+        self._keep(
+            **others,
+            U=as_shaped(U, "U", gates, n, n),
+            W=as_shaped(np.zeros((gates, n, 0)) if W is None else W, "W", gates, n, "m"),
+            b=as_shaped(np.zeros((gates, n)) if b is None else b, "b", gates, n),
+            C=C,
+            x0=as_start(x0, dim),
+        )
+        self._set_sizes(dim, self.W.shape[2], dim if C is None else len(C))
+
+    def _layer(
+        self, gates: list[int], h: nodes.Node, u: nodes.Node, activation: ActivationLike
+    ) -> nodes.Node:
+        """Several gates that read h, as one layer, which runs faster."""
+        argument = nodes.affine(h, np.concatenate(self.U[gates]), self.b[gates].ravel())
+        if self._inputs:
+            argument = nodes.add(argument, nodes.affine(u, np.concatenate(self.W[gates])))
+        return nodes.activate(argument, activation)

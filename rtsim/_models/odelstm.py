@@ -6,15 +6,17 @@ from itertools import groupby
 
 import numpy as np
 
+from .._errors import InputError
 from .._graph import nodes
 from .._graph.activations import ActivationLike, as_activations
 from .._graph.lifting import Layout
-from .._validation import ArrayLike, Floats, as_shaped
-from .base import as_start
-from .network import Network, as_readout, as_square
+from .._validation import ArrayLike, Floats, describe
+from .base import restore
+from .network import Gated, as_square
+from .odernn import ODERNN
 
 
-class ODELSTM(Network):
+class ODELSTM(Gated):
     """The ODE-LSTM of Gonzalez et al., with the state ``concat(x, z)``.
 
     With ``h = z ⊙ σ₅(x)`` and the gates ``g_l = σ_l(U_l h + W_l u + b_l)``::
@@ -36,10 +38,8 @@ class ODELSTM(Network):
     """
 
     U0: Floats
-    U: Floats
-    W: Floats
-    b: Floats
     activations: tuple[ActivationLike, ...]
+    _GATES, _PARTS = 4, 2
 
     def __init__(
         self,
@@ -52,19 +52,29 @@ class ODELSTM(Network):
         activations: Sequence[ActivationLike] = ("tanh", "sigmoid", "sigmoid", "sigmoid", "tanh"),
         x0: ArrayLike | None = None,
     ) -> None:
-        U0 = as_square(U0, "U0")
-        n = len(U0)
-        C = as_readout(C, 2 * n)
-        self._keep(
-            U0=U0,
-            U=as_shaped(U, "U", 4, n, n),
-            W=as_shaped(np.zeros((4, n, 0)) if W is None else W, "W", 4, n, "m"),
-            b=as_shaped(np.zeros((4, n)) if b is None else b, "b", 4, n),
-            C=C,
-            activations=as_activations(activations, "activations", 5),
-            x0=as_start(x0, 2 * n),
-        )
-        self._set_sizes(2 * n, self.W.shape[2], 2 * n if C is None else len(C))
+        U0, activations = as_square(U0, "U0"), as_activations(activations, "activations", 5)
+        self._keep_cells(len(U0), U, W, b, C, x0, U0=U0, activations=activations)
+
+    @staticmethod
+    def from_rnn(net: ODERNN) -> "ODELSTM":
+        """An ODE-LSTM with an ODE-RNN's outputs and units. Its z stays 1, and carries the offset.
+
+        A linear system is the ODE-RNN with ``activation="identity"``.
+        """
+        if not isinstance(net, ODERNN):
+            raise InputError(f"net must be an ODERNN, got {describe(net)}.")
+        U, W, b = (np.stack([part, *[0 * part] * 3]) for part in (net.A, net.B, net.bias))
+        arguments = {
+            "U0": -np.diag(net.leak),
+            "U": U,
+            "W": W,
+            "b": b,
+            "C": np.hstack([net.C, np.outer(net.offset, np.eye(net.dim)[0])]),
+            "activations": (net.activation, "zero", "one", "zero", "identity"),
+            "x0": np.r_[net.x0, np.ones(net.dim)],
+        }
+        model: ODELSTM = restore(ODELSTM, arguments, net._units)
+        return model
 
     @cached_property
     def _lowered(self) -> tuple[nodes.Graph, list[nodes.Node], nodes.Node]:
@@ -74,14 +84,8 @@ class ODELSTM(Network):
         x, z = nodes.split([state], 2)
         squashed = nodes.activate(x, self.activations[4])
         h = nodes.multiply(z, squashed)
-        layers = []
-        # Neighbouring gates with one activation make one layer, which runs faster.
-        for activation, run in groupby(range(4), self.activations.__getitem__):
-            gates = list(run)
-            argument = nodes.affine(h, np.concatenate(self.U[gates]), self.b[gates].ravel())
-            if self._inputs:
-                argument = nodes.add(argument, nodes.affine(u, np.concatenate(self.W[gates])))
-            layers.append(nodes.activate(argument, activation))
+        runs = groupby(range(4), self.activations.__getitem__)
+        layers = [self._layer(list(gates), h, u, activation) for activation, gates in runs]
         candidate, forget, admit, z_rate = nodes.split(layers, 4)
         x_rate = nodes.add(nodes.multiply(forget, x), nodes.affine(x, self.U0))
         x_rate = nodes.add(nodes.multiply(admit, candidate), x_rate)

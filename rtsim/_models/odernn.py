@@ -9,10 +9,10 @@ from .._graph.activations import ActivationLike, as_activation
 from .._graph.lifting import Layout
 from .._validation import ArrayLike, Floats, as_shaped, as_vector, frozen, read_array
 from .base import as_start
-from .network import Network, as_readout, as_square
+from .network import Recurrent, as_readout, as_square
 
 
-class ODERNN(Network):
+class ODERNN(Recurrent):
     """``x' = -leak ⊙ x + σ(A x + B u + bias)``, with the output ``y = C x + offset``.
 
     Parameters

@@ -111,11 +111,11 @@ def simulate(
     relift: bool = False,
     threads: int | None = None,
 ) -> Solution:
-    """Integrate an ODE-RNN, an ODE-LSTM or a polynomial system.
+    """Integrate a continuous-time network or a polynomial system.
 
     Parameters
     ----------
-    model : ODERNN, ODELSTM or PolynomialSystem
+    model : ODERNN, ODELSTM, GRUODE, LEM, NeuralODE or PolynomialSystem
     t : array_like
         The times to report, the start first. ``[start, end]`` stores nothing in between.
     u : array_like of shape (m,), or Signal, optional

@@ -11,7 +11,7 @@ import pytest
 
 import rtsim as rt
 from rtsim._cli import main
-from tests.support import random_dmm, random_rnn
+from tests.support import padded_rnn, random_dmm, random_rnn
 
 TABLE = "--input data.csv --columns a b"
 PNG = b"\x89PNG"
@@ -167,3 +167,24 @@ def test_a_long_run_shows_progress_on_a_terminal():
         process.kill()
     os.close(ours)
     assert b"%|" in shown
+
+
+def test_analyze(run):
+    found = run("analyze rnn --json --seed 1 --out found.json")
+    assert (found["lie_rank"], found["minimal"], found["alphabet"]) == (5, True, None)
+    assert json.loads(Path("found.json").read_text()) == found
+    found = run(f"analyze rnn {TABLE} --time t --levels 2 --embedding --gramians --json")
+    assert (found["embedding"]["dim"], found["gramians"]["horizon"]) == (15, 2)
+    assert "Gramians to t" in run("analyze rnn --alphabet 0 1 -1 0 --gramians").out
+    assert "--embedding needs letters" in run("analyze rnn --embedding", 2).err
+    assert "model must be" in run("analyze dmm", 2).err
+
+
+def test_reduce(run):
+    rt.save(padded_rnn(random_rnn(2), 8), "padded")
+    assert "8 to 2 states" in run("reduce padded --out small").out
+    assert rt.load("small").dim == 2
+    found = run(f"reduce padded --tol 5 {TABLE} --time t --json")
+    assert (found["dim"], found["exact"]) == (1, False)
+    assert "--tol needs" in run("reduce padded --tol 1", 2).err
+    assert "would overwrite" in run("reduce padded --out padded", 2).err

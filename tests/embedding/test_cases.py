@@ -4,30 +4,11 @@ from numpy.testing import assert_allclose
 
 import rtsim as rt
 from rtsim._simulate.methods import METHODS
-from tests.support import TIGHT, load_cases
+from tests.support import TIGHT, load_cases, realization_model
 
 CASES = load_cases("realization")
 NETWORKS = [name for name, case in CASES.items() if case["kind"] != "polynomial"]
 SATURATED = [name for name in NETWORKS if name.startswith("saturation")]
-
-
-def build(case):
-    if case["kind"] == "ode_rnn":
-        return rt.ODERNN(
-            *(case[key] for key in "ABC"), activation=case["activation"], x0=case["x0"]
-        )
-    if case["kind"] == "ode_lstm":
-        matrices = (case[key] for key in ("U0", "U", "W", "b", "C"))
-        return rt.ODELSTM(*matrices, activations=case["activations"], x0=case["x0"] + case["z0"])
-    groups = [*case["fields"], case["output"]]
-    exponents = sorted({tuple(e) for group in groups for terms in group for _, e in terms})
-    *fields, output = (
-        [[sum(c for c, e in terms if tuple(e) == own) for own in exponents] for terms in group]
-        for group in groups
-    )
-    return rt.PolynomialSystem(
-        fields, exponents, alphabet=case["alphabet"], output=output, x0=case["x0"]
-    )
 
 
 def run(model, case, **options):
@@ -40,14 +21,14 @@ def run(model, case, **options):
 @pytest.mark.parametrize("name", CASES)
 def test_output(name, method):
     case = CASES[name]
-    found = run(build(case), case, method=method, **TIGHT)
+    found = run(realization_model(case), case, method=method, **TIGHT)
     assert_allclose(found.y[-1], case["simulation"]["y"], atol=1e-9)
 
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_embedding_has_the_known_size_and_verifies(name):
     case, truth = CASES[name], CASES[name]["truth"]
-    system = rt.embed(build(case), case["alphabet"])
+    system = rt.embed(realization_model(case), case["alphabet"])
     assert (system.dim, system.degree) == (truth["embedding_dim"], truth["embedding_degree"])
     assert [matrix.nnz for matrix in system.coefficients] == truth["embedding_monomials"]
     assert rt.verify(system, seed=0).ok
@@ -57,7 +38,7 @@ def test_embedding_has_the_known_size_and_verifies(name):
 @pytest.mark.parametrize("name", sorted(set(NETWORKS) - set(SATURATED)))
 def test_embedding_gives_the_output_factored_and_expanded(name, method):
     case = CASES[name]
-    system = rt.embed(build(case), case["alphabet"])
+    system = rt.embed(realization_model(case), case["alphabet"])
     for form in (system, system.replace(output=system.output)):
         found = run(form, case, method=method, **TIGHT)
         assert_allclose(found.y[-1], case["simulation"]["y"], atol=1e-9)
@@ -69,7 +50,7 @@ def test_embedding_gives_the_output_factored_and_expanded(name, method):
 @pytest.mark.parametrize("name", SATURATED)
 def test_saturation_warns_of_drift_and_relift_cures_it(name, method, accuracy):
     case = CASES[name]
-    system = rt.embed(build(case), case["alphabet"])
+    system = rt.embed(realization_model(case), case["alphabet"])
     with pytest.warns(rt.Warning, match="drift.*relift=True"):
         assert run(system, case, method=method, **accuracy).drift > 1e-3
     found = run(system, case, method=method, relift=True, **accuracy)

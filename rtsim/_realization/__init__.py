@@ -1,0 +1,1 @@
+"""Observability, reachability and minimality (Gonzalez et al.); see docs/realization.md."""

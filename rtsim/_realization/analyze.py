@@ -1,0 +1,62 @@
+"""The verb that decides observability, reachability and minimality."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._engine.tape import evaluate
+from .._errors import InputError
+from .._graph.activations import require_analytic
+from .._models.embedding import Embedding
+from .._models.network import NETWORKS, Network
+from .._models.polynomial import PolynomialSystem
+from .._modular.budget import SECONDS
+from .._modular.subject import as_letters
+from .._reduction.inputs import Inputs
+from .._validation import ArrayLike, Floats, as_number, as_seed, describe
+
+if TYPE_CHECKING:
+    from .analysis import Analysis
+
+
+def _require_smooth_start(net: Network, letters: Floats | None) -> None:
+    kinks = net._field.kinks | (net._readout.kinks if net._readout else frozenset())
+    require_analytic(kinks, "ranks at a point say nothing of the network")
+    inputs = np.zeros((1, net._inputs)) if letters is None else net._graph_input(letters)
+    if not np.isfinite(evaluate(net._field, np.tile(net.x0, (len(inputs), 1)), inputs)).all():
+        raise InputError("model's field is not finite at its start; give it another x0.")
+
+
+def analyze(
+    model: Network | PolynomialSystem,
+    alphabet: ArrayLike | None = None,
+    *,
+    seed: int | None = None,
+    u: Any = None,
+    budget: float = SECONDS,
+) -> "Analysis":
+    """Decide whether a model is observable, reachable and minimal, in exact arithmetic.
+
+    Parameters
+    ----------
+    model : ODERNN, ODELSTM, GRUODE, LEM, NeuralODE or PolynomialSystem
+        Its activations must be analytic.
+    alphabet : array_like, shape (K, m), optional
+        The inputs that may be applied, in the user's units. Without it they are the model's own
+        letters, or else all of its input space.
+    seed : int, optional
+    u : Signal, Box or array_like, optional
+        What the inputs are like for `.gramians`; by default they switch at random.
+    budget : float
+        Seconds for the ranks, and for each later question. What would take longer is None.
+    """
+    from .analysis import Analysis
+    from .inquiry import Inquiry
+
+    if not isinstance(model, Network | PolynomialSystem):
+        raise InputError(f"model must be a PolynomialSystem, {NETWORKS}; got {describe(model)}.")
+    letters = as_letters(model, alphabet)
+    if isinstance(net := model.network if isinstance(model, Embedding) else model, Network):
+        _require_smooth_start(net, letters)
+    inputs = Inputs(model, u, letters)
+    return Analysis.of(Inquiry(model, letters, as_seed(seed), as_number(budget, "budget")), inputs)

@@ -1,0 +1,77 @@
+"""Count the activations that are algebraically independent, and name what the count assumes.
+
+By Risch's structure theorem, exp(a) is algebraic over the state and the other exponentials exactly
+when a is, up to a constant, a rational combination of their arguments.
+"""
+
+import numpy as np
+
+from .._graph.nodes import Node
+from .._modular.budget import Budget, Overrun
+from .._modular.field import Residues, zeros
+from .._modular.search import Search
+from .._modular.spans import Span
+from .._modular.subject import Hull, Subject
+from .._modular.system import System
+from .._modular.tower import MOST_DEPTH, Tower, depth_of, discriminant, radicands
+
+
+def _exponentials(system: System) -> list[Node]:
+    return [node for node, activation in system.activations.items() if discriminant(activation)]
+
+
+def _arguments(system: System, tower: Tower, point: Residues, input: Residues) -> Residues:
+    values = tower.values(system.with_slopes, point, input)
+    return np.concatenate([zeros(0), *(values[n.sources[0]][0] for n in _exponentials(system))])
+
+
+def generic_assumptions(system: System) -> frozenset[str]:
+    opaque = any(discriminant(activation) is None for activation in system.activations.values())
+    return frozenset(
+        ["that activations with no addition theorem obey no relation but their symmetry"] * opaque
+        + [f"that activations nested more than {MOST_DEPTH} deep are independent"]
+        * (depth_of(system) > MOST_DEPTH)
+    )
+
+
+def assumptions_at_start(subject: Subject, rng: np.random.Generator) -> frozenset[str]:
+    system, towers = subject.system, (subject.tower, subject.tower.redrawn(rng))
+    input = subject.tower.random(rng, system.input.size)
+    one, other = (_arguments(system, tower, subject.start(tower), input) for tower in towers)
+    return generic_assumptions(system) | frozenset(
+        ["Schanuel's conjecture"] * bool((one != other).any())
+    )
+
+
+def argument_moves(subject: Subject, hull: Hull, rng: np.random.Generator, budget: Budget) -> Span:
+    """The rational span of how the exponentials' arguments differ between points of `hull`."""
+    system, field = subject.system, subject.tower.field
+    if generic_assumptions(system) or len(radicands(system.activations.values())) > 1:
+        raise Overrun("no method applies to these activations")
+    span = Span(field, sum(node.size for node in _exponentials(system)))
+    while True:
+        budget.check()
+        tower, points = subject.tower.redrawn(rng), [hull.random_point(rng) for _ in range(2)]
+        inputs = [tower.random(rng, system.input.size) for _ in range(1 + bool(system.input.size))]
+        moves = np.array(
+            [field.subtract(*(_arguments(system, tower, x, u) for x in points)) for u in inputs]
+        )
+        if (moves != moves[0]).any():
+            raise Overrun("each further input brings new exponentials, so it needs an alphabet")
+        if not span.add(moves[:1]):
+            return span
+
+
+def observed_degree(subject: Subject, hull: Hull, rng: np.random.Generator, budget: Budget) -> int:
+    """The transcendence degree of the output's Lie derivatives, as functions on `hull`.
+
+    It is their rank along tangents that vary the state and each free exponential separately.
+    """
+    moves, along = argument_moves(subject, hull, rng, budget).basis.T, hull.directions[0].basis.T
+    directions = np.hstack([along, zeros(subject.dim, moves.shape[1])])
+    moves = np.hstack([zeros(len(moves), hull.dim), moves])
+    layers = _exponentials(subject.system)
+    ends = np.cumsum([node.size for node in layers], dtype=int)
+    shifts = dict(zip(layers, np.split(moves, ends), strict=False))
+    search = Search(subject, hull.random_point(rng), rng, directions, shifts)
+    return search.settle({"observed": directions.shape[1]}, budget).spans["observed"].rank

@@ -1,0 +1,1 @@
+"""Smaller models with the same outputs, or nearly the same; see docs/reduction.md."""
