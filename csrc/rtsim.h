@@ -123,7 +123,7 @@ typedef struct {
 } rt_split_result;
 
 typedef enum { RT_DOPRI5, RT_VERN8, RT_TAYLOR } rt_method;
-typedef enum { RT_OK, RT_MAX_STEPS, RT_STEP_UNDERFLOW, RT_NON_FINITE } rt_status;
+typedef enum { RT_OK, RT_MAX_STEPS, RT_STEP_UNDERFLOW, RT_NON_FINITE, RT_STOPPED } rt_status;
 
 typedef struct {
     const rt_tape *field; /* (x, u) to x', then any guards */
@@ -139,12 +139,17 @@ typedef struct {
     int64_t max_steps;
 
     const double *times; /* never decreasing; the first is the start */
-    int64_t outputs;
+    int64_t outputs, time_stride;
     const double *start;
     int64_t start_stride;
     const double *switches; /* increasing, and the first is no later than the start */
     const double *input;    /* a row per switch */
     int64_t segments, channels, switch_stride, input_stride;
+
+    const rt_tape *stops; /* x to scores, or NULL; not with `across` */
+    const double *levels; /* a member stops once a score exceeds its level */
+    int64_t level_stride;
+    double *stop_state; /* members x states; only written for those that stop */
 
     double *states; /* members x outputs x states */
     double *stop_time, *drift;

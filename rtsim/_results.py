@@ -2,9 +2,18 @@
 
 import dataclasses
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# The fields that have a row for each time, and so make the columns of a table.
+_SERIES = (
+    *("t", "x", "y", "measured", "low", "high", "count", "mean", "var", "y_mean", "y_var"),
+    *("second_moment", "second_moment_low", "second_moment_high"),
+)
 
 
 def to_json(value: Any) -> Any:
@@ -48,6 +57,42 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         """The result as strict JSON data: a value that is not finite is a string."""
         return {name: to_json(value) for name, value in self._public().items()}
+
+    def _flat(self) -> dict[str, Any]:
+        """The fields, with those of the results inside."""
+        found: dict[str, Any] = {}
+        for name, value in self._public().items():
+            is_list = isinstance(value, tuple) and all(isinstance(item, Result) for item in value)
+            parts = (
+                {f"{name}.{i}": item for i, item in enumerate(value)} if is_list else {name: value}
+            )
+            for key, part in parts.items():
+                if isinstance(part, Result):
+                    prefix = "" if key == "ensemble" else f"{key}."
+                    found |= {prefix + inner: array for inner, array in part._flat().items()}
+                elif part is not None:
+                    found[key] = part
+        return found
+
+    def _series(self) -> dict[str, Any]:
+        flat = self._flat()
+        series = {name: flat[name] for name in _SERIES if "t" in flat and np.ndim(flat.get(name))}
+        for name in ("quantiles", "y_quantiles"):
+            for level, values in zip(flat.get("levels", ()), flat.get(name, ()), strict=True):
+                series[f"{name[:-1]}_{level:g}"] = values
+        return series
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """A row for each time, with columns such as t, x_0 and y_0; else one row of the scalars."""
+        import pandas as pd
+
+        if not (series := self._series()):
+            return pd.DataFrame([{k: v for k, v in self._flat().items() if np.isscalar(v)}])
+        columns: dict[str, Any] = {}
+        for name, values in series.items():
+            parts = enumerate(values.T) if values.ndim > 1 else ()
+            columns |= {f"{name}_{i}": part for i, part in parts} or {name: values}
+        return pd.DataFrame(columns)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

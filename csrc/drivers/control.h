@@ -20,7 +20,7 @@ typedef struct {
     uint64_t rejected; /* in the previous round */
     stepper stepping;
     taylor expansion;
-    machine lift;
+    machine lift, stops;
     guards guarding;
 } integrator;
 

@@ -3,7 +3,7 @@
 
 #include "control.h"
 #include "lift.h"
-#include "runge_kutta.h"
+#include "stops.h"
 
 INLINE uint64_t lanes_passing_output(const integrator *s)
 {
@@ -17,7 +17,7 @@ INLINE void prepare_outputs(integrator *s, const tableau *pair)
 {
     uint64_t good = 0;
     EACH_VECTOR(t) good |= tile_bits(s->error.v[t] <= 1, t);
-    uint64_t waiting = good & s->l.active & lanes_passing_output(s);
+    uint64_t waiting = good & s->l.active & (s->stops.tape ? ALL_LANES : lanes_passing_output(s));
     if (waiting)
         prepare_dense_output(&s->stepping, pair, &s->step);
     if (waiting && pair->dense_error != 0)
@@ -28,22 +28,17 @@ INLINE void write_dense_outputs(integrator *s, const tableau *pair, uint64_t acc
 {
     uint64_t waiting = accepted & lanes_passing_output(s);
     for (; waiting; waiting &= lanes_passing_output(s)) {
-        row share, *between = s->stepping.field.rows;
+        row share;
         EACH_VECTOR(t) share.v[t] = (s->l.due.v[t] - s->l.elapsed.v[t]) / s->span.v[t];
         if (s->stepping.across)
             fill(&share, share.lane[0]);
-        if (pair) {
-            interpolate(&s->stepping, pair, &share, between);
-        } else {
-            EACH_VECTOR(t) share.v[t] *= s->expansion.share.v[t];
-            sum_series(&s->expansion, &share, between, NULL);
-        }
+        row *between = state_within(s, pair, share);
         EACH_LANE(lane, waiting) write_output(&s->l, lane, between);
     }
 }
 
 /* Advance the clocks, then deal with the lanes that arrived somewhere or cannot go on. */
-INLINE void settle_lanes(integrator *s, uint64_t accepted)
+INLINE void settle_lanes(integrator *s, uint64_t accepted, uint64_t stopped)
 {
     lanes *l = &s->l;
     uint64_t arrived = 0, stalled = 0, exhausted = 0;
@@ -51,7 +46,8 @@ INLINE void settle_lanes(integrator *s, uint64_t accepted)
         l->elapsed.v[t] = choose(tile_mask(accepted, t), s->reached.v[t], l->elapsed.v[t]);
         arrived |= tile_bits(l->elapsed.v[t] >= smaller(l->due.v[t], l->length.v[t]), t);
     }
-    EACH_LANE(lane, arrived & accepted) arrive(l, lane);
+    EACH_LANE(lane, stopped) retire(l, lane, RT_STOPPED);
+    EACH_LANE(lane, arrived & accepted & ~stopped) arrive(l, lane);
     EACH_VECTOR(t) {
         vec smallest = larger(splat(SMALLEST_STEP), l->elapsed.v[t] * (4 * DBL_EPSILON));
         stalled |= tile_bits(l->step.v[t] < smallest, t);
@@ -96,10 +92,11 @@ INLINE void take_round(integrator *s, const tableau *pair)
     uint64_t taken = job->across && accepted ? ALL_LANES : accepted;
     if (pair && error_needs_last_slope(pair))
         remember_guards(&s->guarding, taken);
+    uint64_t stopped = job->stops ? find_stops(s, pair, accepted) : 0;
     write_dense_outputs(s, pair, accepted);
     blend_rows(l->x, s->stepping.trial, l->states, 1, taken);
     l->moved = pair ? !carry_last_slope(&s->stepping, pair, taken) : accepted != l->active;
-    settle_lanes(s, accepted);
+    settle_lanes(s, accepted, stopped);
 }
 
 static __attribute__((noinline)) void dopri5_round(integrator *s) { take_round(s, &DOPRI5); }
@@ -113,10 +110,12 @@ static rt_outcome integrate(const rt_ode_job *job, int64_t first, int64_t count,
     int64_t cost = 12 * (job->field->cost + 8 * n) + (job->lift ? job->lift->cost : 0) + 100;
     if (job->series)
         cost += job->most_order * job->series->cost;
+    if (job->stops)
+        cost += 4 * LOOKS * (job->stops->cost + 8 * n);
     call c;
     row *workspace = begin_call(
         &c, watch, job->field->rows + 4 * n + rows_of(job->lift) + guards_of(job->lift)
-                       + guards_of(job->field));
+                       + guards_of(job->field) + rows_of(job->stops));
     if (!workspace)
         return RT_NO_MEMORY;
     machine field = load_machine(job->field, &workspace);
@@ -131,6 +130,7 @@ static rt_outcome integrate(const rt_ode_job *job, int64_t first, int64_t count,
                       .weights = x + 2 * n, .rates = x + 3 * n},
         .lift = load_machine(job->lift, &workspace),
     };
+    s.stops = load_machine(job->stops, &workspace);
     /* A relifted state has no error estimate at all while it is saturated, so it moves less. */
     s.guarding = job->relift ? make_guards(s.lift, &workspace, 1, 0.1)
                              : make_guards(field, &workspace, 2, 0.3);

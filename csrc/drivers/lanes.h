@@ -37,6 +37,16 @@ INLINE const double *switches_of(const lanes *l, uint64_t lane)
     return l->job->switches + l->member[lane] * l->job->switch_stride;
 }
 
+INLINE const double *times_of(const lanes *l, uint64_t lane)
+{
+    return l->job->times + l->member[lane] * l->job->time_stride;
+}
+
+INLINE double end_of(const lanes *l, uint64_t lane)
+{
+    return times_of(l, lane)[l->job->outputs - 1];
+}
+
 INLINE double *next_output(const lanes *l, uint64_t lane)
 {
     return l->job->states + (l->member[lane] * l->job->outputs + l->output[lane]) * l->job->dim;
@@ -44,9 +54,9 @@ INLINE double *next_output(const lanes *l, uint64_t lane)
 
 INLINE void set_due(lanes *l, uint64_t lane)
 {
-    const rt_ode_job *job = l->job;
     int64_t output = l->output[lane];
-    l->due.lane[lane] = output < job->outputs ? job->times[output] - l->origin[lane] : INFINITY;
+    l->due.lane[lane] =
+        output < l->job->outputs ? times_of(l, lane)[output] - l->origin[lane] : INFINITY;
 }
 
 INLINE void write_output(lanes *l, uint64_t lane, row *x)
@@ -77,7 +87,7 @@ INLINE void enter_segment(lanes *l, uint64_t lane, int64_t segment, double origi
     /* A switch that changes nothing would only cut a step short. */
     for (; segment + 1 < job->segments && same_input(u, u + inputs, inputs); u += inputs)
         segment++;
-    double end = job->times[job->outputs - 1];
+    double end = end_of(l, lane);
     if (segment + 1 < job->segments && switches_of(l, lane)[segment + 1] < end)
         end = switches_of(l, lane)[segment + 1];
     l->segment[lane] = segment;
@@ -99,8 +109,8 @@ static void retire(lanes *l, uint64_t lane, rt_status status)
     job->status[member] = status;
     job->steps[member] = (int64_t)l->attempts.lane[lane];
     job->drift[member] = l->drift.lane[lane];
-    job->stop_time[member] = status == RT_OK ? job->times[job->outputs - 1]
-                                             : l->origin[lane] + l->elapsed.lane[lane];
+    job->stop_time[member] =
+        status == RT_OK ? end_of(l, lane) : l->origin[lane] + l->elapsed.lane[lane];
     l->active &= ~((uint64_t)1 << lane);
 }
 
@@ -131,12 +141,12 @@ static void admit(lanes *l, uint64_t lane, int64_t member)
     int64_t low = 0, high = job->segments;
     while (high - low > 1) {
         int64_t middle = (low + high) / 2;
-        if (switches_of(l, lane)[middle] <= job->times[0])
+        if (switches_of(l, lane)[middle] <= times_of(l, lane)[0])
             low = middle;
         else
             high = middle;
     }
-    enter_segment(l, lane, low, job->times[0]);
+    enter_segment(l, lane, low, times_of(l, lane)[0]);
     arrive(l, lane);
 }
 
@@ -151,9 +161,10 @@ static int refill(lanes *l)
 /* Members not finished, counting one under way by the time that it has left. */
 static double members_left(const lanes *l)
 {
-    double start = l->job->times[0], end = l->job->times[l->job->outputs - 1];
     double left = (double)(l->end_member - l->next_member);
-    EACH_LANE(lane, l->active)
+    EACH_LANE(lane, l->active) {
+        double start = times_of(l, lane)[0], end = end_of(l, lane);
         left += (end - l->origin[lane] - l->elapsed.lane[lane]) / (end - start);
+    }
     return left;
 }

@@ -63,7 +63,7 @@ table = together(
 source = together(table, numbers("--u", "A constant input, in place of a table."))
 outputs = together(
     as_json,
-    click.option("--out", metavar="FILE", help="Write the result: .csv, .json or .npz."),
+    click.option("--out", metavar="FILE", help="Write the result: .csv, .parquet, .json or .npz."),
     click.option("--report", metavar="FILE", help="Draw the result: .png, .svg or .pdf."),
 )
 

@@ -12,7 +12,7 @@ import click
 import numpy as np
 
 from .._engine.threads import progress_to
-from .._errors import InputError
+from .._errors import InputError, import_extra
 from .._io.files import replacing, writable
 from .._results import Result
 
@@ -20,11 +20,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PICTURES = (".png", ".svg", ".pdf")
-# The fields that have a row for each time, and so make the columns of a table.
-_SERIES = (
-    *("t", "x", "y", "measured", "low", "high", "count", "mean", "var", "y_mean", "y_var"),
-    *("second_moment", "second_moment_low", "second_moment_high"),
-)
 
 
 @contextlib.contextmanager
@@ -61,34 +56,12 @@ def check_target(
         raise InputError(f"{option} would overwrite {path}, which this command reads.")
 
 
-def _arrays(result: Result) -> dict[str, Any]:
-    """A result's fields, with those of the results inside it."""
-    found: dict[str, Any] = {}
-    for name, value in result._public().items():
-        is_list = isinstance(value, tuple) and all(isinstance(item, Result) for item in value)
-        parts = {f"{name}.{i}": item for i, item in enumerate(value)} if is_list else {name: value}
-        for key, part in parts.items():
-            if isinstance(part, Result):
-                prefix = "" if key == "ensemble" else f"{key}."
-                found |= {prefix + inner: array for inner, array in _arrays(part).items()}
-            elif part is not None:
-                found[key] = part
-    return found
-
-
 def _write_table(result: Result, stream: BinaryIO) -> None:
-    arrays = _arrays(result)
-    series = {name: arrays[name] for name in _SERIES if name in arrays}
-    for name in ("quantiles", "y_quantiles"):
-        for level, values in zip(arrays.get("levels", ()), arrays.get(name, ()), strict=True):
-            series[f"{name[:-1]}_{level:g}"] = values
-    header = [
-        name if values.ndim == 1 else f"{name}_{i}"
-        for name, values in series.items()
-        for i in range(values[0].size)
-    ]
-    table = np.column_stack(list(series.values()))
-    np.savetxt(stream, table, fmt="%s", delimiter=",", header=",".join(header), comments="")
+    result.to_pandas().to_csv(stream, index=False, na_rep="nan", lineterminator="\n")
+
+
+def _write_parquet(result: Result, stream: BinaryIO) -> None:
+    result.to_pandas().to_parquet(stream, engine="pyarrow", index=False)
 
 
 def dump_json(data: dict[str, Any], stream: BinaryIO) -> None:
@@ -98,7 +71,8 @@ def dump_json(data: dict[str, Any], stream: BinaryIO) -> None:
 _WRITERS: dict[str, Callable[[Result, BinaryIO], None]] = {
     ".csv": _write_table,
     ".json": lambda result, stream: dump_json(result.to_dict(), stream),
-    ".npz": lambda result, stream: np.savez(stream, **_arrays(result)),
+    ".npz": lambda result, stream: np.savez(stream, **result._flat()),
+    ".parquet": _write_parquet,
 }
 
 
@@ -125,6 +99,8 @@ class Destination:
     def take(options: dict[str, Any], *read: str | None) -> "Destination":
         destination = Destination(*(options.pop(field.name) for field in fields(Destination)))
         check_target(destination.out, "--out", tuple(_WRITERS), *read)
+        if (destination.out or "").lower().endswith(".parquet"):
+            import_extra("pyarrow")
         check_target(destination.report, "--report", PICTURES, *read)
         return destination
 

@@ -113,5 +113,8 @@ class Integrator:
         states: Floats,
         reals: Floats,
         counts: Integers,
+        stops: Tape | None = None,
+        levels: Floats | None = None,
+        stop_state: Floats | None = None,
     ) -> None: ...
     def run(self, first: int, count: int, poll: Callable[[float], None] | None) -> None: ...

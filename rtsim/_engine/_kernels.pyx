@@ -68,12 +68,16 @@ cdef extern from "rtsim.h" nogil:
         double rate, rtol, atol
         int64_t max_steps
         const double *times
-        int64_t outputs
+        int64_t outputs, time_stride
         const double *start
         int64_t start_stride
         const double *switches
         const double *input
         int64_t segments, channels, switch_stride, input_stride
+        const rt_tape *stops
+        const double *levels
+        int64_t level_stride
+        double *stop_state
         double *states
         double *stop_time
         double *drift
@@ -321,9 +325,10 @@ cdef class Integrator:
     def __cinit__(
         self, Tape field, Tape lift, Tape series, int most_order, bint across, bint relift,
         int method, double rate, double rtol, double atol, int64_t max_steps,
-        const double[::1] times, const double[:, ::1] start,
+        const double[:, ::1] times, const double[:, ::1] start,
         const double[:, ::1] switches, const double[:, :, ::1] input, double[:, :, ::1] states,
-        double[:, ::1] reals, int64_t[:, ::1] counts
+        double[:, ::1] reals, int64_t[:, ::1] counts,
+        Tape stops=None, const double[:, ::1] levels=None, double[:, ::1] stop_state=None
     ):
         self.target = field.target.c
         self.arrays = (field, lift, series, times, start, switches, input, states, reals, counts)
@@ -331,8 +336,10 @@ cdef class Integrator:
             field=&field.c, lift=_optional_tape(lift), series=_optional_tape(series),
             most_order=most_order, across=across, relift=relift, method=method,
             dim=start.shape[1], channels=input.shape[2],
-            rate=rate, rtol=rtol, atol=atol, max_steps=max_steps, times=&times[0],
-            outputs=times.shape[0], start=&start[0, 0],
+            rate=rate, rtol=rtol, atol=atol, max_steps=max_steps, times=&times[0, 0],
+            time_stride=_member_stride(times.shape[0], times.shape[1]),
+            stops=NULL, levels=NULL, level_stride=0, stop_state=NULL,
+            outputs=times.shape[1], start=&start[0, 0],
             start_stride=_member_stride(start.shape[0], start.shape[1]),
             switches=&switches[0, 0], input=&input[0, 0, 0], segments=switches.shape[1],
             switch_stride=_member_stride(switches.shape[0], switches.shape[1]),
@@ -340,6 +347,12 @@ cdef class Integrator:
             states=&states[0, 0, 0], stop_time=&reals[0, 0], drift=&reals[1, 0],
             status=&counts[0, 0], steps=&counts[1, 0],
         )
+        if stops is not None:
+            self.arrays += (stops, levels, stop_state)
+            self.c.stops = &stops.c
+            self.c.levels = &levels[0, 0]
+            self.c.level_stride = _member_stride(levels.shape[0], levels.shape[1])
+            self.c.stop_state = &stop_state[0, 0]
 
     def run(self, int64_t first, int64_t count, poll):
         cdef _Watch watch = _Watch(poll)

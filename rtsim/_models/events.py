@@ -1,11 +1,13 @@
 """Things that a path may do."""
 
+from typing import Any
+
 import numpy as np
 
 from .._errors import InputError
 from .._graph import nodes
 from .._results import brief, counted
-from .._validation import ArrayLike, Floats, Immutable, as_array, as_choice, as_shaped, refuse_shape
+from .._validation import ArrayLike, Floats, Immutable, as_array, as_choice, refuse_shape
 from .base import Dynamical
 
 
@@ -15,26 +17,30 @@ class Exceeds(Immutable):
     Parameters
     ----------
     level : float
+        As a stop condition of `simulate`, also a level for each member.
     weights : array_like, optional
         For a fall below a level, negate both.
     of : {"state", "output"}
         "output" reads y, in the user's units, in place of x.
     """
 
-    level: float
+    level: Any
     weights: Floats | None
     of: str
 
     def __init__(
-        self, level: float, weights: ArrayLike | None = None, *, of: str = "state"
+        self, level: ArrayLike, weights: ArrayLike | None = None, *, of: str = "state"
     ) -> None:
         vector = None if weights is None else np.atleast_1d(as_array(weights, "weights"))
         if vector is not None and (vector.ndim > 1 or not vector.size):
             refuse_shape("weights", "(n,)", vector.shape)
         of = as_choice(of, "of", ("state", "output"))
-        self._set(level=float(as_shaped(level, "level")), weights=vector, of=of)
+        levels = as_array(level, "level")
+        if levels.ndim > 1 or not levels.size:
+            refuse_shape("level", "(), or (batch,)", levels.shape)
+        self._set(level=levels if levels.ndim else float(levels), weights=vector, of=of)
 
-    def _score(self, model: Dynamical) -> tuple[nodes.Graph, float]:
+    def _score(self, model: Dynamical) -> tuple[nodes.Graph, Any]:
         """A function of the state, and the value above which the event happens."""
         value = x = nodes.argument(model.dim)
         if self.of == "output":
@@ -44,7 +50,7 @@ class Exceeds(Immutable):
                 value = nodes.affine(value, np.diag(units[1]), units[0])
         if self.weights is None:
             # In units of the level, whose square might overflow.
-            unit = max(self.level, 1)
+            unit = float(np.max(self.level, initial=1))
             relative, level = nodes.scale(1 / unit, value), self.level / unit
             score, level = nodes.dot(relative, relative), level * abs(level)
         elif len(self.weights) == value.size:
@@ -58,4 +64,5 @@ class Exceeds(Immutable):
 
     def __repr__(self) -> str:
         weights = "" if self.weights is None else f", weights={brief(self.weights)}"
-        return f"Exceeds({self.level:g}{weights}, of={self.of!r})"
+        level = brief(self.level) if np.ndim(self.level) else f"{self.level:g}"
+        return f"Exceeds({level}{weights}, of={self.of!r})"

@@ -1,5 +1,6 @@
 """Read the verbs' starts and inputs. Every array that leaves here has a batch axis."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -85,8 +86,29 @@ class SwitchedInput(NamedTuple):
     batched: bool
 
 
+def _of_each_member(model: Continuous, signals: Sequence[Any], starts: Floats) -> SwitchedInput:
+    """Signals of different lengths; a shorter one is padded with switches that never come."""
+    if len(starts) not in (1, len(signals)):
+        raise InputError(f"t has a batch of {len(starts)}, but u lists {len(signals)} signals.")
+    starts = np.broadcast_to(starts, len(signals))
+    parts = [switched_input(model, u, t[None]) for u, t in zip(signals, starts, strict=True)]
+    if any(part.batched for part in parts):
+        raise InputError("u must list a single Signal for each member, and no batch.")
+    longest = max(part.switches.shape[1] for part in parts)
+    switches = np.full((len(parts), longest), np.inf)
+    values = np.empty((len(parts), longest, parts[0].values.shape[2]))
+    for member, part in enumerate(parts):
+        rows = part.switches.shape[1]
+        switches[member, :rows] = part.switches[0]
+        values[member, :rows], values[member, rows:] = part.values[0], part.values[0, -1]
+    return SwitchedInput(switches, values, True)
+
+
 def switched_input(model: Continuous, u: Any, t: Floats) -> SwitchedInput:
-    """The input of a continuous model, over the times `t`."""
+    """The input of a continuous model, over the times `t`, which may have a row for each member."""
+    starts = t[:1] if t.ndim == 1 else t[:, 0]
+    if isinstance(u, list | tuple) and any(isinstance(own, Signal) for own in u):
+        return _of_each_member(model, u, starts)
     u = checked_presence(model, u)
     if isinstance(u, Signal):
         if not u._timed:
@@ -94,15 +116,19 @@ def switched_input(model: Continuous, u: Any, t: Floats) -> SwitchedInput:
                 "u has no times, and a continuous model needs them: give the table's time "
                 "column or its step (time= or dt=; --time or --dt on the command line)."
             )
-        if (late := u.t[0] if u.t.ndim == 1 else u.t[:, 0].max()) > t[0]:
-            raise InputError(f"u must start by t[0] = {t[0]}, but it starts at {late}.")
         switches, values = _with_batch_axis(u.t, 2), _with_batch_axis(u.values, 3)
+        if len({len(starts), len(switches)} - {1}) > 1:
+            raise InputError(f"t has a batch of {len(starts)}, but u has one of {len(switches)}.")
+        if np.count_nonzero(late := switches[:, 0] > starts):
+            start, first = (own[late.argmax() % len(own)] for own in (starts, switches[:, 0]))
+            raise InputError(f"u must start by t[0] = {start}, but it starts at {first}.")
         batched = u.t.ndim == 2 or u.values.ndim == 3
     else:
         constant = np.atleast_1d(as_array([] if u is None else u, "u"))
         if constant.shape != (model._inputs,):
             refuse_shape("u", f"({model._inputs},), or be an rt.Signal", constant.shape)
-        switches, values, batched = t[None, :1], constant[None, None], False
+        first = starts if len(starts) == 1 else starts.min(keepdims=True)
+        switches, values, batched = np.array([first]), constant[None, None], False
     model._units.warn_if_untrained(values)
     return SwitchedInput(switches, model._graph_input(values), batched)
 

@@ -53,14 +53,27 @@ def taylor_order(digits: float) -> int:
     return min(max(round(1.3 * digits + 3), 6), MOST_ORDER)
 
 
+def kind_for(members: int) -> str:
+    return "narrow" if members <= _NARROW_LANES else "ode"
+
+
 def choose_stepping(
-    model: Continuous, method: str, rtol: float, atol: float, members: int, times: int, relift: bool
+    model: Continuous,
+    method: str,
+    rtol: float,
+    atol: float,
+    members: int,
+    times: int,
+    relift: bool,
+    stops: bool = False,
 ) -> Stepping:
     graph, digits = model._field, -math.log10(max(rtol, atol))
-    kind = "narrow" if members <= _NARROW_LANES else "ode"
-    across = members == 1 and method != "taylor" and not isinstance(model, PolynomialSystem)
+    kind = kind_for(members)
+    across = (
+        members == 1 and method != "taylor" and not (stops or isinstance(model, PolynomialSystem))
+    )
     if method == "auto":
-        method = _quickest(model, digits, times > 2, across)
+        method = _quickest(model, digits, times > 2 or stops, across)
 
     series, order = None, 0
     if method == "taylor":

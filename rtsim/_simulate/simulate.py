@@ -1,14 +1,17 @@
 """Integrate a continuous model."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from .._engine import _kernels
+from .._engine.tape import tape_of
 from .._engine.threads import progress, run_tasks, thread_count
 from .._errors import InputError, warn
 from .._models.base import Continuous
 from .._models.embedding import Embedding
+from .._models.events import Exceeds
 from .._models.signal import Signal
 from .._results import counted
 from .._validation import (
@@ -21,11 +24,11 @@ from .._validation import (
     as_count,
     as_number,
     describe,
-    refuse_shape,
     require_memory,
 )
 from .arguments import require_continuous, switched_input, view_starts
-from .methods import METHODS, choose_stepping
+from .methods import METHODS, choose_stepping, kind_for
+from .schedule import as_stops, as_times, common_batch
 from .solution import Solution
 
 # rt_status in csrc/rtsim.h, with what each means to a user.
@@ -34,6 +37,7 @@ _STATUSES = {
     "max_steps": "reached the step limit (raise max_steps; the model may be stiff)",
     "step_underflow": "needed a vanishing step (the solution probably blows up)",
     "non_finite": "met a value that is not finite",
+    "stopped": "",
 }
 _STATUS_NAMES = tuple(_STATUSES)
 _CHOICES = ("auto", *METHODS)
@@ -41,20 +45,6 @@ _DEFAULT_STEPS = 1_000_000
 _SMALLEST_RTOL, _SMALLEST_ATOL = 1e-14, 1e-200
 # Many tasks even out the threads' loads, but lanes idle at the end of each.
 _TASKS_PER_THREAD, _FEWEST_TILES = 8, 16
-
-
-def _as_times(t: ArrayLike) -> Floats:
-    times = as_array(t, "t")
-    if times.ndim != 1 or not times.size:
-        refuse_shape("t", "(times,), with the start first, such as [0, 10]", times.shape)
-    if np.count_nonzero(falls := times[1:] < times[:-1]):
-        at = falls.argmax() + 1
-        raise InputError(
-            f"t must not decrease, got {times[at]} after {times[at - 1]} at index {at}."
-        )
-    if times.item(-1) - times.item(0) > 1e300:
-        raise InputError(f"t must span less than 1e300, got {times[0]} to {times[-1]}.")
-    return times
 
 
 def _as_tolerances(rtol: float, atol: float) -> tuple[float, float]:
@@ -77,7 +67,7 @@ def _run(integrator: _kernels.Integrator, members: int, lanes: int, threads: int
         pass
 
 
-def _describe_failures(status: Integers, stop_time: Floats) -> str:
+def _describe_failures(status: Integers, failed: Any, stop_time: Floats) -> str:
     counts = np.bincount(status, minlength=len(_STATUSES))
     causes = [
         f"{count:,} {cause}"
@@ -85,8 +75,8 @@ def _describe_failures(status: Integers, stop_time: Floats) -> str:
         if count and cause
     ]
     return (
-        f"{len(status) - counts[0]:,} of {counted(len(status), 'member')} failed, the first at "
-        f"t = {stop_time[status > 0].min():.10g}, and NaN stands for what was not reached: "
+        f"{failed.sum():,} of {counted(len(status), 'member')} failed, the first at "
+        f"t = {stop_time[failed].min():.10g}, and NaN stands for what was not reached: "
         f"{'; '.join(causes)}."
     )
 
@@ -110,6 +100,7 @@ def simulate(
     max_steps: int | None = None,
     relift: bool = False,
     threads: int | None = None,
+    stop: Exceeds | Sequence[Exceeds] | None = None,
 ) -> Solution:
     """Integrate a continuous-time network or a polynomial system.
 
@@ -118,7 +109,8 @@ def simulate(
     model : ODERNN, ODELSTM, GRUODE, LEM, NeuralODE or PolynomialSystem
     t : array_like
         The times to report, the start first. ``[start, end]`` stores nothing in between.
-    u : array_like of shape (m,), or Signal, optional
+        It may have a row for each member, and the rows may differ in length.
+    u : array_like of shape (m,), Signal, or a list with a Signal for each member, optional
     x0 : array_like, shape (n,) or (batch, n), optional
         The model's own by default. An embedding takes its network's start, or a lifted one.
     rtol, atol : float
@@ -131,10 +123,13 @@ def simulate(
         Lift an embedding's state again at every step, which cures drift.
     threads : int, optional
         All available cores by default. The result does not depend on it.
+    stop : Exceeds, or a list of them, optional
+        A member ends at the first time that one of these holds, with the status "stopped".
     """
     model = require_continuous(model)
     embedding = model if isinstance(model, Embedding) else None
-    times, (rtol, atol) = _as_times(t), _as_tolerances(rtol, atol)
+    (times, padding), (rtol, atol) = as_times(t), _as_tolerances(rtol, atol)
+    count, stops = times.shape[-1], None if stop is None else as_stops(stop, model)
     method = as_choice(method, "method", _CHOICES)
     if relift is not False and not isinstance(relift, bool | np.bool_):
         raise InputError(f"relift must be True or False, got {describe(relift)}.")
@@ -146,40 +141,54 @@ def simulate(
 
     sizes = [model.dim] if embedding is None else [embedding.network.dim, model.dim]
     given: Any = model.x0 if x0 is None else view_starts(x0, *sizes)
-    batches = {len(given) if given.ndim == 2 else 1, len(drive.switches), len(drive.values)}
-    members = max(batches)
-    if batches - {1, members}:
-        raise InputError(
-            f"x0 has a batch of {len(given)}, but u has one of "
-            f"{max(len(drive.switches), len(drive.values))}."
-        )
-    size = 8 * members * (len(times) * (model.dim + model._outputs) + model.dim + 12)
+    rows = times if times.ndim == 2 else times[None]
+    batches = {
+        "x0": len(given) if given.ndim == 2 else 1,
+        "u": max(len(drive.switches), len(drive.values)),
+        "t": len(rows),
+        "stop": 1 if stops is None else len(stops.levels),
+    }
+    members = common_batch(batches)
+    size = 8 * members * (count * (model.dim + model._outputs) + model.dim + 12)
     if size >= SMALL_BYTES:
-        job = f"{counted(members, 'member')} at {counted(len(times), 'time')}"
+        job = f"{counted(members, 'member')} at {counted(count, 'time')}"
         require_memory(size, job, "ask for fewer times, or run the batch in parts")
     starts = as_array(given, "x0").reshape(-1, given.shape[-1])
     if embedding is not None and starts.shape[1] < model.dim:
         starts = embedding.lift(starts)
 
-    stepping = choose_stepping(model, method, rtol, atol, members, len(times), bool(relift))
-    x = np.empty((members, len(times), model.dim))
+    stepping = choose_stepping(
+        model, method, rtol, atol, members, count, bool(relift), stops is not None
+    )
+    x = np.empty((members, count, model.dim))
     reals, counts = np.empty((2, members)), np.empty((2, members), np.int64)
     rate, max_steps = 1 / (model._units.time or 1), as_count(max_steps, "max_steps", 1)
-    arrays = (times, starts, drive.switches, drive.values, x, reals, counts)
+    arrays: Any = (rows, starts, drive.switches, drive.values, x, reals, counts)
+    stop_x = None
+    if stops is not None:
+        stop_x = np.full((members, model.dim), np.nan)
+        arrays += (tape_of(stops.scores, kind_for(members)), stops.levels, stop_x)
     integrator = _kernels.Integrator(*stepping, rate, rtol, atol, max_steps, *arrays)
     _run(integrator, members, stepping.field.target.lanes, threads)
 
     stop_time, status, steps = reals[0], counts[0], counts[1]
-    ok, drift = not np.count_nonzero(status), None if embedding is None else float(reals[1].max())
-    problems = [] if ok else [_describe_failures(status, stop_time)]
+    failed = status if stops is None else status * (status != _STATUS_NAMES.index("stopped"))
+    ok, drift = not np.count_nonzero(failed), None if embedding is None else float(reals[1].max())
+    problems = [] if ok else [_describe_failures(status, failed > 0, stop_time)]
+    if stop_x is not None:
+        stop_x[status == 0] = x[status == 0, -1]
+    if padding is not None:
+        times = np.where(padding, np.nan, times)
+        x[padding] = np.nan
     if drift is not None and not relift and not drift <= min(1e-2, 1000 * (rtol + atol)):
         problems.append(_describe_drift(drift))
     if problems:
         warn(" ".join(problems))
     method = METHODS[stepping.method]
-    if given.ndim == 2 or drive.batched:
+    if members > 1 or given.ndim == 2 or drive.batched or times.ndim == 2:
         names = np.array(_STATUS_NAMES[: status.max() + 1])
         outcome: tuple[Any, Any, Any] = (names[status], stop_time, steps)
     else:
         x, outcome = x[0], (_STATUS_NAMES[status.item()], stop_time.item(), steps.item())
-    return Solution(times, x, model._output_of(x), *outcome, ok, method, drift)
+        stop_x = None if stop_x is None else stop_x[0]
+    return Solution(times, x, model._output_of(x), *outcome, ok, method, drift, stop_x)

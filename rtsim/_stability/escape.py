@@ -72,8 +72,10 @@ def escape_probability(
         Independent runs, whose spread gives the interval. Four times as many halve it.
     """
     dmm, steps = require_discrete(dmm, "dmm"), as_count(steps, "steps", 1)
-    if not isinstance(event, Exceeds):
-        raise InputError(f"event must be an rt.Exceeds(level), got {describe(event)}.")
+    if not isinstance(event, Exceeds) or np.ndim(event.level):
+        raise InputError(
+            f"event must be an rt.Exceeds(level), with one level; got {describe(event)}."
+        )
     runs, threads = as_count(runs, "runs", 8, 10**6), thread_count(threads)
     size = 8 * _CHAINS * (_MOVES + 1) * steps * (dmm.dim + dmm._inputs) * min(threads, runs)
     require_memory(size, f"The noise of {counted(steps, 'step')}", "lower steps or threads")

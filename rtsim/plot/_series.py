@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._validation import ArrayLike, Floats, as_array, as_shaped, refuse_shape
+from .._validation import ArrayLike, Floats, as_array, as_shaped, read_array, refuse_shape
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,8 +35,12 @@ def _channels(values: ArrayLike, name: str, times: int, ndim: int = 2) -> Floats
 
 
 def trajectories(t: ArrayLike, y: ArrayLike, *, ax: "Axes | None" = None) -> "Axes":
-    """Draw `y`, shaped ``(len(t), p)`` or ``(batch, len(t), p)``; at most 50 members."""
-    times = as_shaped(t, "t", "times")
+    """Draw `y`, shaped ``(len(t), p)`` or ``(batch, len(t), p)``; at most 50 members.
+
+    `t` may have a row for each member.
+    """
+    is_shared = read_array(t, "t").ndim != 2
+    times = as_shaped(t, "t", "times") if is_shared else read_array(t, "t")[:_MOST_MEMBERS].T
     channels, ax = _channels(y, "y", len(times), 3), _axes(ax)
     for index, channel in enumerate(channels):
         members = channel.reshape(len(times), -1)[:, :_MOST_MEMBERS]
