@@ -5,9 +5,10 @@ from ._embedding.embed import embed
 from ._embedding.verify import verify
 from ._errors import Error, InputError, Warning
 from ._graph.activations import Activation
-from ._io.model_files import load, save
+from ._io.loading import load
+from ._io.model_files import save
 from ._io.tables import read_signal
-from ._io.torch_modules import from_torch
+from ._io.torch_modules import from_torch, to_torch
 from ._models.discretized import discretize
 from ._models.distributions import Box, Gaussian
 from ._models.events import Exceeds
@@ -73,5 +74,6 @@ __all__ = [
     "simulate",
     "stable_weights",
     "study",
+    "to_torch",
     "verify",
 ]

@@ -76,7 +76,9 @@ class Result:
 
     def _series(self) -> dict[str, Any]:
         flat = self._flat()
-        series = {name: flat[name] for name in _SERIES if "t" in flat and np.ndim(flat.get(name))}
+        series = {
+            name: flat[name] for name in _SERIES if "t" in flat and np.ndim(flat.get(name, 0))
+        }
         for name in ("quantiles", "y_quantiles"):
             for level, values in zip(flat.get("levels", ()), flat.get(name, ()), strict=True):
                 series[f"{name[:-1]}_{level:g}"] = values

@@ -9,6 +9,8 @@ from scipy import special
 from scipy.integrate import solve_ivp
 
 import rtsim as rt
+from rtsim._models.formula import Formula
+from rtsim._models.markov import GeneralDMM
 
 CASES = Path(__file__).parent / "cases"
 TIGHT = {"rtol": 1e-12, "atol": 1e-14}
@@ -155,6 +157,27 @@ def every_model():
         "gru": random_cells(rt.GRUODE),
         "lem": random_cells(rt.LEM).with_units(time=2),
         "neural_ode": random_neural_ode(activation="softplus"),
+        **general_models(),
+    }
+
+
+def general_models():
+    """Models that hold only their graph, with every kind of step."""
+    rng = np.random.default_rng(0)
+    steps = [
+        ("gather", [0, 1], [0, 1, 2]),
+        ("affine", [2], weights(rng, 2, 3), [0.1, -0.2]),
+        ("activate", [3], "normal_cdf"),
+        ("constant", [], [1, 2]),
+        ("add", [4, 5]),
+        ("activate", [6], "log"),
+        ("multiply", [7, 4]),
+        ("subtract", [8, 0]),
+    ]
+    pair = Formula([2, 1], [*steps, ("gather", [9, 4], [0, 1, 2, 3])])
+    return {
+        "general_ode": rt.NeuralODE(Formula([2, 1], steps), x0=[1, 2]),
+        "general_dmm": GeneralDMM(pair, noise="variance", emission=random_mlp(rng, [2, 1])),
     }
 
 

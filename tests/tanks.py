@@ -1,5 +1,6 @@
 """The trained Cascaded Tanks models, read in place from beside the repository."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,17 @@ needs_real = pytest.mark.skipif(not REAL.is_dir(), reason="../shared/real is abs
 
 def reference(name):
     return dict(np.load(REAL / "models" / f"{name}.reference.npz"))
+
+
+def tank_module(name):
+    """The torch module that the folder's README defines, with its weights."""
+    import torch
+
+    classes = {}
+    exec(re.search(r"```python\n(.*?)```", (REAL / "README.md").read_text(), re.S)[1], classes)
+    module = {key.lower(): own for key, own in classes.items()}[name.replace("_", "")]()
+    module.load_state_dict(torch.load(REAL / "models" / f"{name}.pt", weights_only=True))
+    return module
 
 
 def tank_model(name):

@@ -3,6 +3,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from numpy.testing import assert_allclose
+
+import rtsim as rt
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
@@ -21,3 +25,16 @@ def test_gonzalez_examples():
     assert "PolynomialSystem(4 states" in parts[3]
     assert "accessible=False" in parts[4]
     assert re.search(r"\n  minimal +True", parts[5])
+
+
+def test_the_page_on_importing(tmp_path):
+    page = (EXAMPLES.parent / "docs" / "importing.md").read_text()
+    python, shell = (
+        "".join(re.findall(f"```{kind}\n(.*?)```", page, re.S)) for kind in ("python", "sh")
+    )
+    checks = "assert np.allclose(stiff.y[:, -1], table[['x_0', 'x_1']].iloc[-1], atol=1e-5)"
+    subprocess.run([sys.executable, "-c", python + checks], cwd=tmp_path, check=True)
+    alias = f'rtsim() {{ "{sys.executable}" -m rtsim "$@"; }}\n'
+    subprocess.run(["sh", "-ec", alias + shell], cwd=tmp_path, check=True)
+    models = (rt.load(tmp_path / f"{name}.safetensors") for name in ("tank", "same"))
+    assert_allclose(*(own.transition([1, 2], [u]) for own, u in zip(models, [3.8, 1], strict=True)))

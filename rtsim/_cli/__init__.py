@@ -6,20 +6,20 @@ import warnings
 import click
 
 from .._errors import Error, InputError
-from . import commands, structure
+from . import commands, conversion, structure
 from .demo import demo
 
 
 @click.group(
-    commands=[demo, *commands.COMMANDS, *structure.COMMANDS],
+    commands=[demo, *conversion.COMMANDS, *commands.COMMANDS, *structure.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="rtsim")
 def rtsim() -> None:
     """Simulate, study, analyse and reduce neural dynamical models.
 
-    MODEL is a file that rtsim.save wrote. The exit status is 0 when done, 2 for bad input, and 1
-    for anything else.
+    MODEL is a file that rtsim.save or 'rtsim convert' wrote, or a DMM in ONNX. The exit status is
+    0 when done, 2 for bad input, and 1 for anything else.
     """
 
 

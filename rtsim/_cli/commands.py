@@ -1,4 +1,4 @@
-"""The commands that describe and run a model."""
+"""The commands that run a model."""
 
 import functools
 from collections.abc import Callable
@@ -8,11 +8,9 @@ import click
 import numpy as np
 
 from .._errors import InputError
-from .._io.model_files import load
 from .._models.base import Dynamical
-from .._models.distributions import Box
 from .._models.signal import Signal
-from .._results import Result, to_json
+from .._results import Result
 from .._simulate.arguments import (
     DEFAULT_STEPS,
     require_continuous,
@@ -27,12 +25,14 @@ from .._stability.study import DEFAULT_SAMPLES, study
 from .._validation import as_count, as_number
 from . import options
 from .options import Command, Source
-from .output import Destination, print_json, progress_bar
+from .output import Destination, progress_bar
 
 _DEFAULT_POINTS = 101
 
 
-def _running(name: str) -> Callable[[Callable[..., Result]], click.Command]:
+def _running(
+    name: str, start: options.Decorator = options.start
+) -> Callable[[Callable[..., Result]], click.Command]:
     """Make a command of ``run(model, source, **options)``, and deliver what that returns."""
 
     def decorate(run: Callable[..., Result]) -> click.Command:
@@ -44,7 +44,7 @@ def _running(name: str) -> Callable[[Callable[..., Result]], click.Command]:
                 result = run(options.load_dynamical(model), source, x0=x0 or None, **given)
             destination.deliver(result)
 
-        shared = options.together(options.model, options.source, options.start, options.outputs)
+        shared = options.together(options.model, options.source, start, options.outputs)
         return click.command(name, cls=Command)(shared(command))
 
     return decorate
@@ -55,35 +55,6 @@ _sampling = options.together(
     options.seed,
     options.threads,
 )
-
-
-@click.command("info")
-@options.model
-@options.as_json
-def info_command(model: str, as_json: bool) -> None:
-    """Describe a model."""
-    loaded = load(model)
-    units = {
-        name: to_json([value.low, value.high] if isinstance(value, Box) else value)
-        for name, value in loaded._units.given().items()
-    }
-    if as_json:
-        sizes = {"dim": loaded.dim, "inputs": loaded._inputs, "outputs": loaded._outputs}
-        print_json({"kind": type(loaded).__name__, **sizes, "units": units})
-        return
-    parts = {k: v for k, v in loaded._arguments.items() if v is not None}
-    meanings = {"u": "u (mean, std)", "y": "y (mean, std)", "trained_on": "trained on (low, high)"}
-    click.echo(repr(loaded))
-    for name, value in parts.items():
-        click.echo(f"  {name}: {_summary(value)}")
-    for name, value in units.items():
-        click.echo(f"  {meanings.get(name, name)}: {value}")
-
-
-def _summary(value: Any) -> str:
-    if isinstance(value, tuple):
-        return ", ".join(map(_summary, value))
-    return f"shape {value.shape}" if hasattr(value, "shape") else str(value)
 
 
 @_running("simulate")
@@ -130,25 +101,41 @@ def sample_command(model: Dynamical, source: Source, steps: int | None, **given:
 def study_command(model: Dynamical, source: Source, box: tuple[float, ...], **given: Any) -> Result:
     """Decide whether a model stays bounded, by a proof or an estimate."""
     u: Any = source.input(model)
-    if box and (u is not None or len(box) % 2):
-        raise InputError("--box takes low ends and as many high ends, and replaces other inputs.")
-    u = Box(*np.reshape(box, (2, -1))) if box else u
+    if box and u is not None:
+        raise InputError("--box replaces other inputs, so it cannot be given with them.")
+    u = options.box(box, "--box") or u
     return study(model, u, **given)
 
 
-@_running("compare")
+def _start_or_fit(_: click.Context, option: click.Parameter, words: tuple[str, ...]) -> Any:
+    return "fit" if words == ("fit",) else tuple(click.FLOAT(word, option) for word in words)
+
+
+_fitted_start = click.option(
+    "--x0",
+    multiple=True,
+    metavar="NUMBER...|fit",
+    callback=_start_or_fit,
+    help="The start; 'fit' estimates it.",
+)
+
+
+@_running("compare", _fitted_start)
 @click.option("--measured", multiple=True, required=True, metavar="NAME...", help="The outputs.")
-@click.option("--level", type=float, default=0.9, show_default=True, help="Of a DMM's band.")
+@click.option("--level", type=float, default=0.9, show_default=True, help="Of the band.")
+@click.option("--fit-rows", type=int, help="How many rows '--x0 fit' reads.")
+@options.numbers("--measurement-noise", "The sensors' standard deviations, to widen the band.")
 @options.seed
 def compare_command(
     model: Dynamical, source: Source, measured: tuple[str, ...], **given: Any
 ) -> Result:
     """Set a model's free run against measured outputs."""
+    noise = given.pop("measurement_noise")
+    given["measurement_noise"] = np.squeeze(noise) if noise else None
     return compare(model, source.input(model), source.read(measured), **given)
 
 
 COMMANDS = (
-    info_command,
     simulate_command,
     sample_command,
     compare_command,

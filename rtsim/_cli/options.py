@@ -5,11 +5,13 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import click
+import numpy as np
 
 from .._errors import InputError
-from .._io.model_files import load
+from .._io.loading import load
 from .._io.tables import read_signal
 from .._models.base import Dynamical
+from .._models.distributions import Box
 from .._models.signal import Signal
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -49,13 +51,20 @@ def numbers(name: str, help: str) -> Decorator:
     return click.option(name, type=float, multiple=True, metavar="NUMBER...", help=help)
 
 
+def box(ends: tuple[float, ...], option: str) -> Box | None:
+    """One pair serves every channel."""
+    if len(ends) % 2:
+        raise InputError(f"{option} takes low ends and as many high ends, got {len(ends)} numbers.")
+    return Box(*map(np.squeeze, np.reshape(ends, (2, -1)))) if ends else None
+
+
 model = click.argument("model")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON alone.")
 seed = click.option("--seed", type=int, help="Makes the run repeatable.")
 threads = click.option("--threads", type=int, help="All cores by default.")
 start = numbers("--x0", "The start; the model's own by default.")
 table = together(
-    click.option("--input", "table", metavar="TABLE", help="A CSV file that holds the input."),
+    click.option("--input", "table", metavar="TABLE", help="A table that holds the input."),
     click.option("--columns", multiple=True, metavar="NAME...", help="Names, or indices from 0."),
     click.option("--time", metavar="NAME", help="The table's column of times."),
     click.option("--dt", type=float, metavar="STEP", help="The time between the table's rows."),

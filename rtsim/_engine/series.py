@@ -94,6 +94,8 @@ class _FirstOrder(Code):
         v = self.emit(instruction, len(a))
         if activation == "softplus":
             slope = self._activate("sigmoid", a)
+        elif activation == "log":
+            slope = self._activate("exp", self._multiply(self._filled(-1, len(v)), v))
         elif activation == "normal_cdf":
             slope = self._activate("exp", self._horner((-math.log(2 * math.pi) / 2, 0, -0.5), a))
         else:

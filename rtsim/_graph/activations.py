@@ -29,7 +29,7 @@ TABLE: dict[str, tuple[tuple[float, ...], float] | None] = {
     "exp": ((0, 1), 1),
     "abs": None,
 }
-# The last kernels serve only derivatives.
+# The last kernels serve only derivatives and imported models.
 KERNELS = {name: number for number, name in enumerate([*TABLE, "normal_cdf", "step", "log"])}
 KINKED = frozenset({"relu", "leaky_relu", "elu", "selu", "abs"})
 

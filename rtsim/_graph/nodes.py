@@ -156,6 +156,14 @@ def split(sources: Sequence[Node], count: int) -> list[Node]:
     return [gather(sources, part) for part in places.reshape(count, -1)]
 
 
+def halves(node: Node) -> Sequence[Node]:
+    """The two nodes of which this is the concatenation, or else new ones."""
+    is_pair = isinstance(node, Gather) and [2 * s.size for s in node.sources] == [node.size] * 2
+    if is_pair and isinstance(node, Gather) and (node.indices == np.arange(node.size)).all():
+        return node.sources
+    return split([node], 2)
+
+
 def select(letter: Node, options: Sequence[Node]) -> Node:
     return options[0] if len(options) == 1 else Select(options[0].size, (letter, *options))
 

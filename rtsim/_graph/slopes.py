@@ -24,6 +24,10 @@ def companion_slopes(among: Iterable[Node]) -> dict[Node, Node]:
                 share = activate(a, "normal_cdf")
                 slopes[share] = normal_density(a)
                 slopes[node] = add(share, multiply(a, slopes[share]))
+            case nodes.Activate(activation="normal_cdf", sources=(a,)):
+                slopes[node] = normal_density(a)
+            case nodes.Activate(activation="log"):
+                slopes[node] = activate(scale(-1, node), "exp")
     return slopes
 
 

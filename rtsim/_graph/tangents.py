@@ -42,6 +42,10 @@ def slope(activation: ActivationLike, z: Node, y: Node) -> Node:
             return add(activate(z, "sigmoid"), multiply(z, _bell(z)))
         case "gelu":
             return add(activate(z, "normal_cdf"), multiply(z, normal_density(z)))
+        case "normal_cdf":
+            return normal_density(z)
+        case "log":
+            return activate(scale(-1, y), "exp")
     return nodes.chain(y, nodes.constant(np.ones(y.size)), slope_polynomial(activation))
 
 

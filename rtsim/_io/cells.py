@@ -1,10 +1,9 @@
-"""Numbers and times, as they are written in the cells of a table."""
+"""Numbers, as they are written in the cells of a table."""
 
 import re
 from collections.abc import Iterable
-from datetime import datetime
 
-_SIGN, _EXPONENT = r"[-+−]?", r"(?:[eE][-+−]?\d+)?"
+_SIGN, _EXPONENT = r"[-+−]?", r"(?:(?:[eE][-+−]?|D[-+])\d+)?"
 _SPACES = "' \u00a0\u202f"
 
 
@@ -15,8 +14,8 @@ def _pattern(mark: str, group: str) -> re.Pattern[str]:
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _TRANSLATIONS = {
-    ".": str.maketrans("−", "-", "," + _SPACES),
-    ",": str.maketrans("−,", "-.", "." + _SPACES),
+    ".": str.maketrans("−D", "-e", "," + _SPACES),
+    ",": str.maketrans("−D,", "-e.", "." + _SPACES),
 }
 _MISSING = re.compile(r"(?i)|na|n/a|[-+]?(nan|inf|infinity)|null|none|\?|#n/a|#[a-z/0]+[!?]")
 
@@ -42,11 +41,3 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 def to_number(cell: str, mark: str) -> float | None:
     return float(cell.translate(_TRANSLATIONS[mark])) if _PATTERNS[mark].fullmatch(cell) else None
-
-
-def seconds_since(cell: str, first: str) -> float | None:
-    """The time between two ISO 8601 timestamps."""
-    try:
-        return (datetime.fromisoformat(cell) - datetime.fromisoformat(first)).total_seconds()
-    except (TypeError, ValueError):
-        return None

@@ -31,6 +31,20 @@ def readable(path: PathLike) -> Path:
     return file
 
 
+@contextlib.contextmanager
+def damage_reported(failure: str, otherwise: str) -> Iterator[None]:
+    """Around a library's reader: they have no common exception for a damaged file."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{failure}: {error}") from error
+    except Error:
+        raise
+    except Exception as error:
+        said = str(error).strip().partition("\n")[0][:200]
+        raise InputError(f"{failure}: it is truncated, or {otherwise} ({said}).") from error
+
+
 def writable(path: PathLike) -> Path:
     file = Path(os.path.realpath(_as_path(path)))
     if not os.path.isdir(file.parent):

@@ -1,6 +1,7 @@
 """Models as safetensors files; docs/files.md defines the format."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,10 @@ from .._models.base import Model, restore
 from .._models.discretized import Discretized
 from .._models.distributions import Box
 from .._models.embedding import Embedding
+from .._models.formula import Formula
 from .._models.gru_ode import GRUODE
 from .._models.lem import LEM
-from .._models.markov import DMM, GatedDMM
+from .._models.markov import DMM, GatedDMM, GeneralDMM
 from .._models.mlp import MLP
 from .._models.neural_ode import NeuralODE
 from .._models.odelstm import ODELSTM
@@ -23,14 +25,14 @@ from .._models.odernn import ODERNN
 from .._models.polynomial import PolynomialSystem
 from .._models.units import Units
 from .._validation import describe, is_sparse
-from .files import PathLike, readable, replacing
+from .files import PathLike, replacing
 
 FORMAT = 1
 _KINDS: dict[str, type[Model]] = {
     kind.__name__: kind
     for kind in (
         *(MLP, DMM, GatedDMM, ODERNN, ODELSTM, GRUODE, LEM, NeuralODE),
-        *(PolynomialSystem, Embedding, Discretized),
+        *(PolynomialSystem, Embedding, Discretized, Formula, GeneralDMM),
     )
 }
 Tensors = dict[str, NDArray[Any]]
@@ -102,12 +104,7 @@ def save(model: Model, path: PathLike) -> None:
         stream.write(safetensors.numpy.save(tensors, {"rtsim": description}))
 
 
-def _read_description(metadata: dict[str, str] | None) -> dict[str, Any]:
-    if "rtsim" not in (metadata := metadata or {}):
-        raise InputError(
-            "it holds bare tensors, without a model's structure. Build the model from them, and "
-            "write it with rt.save."
-        )
+def _read_description(metadata: dict[str, str]) -> dict[str, Any]:
     description: dict[str, Any] = json.loads(metadata["rtsim"])
     if (found := description["format"]) != FORMAT:
         newer = "; upgrade rtsim" if found > FORMAT else ""
@@ -115,11 +112,10 @@ def _read_description(metadata: dict[str, str] | None) -> dict[str, Any]:
     return description
 
 
-def load(path: PathLike) -> Any:
-    """Read a model that `save` wrote. No code in a file is ever run."""
+def read_model(file: Path) -> Any:
+    """What `save` wrote."""
     import safetensors
 
-    file = readable(path)
     try:
         with safetensors.safe_open(file, "numpy") as stored:
             description = _read_description(stored.metadata())

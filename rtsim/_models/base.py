@@ -1,17 +1,28 @@
 """What every model shares, and what the verbs need of continuous and discrete ones."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from .._engine.tape import evaluate
-from .._errors import InputError
+from .._errors import InputError, import_extra
 from .._graph import nodes
+from .._graph.expressions import exactly, expressions_of, symbols
 from .._graph.nodes import Graph
 from .._results import counted
-from .._validation import ArrayLike, Floats, Immutable, as_points, as_vector, read_array
+from .._validation import (
+    ArrayLike,
+    Floats,
+    Immutable,
+    as_points,
+    as_vector,
+    read_array,
+    refuse_shape,
+)
 from .distributions import Box
+from .signal import Signal
 from .units import Units
 
 
@@ -75,6 +86,18 @@ class Model(Immutable):
         model: Self = restore(type(self), self._arguments, units)
         return model
 
+    def _own_symbols(self, u: list[Any]) -> list[Any]:
+        if self._units.u is None:
+            return u
+        scalings = zip(u, *map(exactly, self._units.u), strict=True)
+        return [(own - mean) / std for own, mean, std in scalings]
+
+    def _users_expressions(self, y: list[Any]) -> list[Any]:
+        if self._units.y is None:
+            return y
+        scalings = zip(y, *map(exactly, self._units.y), strict=True)
+        return [mean + std * own for own, mean, std in scalings]
+
     def __reduce__(self) -> tuple[Any, ...]:
         return restore, (type(self), self._arguments, self._units)
 
@@ -118,6 +141,12 @@ class Dynamical(Model):
     def _output_of(self, x: Floats) -> Floats:
         return self._units.users_output(x if self._readout is None else evaluate(self._readout, x))
 
+    def _in_sympy(self, graph: Graph) -> tuple[list[Any], list[Any], list[Any]]:
+        x, u = symbols("x", self.dim), symbols("u", self._inputs)
+        results = expressions_of(graph, x, self._own_symbols(u))
+        y = x if self._readout is None else expressions_of(self._readout, x, [])
+        return results, [*x, *u], self._users_expressions(y)
+
     def _details(self) -> list[str]:
         sizes = {"state": self.dim, "input": self._inputs, "output": self._outputs}
         return [counted(size, noun) for noun, size in sizes.items()]
@@ -128,6 +157,46 @@ class Continuous(Dynamical):
     def _field(self) -> Graph:
         """From the state and the input to the velocity."""
         raise NotImplementedError
+
+    def rhs(self, u: ArrayLike | Signal | None = None) -> Callable[[float, ArrayLike], Floats]:
+        """The velocity as ``f(t, x)``, for ``scipy.integrate.solve_ivp``, in the user's time.
+
+        `x` is ``(n,)``, or ``(n, k)`` as with ``vectorized=True``. A signal's switches are jumps
+        that the solver does not know of, so give it a `max_step`.
+        """
+        if u is None and self._letters is not None and len(self._letters) == 1:
+            u = self._letters[0]
+        self._require_input(u)
+        if not isinstance(u, Signal):
+            switches, values = (
+                np.array([-np.inf]),
+                as_vector([] if u is None else u, "u", self._inputs)[None],
+            )
+        elif u._timed and u.t.ndim == 1 and u.values.shape[1:] == (self._inputs,):
+            switches, values = u.t, u.values
+        else:
+            wanted = f"one signal with times and {counted(self._inputs, 'channel')}"
+            raise InputError(f"u must be {wanted}, got {u!r}.")
+        self._units.warn_if_untrained(values)
+        inputs, rate = self._graph_input(values), 1 / (self._units.time or 1)
+
+        def velocity(t: float, x: ArrayLike) -> Floats:
+            if t < switches[0]:
+                raise InputError(f"u starts at {switches[0]}, but is needed at t = {t}.")
+            states = np.asarray(read_array(x, "x"), float).T
+            if states.shape[-1:] != (self.dim,):
+                refuse_shape("x", f"({self.dim},) or ({self.dim}, k)", states.T.shape)
+            held = inputs[switches.searchsorted(t, "right") - 1]
+            held = np.broadcast_to(held, (*states.shape[:-1], len(held)))
+            return rate * evaluate(self._field, states, held).T
+
+        return velocity
+
+    def to_sympy(self) -> tuple[list[Any], list[Any], list[Any]]:
+        """``(field, variables, output)`` in the user's units; the variables are x and then u."""
+        field, variables, output = self._in_sympy(self._field)
+        (time,) = exactly([self._units.time or 1])
+        return [rate / time for rate in field], variables, output
 
 
 class Discrete(Dynamical):
@@ -166,3 +235,10 @@ class Discrete(Dynamical):
         mean, scale = np.split(evaluate(self._transition, x, u), 2, axis=-1)
         with np.errstate(invalid="ignore"):
             return mean, np.sqrt(scale) if self._scale_is_variance else scale
+
+    def to_sympy(self) -> tuple[tuple[list[Any], list[Any]], list[Any], list[Any]]:
+        """``((mean, std), variables, output)`` in the user's units; the variables are x, then u."""
+        results, variables, output = self._in_sympy(self._transition)
+        mean, scale = results[: self.dim], results[self.dim :]
+        std = list(map(import_extra("sympy").sqrt, scale)) if self._scale_is_variance else scale
+        return (mean, std), variables, output

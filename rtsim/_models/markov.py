@@ -4,20 +4,29 @@ from functools import cached_property
 
 from .._errors import InputError
 from .._graph import nodes
-from .._validation import ArrayLike, as_choice
+from .._validation import ArrayLike, as_choice, describe
 from .base import Discrete, as_start
+from .formula import Formula
+from .function import Function, as_function
 from .mlp import MLP, as_part
+
+NOISES = ("std", "variance", "logvar")
+
+
+def _without_log(scale: nodes.Node, noise: str) -> nodes.Node:
+    return nodes.activate(nodes.scale(0.5, scale), "exp") if noise == "logvar" else scale
 
 
 class _Markov(Discrete):
-    emission: MLP | None
+    emission: Function | None
 
-    def _finish(self, first: MLP, emission: MLP | None, x0: ArrayLike, **parts: object) -> None:
-        """Keep the arguments; `first` maps concat(x, u) to the size of the state."""
-        dim = first._outputs
-        emission = None if emission is None else as_part(emission, "emission", dim)
+    def _finish(
+        self, width: int, dim: int, emission: Function | None, x0: ArrayLike, **parts: object
+    ) -> None:
+        """Keep the arguments; `width` is that of concat(x, u)."""
+        emission = None if emission is None else as_function(emission, "emission", dim)
         self._keep(**parts, emission=emission, x0=as_start(x0, dim))
-        self._set_sizes(dim, first.dim - dim, dim if emission is None else emission._outputs)
+        self._set_sizes(dim, width - dim, dim if emission is None else emission._outputs)
 
     def _mean_and_scale(self, joined: nodes.Node) -> tuple[nodes.Node, nodes.Node]:
         raise NotImplementedError
@@ -67,20 +76,17 @@ class DMM(_Markov):
         scale: MLP,
         *,
         noise: str = "std",
-        emission: MLP | None = None,
+        emission: Function | None = None,
         x0: ArrayLike | None = None,
     ) -> None:
         mean = _as_state_map(mean, "mean")
         scale = as_part(scale, "scale", mean.dim, mean._outputs)
-        noise = as_choice(noise, "noise", ("std", "variance", "logvar"))
-        self._finish(mean, emission, x0, mean=mean, scale=scale, noise=noise)
+        noise = as_choice(noise, "noise", NOISES)
+        self._finish(mean.dim, mean._outputs, emission, x0, mean=mean, scale=scale, noise=noise)
         self._set(_scale_is_variance=noise == "variance")
 
     def _mean_and_scale(self, joined: nodes.Node) -> tuple[nodes.Node, nodes.Node]:
-        scale = self.scale._apply(joined)
-        if self.noise == "logvar":
-            scale = nodes.activate(nodes.scale(0.5, scale), "exp")
-        return self.mean._apply(joined), scale
+        return self.mean._apply(joined), _without_log(self.scale._apply(joined), self.noise)
 
     def _details(self) -> list[str]:
         return [*super()._details(), f"noise={self.noise!r}"]
@@ -116,13 +122,14 @@ class GatedDMM(_Markov):
         linear: MLP,
         scale: MLP,
         *,
-        emission: MLP | None = None,
+        emission: Function | None = None,
         x0: ArrayLike | None = None,
     ) -> None:
         gate = _as_state_map(gate, "gate")
         width, dim = gate.dim, gate._outputs
         self._finish(
-            gate,
+            width,
+            dim,
             emission,
             x0,
             gate=gate,
@@ -135,3 +142,34 @@ class GatedDMM(_Markov):
         gate, proposal, linear = (n._apply(joined) for n in (self.gate, self.proposal, self.linear))
         mean = nodes.blend(linear, proposal, gate)
         return mean, self.scale._apply(nodes.activate(proposal, "relu"))
+
+
+class GeneralDMM(_Markov):
+    """An imported DMM of any other shape; `formula` gives ``concat(mean, scale)`` of x and u."""
+
+    formula: Formula
+    noise: str
+
+    def __init__(
+        self,
+        formula: Formula,
+        *,
+        noise: str = "std",
+        emission: Function | None = None,
+        x0: ArrayLike | None = None,
+    ) -> None:
+        if not isinstance(formula, Formula) or formula._outputs != 2 * formula.sizes[0]:
+            raise InputError(f"formula must give a mean and a scale, got {describe(formula)}.")
+        noise = as_choice(noise, "noise", NOISES)
+        self._finish(formula.dim, formula.sizes[0], emission, x0, formula=formula, noise=noise)
+        self._set(_scale_is_variance=noise == "variance")
+
+    @cached_property
+    def _transition(self) -> nodes.Graph:
+        graph = self.formula._graph
+        mean, scale = nodes.halves(graph.result)
+        result = nodes.concatenate(mean, _without_log(scale, self.noise))
+        return nodes.Graph(graph.state, graph.input, result)
+
+    def _details(self) -> list[str]:
+        return [*super()._details(), f"noise={self.noise!r}"]

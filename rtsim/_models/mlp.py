@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from .._engine.tape import evaluate
 from .._errors import InputError
 from .._graph import nodes
 from .._graph.activations import ActivationLike, as_activation, as_activations
@@ -12,16 +11,15 @@ from .._validation import (
     ArrayLike,
     Floats,
     as_list,
-    as_points,
     as_shaped,
     as_vector,
     describe,
     refuse_shape,
 )
-from .base import Model
+from .function import Function, as_function
 
 
-class MLP(Model):
+class MLP(Function):
     """``output(W_L σ(... σ(W_1 x + b_1) ...) + b_L)``, callable on arrays ``(..., in)``.
 
     Parameters
@@ -87,11 +85,6 @@ class MLP(Model):
         x = nodes.argument(self.dim)
         return nodes.Graph(x, nodes.argument(0), self._apply(x))
 
-    def __call__(self, x: ArrayLike) -> Floats:
-        points = as_points(x, "x", self.dim)
-        self._units.warn_if_untrained(points)
-        return self._units.users_output(evaluate(self._graph, self._units.own_input(points)))
-
     def _details(self) -> list[str]:
         sizes = "-".join(map(str, [self.dim, *map(len, self.weights)]))
         hidden = [f"activation={self.activation!r}"] if len(self.weights) > 1 else []
@@ -105,10 +98,5 @@ def as_part(value: Any, name: str, inputs: int | None = None, outputs: int | Non
             f"{name} must be an rt.MLP, got {describe(value)}; rt.from_torch converts a "
             "torch.nn.Sequential."
         )
-    if value._units.given():
-        raise InputError(f"{name} has units of its own; give them to the whole model instead.")
-    if inputs not in (None, value.dim):
-        raise InputError(f"{name} must read {inputs} values, but it reads {value.dim}.")
-    if outputs not in (None, value._outputs):
-        raise InputError(f"{name} must return {outputs} values, but it returns {value._outputs}.")
+    as_function(value, name, inputs, outputs)
     return value

@@ -1,7 +1,7 @@
 """What continuous-time networks share: a layout for their embedding, a read-out, and gates."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,7 +10,10 @@ from .._graph.activations import ActivationLike
 from .._graph.lifting import Layout
 from .._validation import ArrayLike, Floats, as_shaped, frozen, read_array, refuse_shape
 from .alphabets import as_alphabet
-from .base import Continuous, as_start
+from .base import Continuous, as_start, restore
+from .formula import Formula
+from .function import as_function
+from .mlp import MLP
 
 NETWORKS = "an ODERNN or an ODELSTM, or else a GRUODE, LEM or NeuralODE"
 
@@ -50,6 +53,27 @@ class Network(Continuous):
 
 class Recurrent(Network):
     """A network of cells, whose output is ``C x + offset``."""
+
+    def replace(self, **changes: Any) -> Self:
+        """As for any model. An `emission` sets C, or gives a NeuralODE if C cannot express it."""
+        from .neural_ode import NeuralODE
+
+        if "emission" not in changes:
+            return super().replace(**changes)
+        emission, has_offset = changes.pop("emission"), "offset" in self._arguments
+        net, C, offset = super().replace(**changes), None, None
+        if emission is not None:
+            as_function(emission, "emission", net.dim)
+            layers = emission._layers if isinstance(emission, MLP) else []
+            if [own for _, _, own in layers] == ["identity"]:
+                C, offset = (
+                    emission.weights[0],
+                    emission.biases[0] if emission.biases[0].any() else None,
+                )
+            if C is None or (offset is not None and not has_offset):
+                parts = {"field": Formula.of(net._field), "emission": emission, "x0": net.x0}
+                return restore(NeuralODE, parts, net._units)  # type: ignore[no-any-return]
+        return net.replace(C=C, **({"offset": offset} if has_offset else {}))
 
     @property
     def C(self) -> Floats:

@@ -1,4 +1,4 @@
-"""The neural ODE with an MLP for its field."""
+"""The neural ODE with an MLP or an imported formula for its field."""
 
 from functools import cached_property
 
@@ -6,16 +6,22 @@ from .._errors import InputError
 from .._graph import nodes
 from .._validation import ArrayLike
 from .base import as_start
-from .mlp import MLP, as_part
+from .formula import Formula
+from .function import Function, as_function
+from .mlp import MLP
 from .network import Network
 
 
-def _applied(mlp: MLP, x: nodes.Node) -> nodes.Node:
-    """Without its identity activations, which an embedding would turn into states."""
-    for weight, bias, activation in mlp._layers:
-        x = nodes.affine(x, weight, bias)
-        x = x if activation == "identity" else nodes.activate(x, activation)
-    return x
+def _graph_of(function: Function, states: int) -> nodes.Graph:
+    """Without an MLP's identity activations, which an embedding would turn into states."""
+    if not isinstance(function, MLP):
+        return function._graph
+    x, u = nodes.argument(states), nodes.argument(function.dim - states)
+    value = nodes.concatenate(x, u) if u.size else x
+    for weight, bias, activation in function._layers:
+        value = nodes.affine(value, weight, bias)
+        value = value if activation == "identity" else nodes.activate(value, activation)
+    return nodes.Graph(x, u, value)
 
 
 class NeuralODE(Network):
@@ -31,27 +37,23 @@ class NeuralODE(Network):
         The start; zero by default.
     """
 
-    field: MLP
-    emission: MLP | None
+    field: Function
+    emission: Function | None
 
     def __init__(
-        self, field: MLP, *, emission: MLP | None = None, x0: ArrayLike | None = None
+        self, field: Function, *, emission: Function | None = None, x0: ArrayLike | None = None
     ) -> None:
-        n = as_part(field, "field")._outputs
-        if field.dim < n:
+        n = as_function(field, "field")._outputs
+        if field.dim < n or (isinstance(field, Formula) and field.sizes[0] != n):
             raise InputError(f"field returns {n} values, so it must read as many; got {field.dim}.")
-        outputs = n if emission is None else as_part(emission, "emission", n)._outputs
+        outputs = n if emission is None else as_function(emission, "emission", n)._outputs
         self._keep(field=field, emission=emission, x0=as_start(x0, n))
         self._set_sizes(n, field.dim - n, outputs)
 
     @cached_property
     def _field(self) -> nodes.Graph:
-        x, u = nodes.argument(self.dim), nodes.argument(self._inputs)
-        return nodes.Graph(x, u, _applied(self.field, nodes.concatenate(x, u) if u.size else x))
+        return _graph_of(self.field, self.dim)
 
     @cached_property
     def _readout(self) -> nodes.Graph | None:
-        if self.emission is None:
-            return None
-        x = nodes.argument(self.dim)
-        return nodes.Graph(x, nodes.argument(0), _applied(self.emission, x))
+        return None if self.emission is None else _graph_of(self.emission, self.dim)

@@ -156,6 +156,8 @@ class Tower:
             return lambda a: (start + (not is_still) * (h(a[0]) - h(mirror * a[0]))) % p
         if activation == "softplus":
             return lambda a: (half * a[0] + h(a[0]) + h(-a[0])) % p
+        if activation == "log":
+            return lambda a: h(a[0])
         if activation == "normal_cdf":
             return lambda a: (half + h(a[0]) - h(-a[0])) % p
         gate = self._function("sigmoid" if activation == "silu" else "normal_cdf", level)

@@ -62,6 +62,8 @@ _FACTS = {
     "gelu": _like_relu(-0.17, (-0.129, 1.129), (-0.17, 0)),
     "exp": Facts((0, inf), (0, inf), None, (-inf, inf), lambda z: z.exp()),
     "abs": Facts((0, inf), (-1, 1), (-1, 1), (0, 0)),
+    "normal_cdf": _bounded((0, 1), (0, 0.399)),
+    "log": Facts((-inf, inf), (0, inf), None, (-inf, inf), lambda z: z.log()),
 }
 
 

@@ -98,6 +98,9 @@ def ranges_of(graph: nodes.Graph, state: Range, inputs: Range) -> dict[nodes.Nod
         match node:
             case nodes.Activate() if node.activation != "identity":
                 return _image(node.activation, sources[0])
+            case nodes.Product(sources=(a, b)) if a is b:
+                square = sources[0] * sources[0]
+                return Range(np.maximum(square.low, 0), square.high)
             case nodes.Product():
                 return sources[0] * sources[1]
         return linear_range(node, sources) or Range.between(-np.inf, np.inf, node.size)

@@ -57,6 +57,8 @@ class Subject:
             raise Obstacle("the variance may be negative; end the scale network in softplus")
         for node in self.graph.nodes:
             custom = node.activation if isinstance(node, nodes.Activate) else None
+            if custom == "log" and not (self.ranges[node.sources[0]].low >= 0).all():
+                raise Obstacle("a root or a logarithm may meet a negative number")
             may_blow_up = isinstance(custom, Activation) and len(custom.P) > 2
             if may_blow_up and np.isinf(self.ranges[node].size).any():
                 raise Obstacle(f"{custom} may have a pole")

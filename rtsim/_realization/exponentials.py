@@ -26,12 +26,15 @@ def _arguments(system: System, tower: Tower, point: Residues, input: Residues) -
 
 
 def generic_assumptions(system: System) -> frozenset[str]:
-    opaque = any(discriminant(activation) is None for activation in system.activations.values())
-    return frozenset(
-        ["that activations with no addition theorem obey no relation but their symmetry"] * opaque
-        + [f"that activations nested more than {MOST_DEPTH} deep are independent"]
-        * (depth_of(system) > MOST_DEPTH)
-    )
+    opaque = {own for own in system.activations.values() if discriminant(own) is None}
+    needed = {
+        "that activations with no addition theorem obey no relation but their symmetry": opaque
+        - {"log"},
+        "that the values of roots and quotients may be taken as free": "log" in opaque,
+        f"that activations nested more than {MOST_DEPTH} deep are independent": depth_of(system)
+        > MOST_DEPTH,
+    }
+    return frozenset(assumption for assumption, is_needed in needed.items() if is_needed)
 
 
 def assumptions_at_start(subject: Subject, rng: np.random.Generator) -> frozenset[str]:

@@ -10,6 +10,7 @@ from .._graph.activations import by_name_if_known
 from .._models.base import Continuous
 from .._models.embedding import Embedding
 from .._models.network import Recurrent
+from .._models.neural_ode import NeuralODE
 from .._models.odernn import ODERNN
 from .._models.polynomial import PolynomialSystem
 from .._modular.budget import Budget
@@ -17,6 +18,7 @@ from .._validation import Floats
 from .findings import Plan
 from .merging import Merging
 from .projection import Projection
+from .pruning import Pruning
 
 _INPUTS_DRAWN = 32
 
@@ -33,6 +35,8 @@ def plan_for(
         isinstance(model, ODERNN) and is_linear_network(model)
     ):
         return Projection(model, letters, rng, budget)
+    if isinstance(model, NeuralODE):
+        return Pruning(model)
     return Merging(model, letters, budget) if isinstance(model, Recurrent) else None
 
 

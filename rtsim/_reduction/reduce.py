@@ -6,7 +6,7 @@ import numpy as np
 
 from .._errors import InputError, quietly, warn
 from .._models.base import Continuous
-from .._models.network import Recurrent
+from .._models.network import Network
 from .._models.polynomial import PolynomialSystem
 from .._modular.budget import SECONDS, Budget, Overrun
 from .._modular.subject import as_letters
@@ -33,7 +33,7 @@ def _exactly(net: Continuous, letters: Floats | None, seed: int, budget: float) 
     )
 
 
-def _within(net: Recurrent, exact: Reduction, inputs: Inputs, tol: float) -> Reduction:
+def _within(net: Network, exact: Reduction, inputs: Inputs, tol: float) -> Reduction:
     from .approximation import approximate
 
     first: Any = exact.model
@@ -56,7 +56,7 @@ def _within(net: Recurrent, exact: Reduction, inputs: Inputs, tol: float) -> Red
 
 
 def reduce(
-    net: Recurrent | PolynomialSystem,
+    net: Network | PolynomialSystem,
     alphabet: ArrayLike | None = None,
     *,
     tol: float | None = None,
@@ -67,12 +67,12 @@ def reduce(
     """A smaller model with the same outputs from its start, or with outputs within `tol`.
 
     A network loses its duplicate, sign-flipped, dead and unobserved neurons. A linear one gets
-    Kalman's decomposition. A polynomial system loses its constant and repeated coordinates, and is
-    then lumped.
+    Kalman's decomposition, and a neural ODE loses its dead and unobserved states. A polynomial
+    system loses its constant and repeated coordinates, and is then lumped.
 
     Parameters
     ----------
-    net : ODERNN, ODELSTM, GRUODE, LEM or PolynomialSystem
+    net : ODERNN, ODELSTM, GRUODE, LEM, NeuralODE or PolynomialSystem
     alphabet : array_like, shape (K, m), optional
         The inputs for which the outputs must be the same; the model's own letters, or else all.
     tol : float, optional
@@ -83,10 +83,10 @@ def reduce(
     budget : float
         Seconds that the exact part may take.
     """
-    if not isinstance(net, Recurrent | PolynomialSystem):
+    if not isinstance(net, Network | PolynomialSystem):
         raise InputError(
-            "net must be an ODERNN, an ODELSTM, a GRUODE, an LEM or a PolynomialSystem, such as "
-            f"any network's embedding; got {describe(net)}."
+            "net must be an ODERNN, an ODELSTM, a GRUODE, an LEM, a NeuralODE or a "
+            f"PolynomialSystem; got {describe(net)}."
         )
     letters, seed, budget = as_letters(net, alphabet), as_seed(seed), as_number(budget, "budget")
     if tol is None:
@@ -100,7 +100,7 @@ def reduce(
                 "embedding does."
             )
         return found
-    if not isinstance(net, Recurrent):
+    if not isinstance(net, Network):
         raise InputError("tol applies to networks: reduce the network, and embed the result.")
     if u is None and letters is None:
         raise InputError("tol needs u, a Signal or a Box that says what the inputs are like.")

@@ -101,14 +101,17 @@ class Chains:
         for _ in run_tasks(sampler.run, len(paths), per_task, self.threads):
             pass
 
-    def quantiles(self, steps: int, members: int, levels: Floats) -> tuple[Floats, int]:
+    def quantiles(
+        self, steps: int, members: int, levels: Floats, sensor: Floats | None = None
+    ) -> tuple[Floats, int]:
         """The quantiles, shaped (levels, steps + 1, columns), and the members alive at the end.
 
-        Time goes in chunks, so that memory stays small.
+        Time goes in chunks, so that memory stays small. The outputs get noise whose standard
+        deviations are `sensor`.
         """
         found = np.empty((len(levels), steps + 1, self.columns))
         length = max(1, _VALUES_PER_CHUNK // (members * self.columns))
-        chains = self
+        chains, rng = self, np.random.default_rng(self.seed)
         for first in range(0, steps or 1, length):
             last = min(first + length, steps)
             values = np.empty((last - first + 1, self.columns, members), self.dtype)
@@ -116,6 +119,9 @@ class Chains:
                 chains.fill(values.transpose(2, 0, 1))
             reached = np.array(values[-1, : self.model.dim].T, np.float64, order="C")
             chains = replace(self, start=reached, start_std=None, first_step=last)
+            if sensor is not None:
+                outputs = values[:, -len(sensor) :]
+                outputs += sensor[:, None] * rng.standard_normal(outputs.shape)
             found[:, first : last + 1] = quantiles_in_place(values, levels)
         return found, int(np.count_nonzero(~np.isnan(chains.start[:, 0])))
 

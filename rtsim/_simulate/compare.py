@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import scipy
 
 from .. import plot
 from .._engine.threads import thread_count
-from .._errors import InputError, warn
+from .._errors import InputError, quietly, warn
 from .._models.base import Continuous, Discrete, Dynamical
 from .._models.distributions import Box, Gaussian
 from .._models.embedding import Embedding
@@ -17,15 +18,24 @@ from .._validation import (
     ArrayLike,
     Floats,
     as_array,
+    as_count,
     as_level,
     as_seed,
+    as_vector,
     describe,
     read_array,
     refuse_shape,
 )
-from .arguments import input_rows, random_start, stepped_input
+from .arguments import (
+    input_rows,
+    random_start,
+    require_continuous,
+    require_dynamical,
+    stepped_input,
+)
 from .chains import Chains
 from .simulate import simulate
+from .start_fit import default_rows, fit_start
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,10 +54,12 @@ class Fit(Result):
     t : ndarray, shape (rows,)
     y, measured : ndarray, shape (rows, p)
     coverage : ndarray of shape (p,), or None
-        For a DMM, the share of the measurements between `low` and `high`.
+        The share of the measurements between `low` and `high`.
     low, high : ndarray of shape (rows, p), or None
-        The central band that holds the share `level` of the model's own paths, which were
-        drawn with `seed`. It includes no measurement noise.
+        The central band that holds the share `level` of the model's own paths, drawn with `seed`,
+        plus any measurement noise. An ODE has a band only with such noise.
+    x0 : ndarray of shape (n,), or None
+        With ``x0="fit"``, the start that was fitted to the first `fit_rows` rows.
     """
 
     rmse: Floats
@@ -59,6 +71,8 @@ class Fit(Result):
     low: Floats | None = None
     high: Floats | None = None
     seed: int | None = None
+    x0: Floats | None = None
+    fit_rows: int | None = None
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the run, its band and the measurements."""
@@ -74,7 +88,8 @@ class Fit(Result):
 
     def __repr__(self) -> str:
         band = f"; {self._band_label}" if self._band_label else ""
-        return f"Fit over {counted(len(self.t), 'row')}: RMSE {brief(self.rmse)}{band}"
+        start = f"; x0 fitted to the first {self.fit_rows:,}" if self.fit_rows else ""
+        return f"Fit over {counted(len(self.t), 'row')}: RMSE {brief(self.rmse)}{band}{start}"
 
 
 def _as_measured(y: Any, outputs: int) -> Floats:
@@ -88,7 +103,9 @@ def _as_measured(y: Any, outputs: int) -> Floats:
 def _require_one_record(u: Any, x0: Any) -> None:
     if isinstance(u, Box) or (isinstance(u, Signal) and (u.t.ndim > 1 or u.values.ndim > 2)):
         raise InputError(f"u must be the one input that y was measured under, got {u!r}.")
-    if x0 is not None and not isinstance(x0, Gaussian) and read_array(x0, "x0").ndim > 1:
+    if isinstance(x0, str) and x0 != "fit":
+        raise InputError(f"x0 must be a start or 'fit', got {describe(x0)}.")
+    if x0 is not None and not isinstance(x0, Gaussian | str) and read_array(x0, "x0").ndim > 1:
         refuse_shape("x0", "(n,), one start", read_array(x0, "x0").shape)
 
 
@@ -97,46 +114,90 @@ def _rmse(y: Floats, measured: Floats) -> Floats:
     return np.asarray(np.hypot.reduce(np.abs(y - measured), axis=0) / np.sqrt(len(y)))
 
 
-def _fit_continuous(model: Continuous, u: Any, y: Any, measured: Floats, x0: Any) -> Fit:
-    clock = y if isinstance(y, Signal) and y._timed else u
-    if not isinstance(clock, Signal):
-        raise InputError("A continuous model needs times: pass u or y as an rt.Signal.")
-    if clock.t.shape != (len(measured),):
-        raise InputError(f"y has {counted(len(measured), 'row')}, but u has {len(clock.t):,}.")
-    run = simulate(model, clock.t, u, x0, relift=isinstance(model, Embedding))
-    return Fit(_rmse(run.y, measured), run.t, run.y, measured)
+def _with_band(fit: Fit, level: float, low: Floats, high: Floats) -> Fit:
+    coverage = ((low <= fit.measured) & (fit.measured <= high)).mean(axis=0)
+    return replace(fit, coverage=coverage, level=level, low=low, high=high)
 
 
-def _fit_discrete(
-    model: Discrete, u: Any, measured: Floats, x0: Any, level: float, seed: int
-) -> Fit:
-    rows, listed = len(measured), input_rows(model, u)
-    if listed not in (None, rows - 1, rows):
-        raise InputError(f"y has {counted(rows, 'row')}, but u has {listed:,}.")
-    drive = stepped_input(model, u, rows if listed is None else listed)
-    start, start_std = random_start(model, x0)
+class _Flow:
+    """A continuous model under the record's input."""
 
-    states = np.empty((1, rows, model.dim))
-    chains = Chains(model, drive, start, start_std, seed, "float64", thread_count(None))
-    replace(chains, start_std=None, noisy=False).fill(states)
-    levels = np.array([1 - level, 1 + level]) / 2
-    bands, alive = chains.quantiles(rows - 1, BAND_MEMBERS, levels)
-    y = model._output_of(states[0])
-    low, high = model._units.users_output(bands[..., -model._outputs :])
+    def __init__(self, model: Continuous, u: Any, y: Any, rows: int) -> None:
+        clock = y if isinstance(y, Signal) and y._timed else u
+        if not isinstance(clock, Signal):
+            raise InputError("A continuous model needs times: pass u or y as an rt.Signal.")
+        if clock.t.shape != (rows,):
+            raise InputError(f"y has {counted(rows, 'row')}, but u has {len(clock.t):,}.")
+        self._model, self._u, self._t = model, u, clock.t
+        self.plain = model.network if isinstance(model, Embedding) else model
 
-    causes = []
-    if (lost := np.isnan(states[0, :, 0])).any():
-        causes.append(f"The noise-free run diverged at row {lost.argmax()}, so the RMSE is NaN.")
-    if alive < BAND_MEMBERS:
-        causes.append(
-            f"{BAND_MEMBERS - alive:,} of the band's {BAND_MEMBERS:,} members diverged or met a "
-            "negative variance; it covers only those alive."
-        )
-    if causes:
-        warn(" ".join(causes))
-    coverage = ((low <= measured) & (measured <= high)).mean(axis=0)
-    t = drive.start_time + drive.step_length * np.arange(rows)
-    return Fit(_rmse(y, measured), t, y, measured, coverage, level, low, high, seed)
+    def paths(self, starts: Floats, rows: int) -> Floats:
+        t, limit = self._t[:rows], 10**4 + 100 * rows
+        return simulate(self.plain, t, self._u, starts, rtol=1e-10, atol=1e-12, max_steps=limit).x
+
+    def fit(self, x0: Any, measured: Floats, level: float, noise: Floats | None) -> Fit:
+        run = simulate(self._model, self._t, self._u, x0, relift=self.plain is not self._model)
+        fit = Fit(_rmse(run.y, measured), run.t, run.y, measured)
+        if noise is None:
+            return fit
+        reach = scipy.special.ndtri((1 + level) / 2) * noise
+        return _with_band(fit, level, run.y - reach, run.y + reach)
+
+
+class _Steps:
+    """A discrete model under the record's input."""
+
+    def __init__(self, model: Discrete, u: Any, y: Any, rows: int, seed: int) -> None:
+        if isinstance(u, Signal) and isinstance(y, Signal) and u._timed and y._timed:
+            shared = min(len(u.t), len(y.t))
+            slack = np.diff(y.t).min(initial=np.inf) / 100
+            if np.abs(u.t[:shared] - y.t[:shared]).max() > slack:
+                raise InputError("u and y must have the same times, since their rows pair up.")
+        if (listed := input_rows(model, u)) not in (None, rows - 1, rows):
+            raise InputError(f"y has {counted(rows, 'row')}, but u has {listed:,}.")
+        drive = stepped_input(model, u, rows if listed is None else listed)
+        self._chains = Chains(model, drive, model.x0, None, seed, "float64", thread_count(None))
+        self.plain = model
+
+    def paths(self, starts: Floats, rows: int) -> Floats:
+        states = np.empty((len(starts), rows, self.plain.dim))
+        replace(self._chains, start=np.ascontiguousarray(starts), noisy=False).fill(states)
+        return states
+
+    def fit(self, x0: Any, measured: Floats, level: float, noise: Floats | None) -> Fit:
+        model, rows = self.plain, len(measured)
+        start, start_std = random_start(model, x0)
+        chains = replace(self._chains, start=start, start_std=start_std)
+        (states,), levels = self.paths(start, rows), np.array([1 - level, 1 + level]) / 2
+        if noise is not None and model._units.y is not None:
+            noise = noise / model._units.y[1]
+        bands, alive = chains.quantiles(rows - 1, BAND_MEMBERS, levels, noise)
+
+        causes = []
+        if (lost := np.isnan(states[:, 0])).any():
+            causes.append(
+                f"The noise-free run diverged at row {lost.argmax()}, so the RMSE is NaN."
+            )
+        if alive < BAND_MEMBERS:
+            causes.append(
+                f"{BAND_MEMBERS - alive:,} of the band's {BAND_MEMBERS:,} members diverged or met "
+                "a negative variance; it covers only those alive."
+            )
+        if causes:
+            warn(" ".join(causes))
+        y, drive = model._output_of(states), chains.drive
+        t = drive.start_time + drive.step_length * np.arange(rows)
+        fit = Fit(_rmse(y, measured), t, y, measured, seed=chains.seed)
+        return _with_band(fit, level, *model._units.users_output(bands[..., -model._outputs :]))
+
+
+def _fitted_start(run: _Flow | _Steps, measured: Floats, rows: int) -> Floats:
+    model = run.plain
+    with quietly():
+        (visited,) = run.paths(model.x0[None], len(measured))
+    return fit_start(
+        lambda starts: model._output_of(run.paths(starts, rows)), measured[:rows], model.x0, visited
+    )
 
 
 def compare(
@@ -144,9 +205,11 @@ def compare(
     u: ArrayLike | Signal | None,
     y: ArrayLike | Signal,
     *,
-    x0: ArrayLike | Gaussian | None = None,
+    x0: ArrayLike | Gaussian | str | None = None,
     level: float = 0.9,
     seed: int | None = None,
+    fit_rows: int | None = None,
+    measurement_noise: ArrayLike | None = None,
 ) -> Fit:
     """Run a model freely under a measured input, and set its output against the measured one.
 
@@ -158,21 +221,36 @@ def compare(
     y : array_like of shape (rows, p), or Signal
         Row k pairs with state k, so row 0 with the start. A continuous model is read at the
         times of `y` if it has any, and else at those of `u`.
-    x0 : array_like of shape (n,), optional
-        The model's own by default. A DMM also takes a Gaussian.
+    x0 : array_like of shape (n,) or "fit", optional
+        The model's own by default; "fit" estimates it from the first rows of `y`. A DMM also
+        takes a Gaussian.
     level : float
-        The share of a DMM's paths that its band holds.
+        The share of the paths that the band holds.
     seed : int, optional
+    fit_rows : int, optional
+        How many rows "fit" reads: by default 20, or enough for five values for each state.
+    measurement_noise : float or array_like of shape (p,), optional
+        The sensor's standard deviation, in the units of `y`, which widens the band.
     """
-    if not isinstance(model, Continuous | Discrete):
-        raise InputError(f"model must be a model with a state, got {describe(model)}.")
+    require_dynamical(model)
     _require_one_record(u, x0)
     measured, level, seed = _as_measured(y, model._outputs), as_level(level), as_seed(seed)
-    if isinstance(model, Continuous):
-        return _fit_continuous(model, u, y, measured, x0)
-    if isinstance(u, Signal) and isinstance(y, Signal) and u._timed and y._timed:
-        shared = min(len(u.t), len(y.t))
-        slack = np.diff(y.t).min(initial=np.inf) / 100
-        if np.abs(u.t[:shared] - y.t[:shared]).max() > slack:
-            raise InputError("u and y must have the same times, since their rows pair up.")
-    return _fit_discrete(model, u, measured, x0, level, seed)
+    rows, noise = len(measured), measurement_noise
+    if (
+        noise is not None
+        and (noise := as_vector(noise, "measurement_noise", model._outputs)).min() < 0
+    ):
+        raise InputError(f"measurement_noise must not be negative, got {brief(noise)}.")
+    run = (
+        _Steps(model, u, y, rows, seed)
+        if isinstance(model, Discrete)
+        else _Flow(require_continuous(model), u, y, rows)
+    )
+    if not isinstance(x0, str):
+        if fit_rows is not None:
+            raise InputError("fit_rows has no use without x0='fit'.")
+        return run.fit(x0, measured, level, noise)
+    usual = min(rows, default_rows(run.plain.dim, model._outputs))
+    fit_rows = usual if fit_rows is None else as_count(fit_rows, "fit_rows", 1, rows)
+    start = _fitted_start(run, measured, fit_rows)
+    return replace(run.fit(start, measured, level, noise), x0=start, fit_rows=fit_rows)

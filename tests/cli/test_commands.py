@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import rtsim as rt
-from rtsim._cli import main
 from tests.support import padded_rnn, random_dmm, random_rnn
 
 TABLE = "--input data.csv --columns a b"
@@ -24,18 +23,6 @@ def files(tmp_path, monkeypatch):
     rt.save(random_dmm(m=2, outputs=1), "dmm")
     Path("data.csv").write_text("t,a,b,y\n0,1,0,3\n1,-1,2,4\n2,0,0,5\n")
     Path("cut").write_bytes(Path("rnn").read_bytes()[:-9])
-
-
-@pytest.fixture
-def run(capsys):
-    def run(line, status=0):
-        with pytest.raises(SystemExit) as stop:
-            main(line.split())
-        printed = capsys.readouterr()
-        assert stop.value.code == status, printed.err
-        return json.loads(printed.out) if "--json" in line and not status else printed
-
-    return run
 
 
 def signal():
@@ -134,10 +121,10 @@ def test_bad_input_gets_one_line_and_writes_nothing(run, line, message):
 
 
 def test_running_out_of_memory_is_named(run, monkeypatch):
-    def exhausted(_):
+    def exhausted(_, kind):
         raise MemoryError
 
-    monkeypatch.setattr("rtsim._cli.commands.load", exhausted)
+    monkeypatch.setattr("rtsim._cli.conversion.load", exhausted)
     assert run("info rnn", status=1).err == "Error: out of memory\n"
 
 
@@ -188,3 +175,11 @@ def test_reduce(run):
     assert (found["dim"], found["exact"]) == (1, False)
     assert "--tol needs" in run("reduce padded --tol 1", 2).err
     assert "would overwrite" in run("reduce padded --out padded", 2).err
+
+
+def test_compare_fits_the_start_and_takes_noise(run):
+    found = run(f"compare dmm {TABLE} --measured y --x0 fit --measurement-noise 2 --seed 0 --json")
+    y = rt.read_signal("data.csv", "y")
+    expected = rt.compare(rt.load("dmm"), signal(), y, x0="fit", measurement_noise=2, seed=0)
+    assert found == expected.to_dict()
+    assert "best" in run(f"compare dmm {TABLE} --measured y --x0 best", 2).err

@@ -43,6 +43,11 @@ def test_format_1_still_opens(name):
     assert_allclose(behaviour(rt.load(FORMAT_1 / f"{name}.safetensors")), expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("name", ["model.onnx", "model.pt", "model.npz"])
+def test_a_saved_model_opens_whatever_its_name(saved, name):
+    assert isinstance(rt.load(saved.rename(saved.with_name(name))), rt.ODERNN)
+
+
 def test_fortran_order_is_not_scrambled(tmp_path):
     rt.save(rt.MLP([np.asfortranarray([[1.0, 2], [3, 4]])]), tmp_path / "model")
     assert rt.load(tmp_path / "model")([1, 0]).tolist() == [1, 3]
@@ -99,3 +104,21 @@ def test_a_failed_write_keeps_the_old_file(saved, monkeypatch):
         rt.save(random_rnn(seed=1), saved)
     assert saved.read_bytes() == before
     assert os.listdir(saved.parent) == [saved.name]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        ["gather", [0], [0, 2]],
+        ["add", [0, 1]],
+        ["add", [0, 99]],
+        ["activate", [0], "sin"],
+        ["eval", []],
+        3,
+    ],
+)
+def test_a_damaged_step_is_refused(saved, step):
+    rt.save(MODELS["general_ode"], saved)
+    rewrite(saved, lambda d, _: d["arguments"]["field"]["arguments"]["steps"].append(step))
+    with pytest.raises(rt.InputError, match=r"step|damaged"):
+        rt.load(saved)

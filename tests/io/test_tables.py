@@ -30,6 +30,10 @@ FORMS = {
     "padded": PLAIN.replace(",", " , "),
     "quoted, trailing commas": PLAIN.replace("\n", ",\n").replace("t,u,y", '"t","u","y"'),
     "title and units": "Run 12, tank u\n\n" + PLAIN.replace("y\n", "y\ns,V,V\n"),
+    "two rows of units": PLAIN.replace("y\n", "y\ns,V,%\n,mean,mean\n"),
+    "units in the header": PLAIN.replace("t,u,y", "t (s),U [V],y[%]"),
+    "matlab's comments": "% Run 3\n% " + PLAIN.replace(",", " "),
+    "fortran": PLAIN.replace("3e-2", "0.3D-01"),
     "savetxt": "# " + PLAIN.replace(",", " "),
     "comments and blank lines": "# 1,2,3\n" + PLAIN.replace("7\n", "7\n\n# pause\n,,\n"),
     "gaps in another column": PLAIN.replace(",7", ",").replace(",8", ",n/a"),
@@ -50,9 +54,48 @@ def test_without_a_header_the_first_row_is_data(read):
     assert read("u\n1,5\n2,25\n", "u", dt=2).values.tolist() == [[1.5], [2.25]]
 
 
-def test_timestamps_become_seconds(read):
-    signal = read("t,u\n2024-01-31 23:59:58,1\n2024-02-01T00:00:02.5,2\n", "u", time="t")
-    assert signal.t.tolist() == [0, 4.5]
+@pytest.mark.parametrize(
+    "stamps",
+    [
+        ["2024-01-31 23:59:58", "2024-02-01", "2024-02-01T00:00:02.5"],
+        ["2024-01-31T23:59:58Z", "2024-02-01T01:00+01:00", "2024-01-31T19:00:02.5-05:00"],
+        ["2024/01/31 23:59:58", "2024/02/01 00:00:00 UTC", "2024/02/01 01:00:02.5 +0100"],
+        ["01.02.2024 23:59:58", "02.02.2024", "02.02.2024 00:00:02,5"],
+        ["31/01/24 23:59:58", "01/02/24 00:00", "01/02/24 00:00:02.500"],
+        ["1/31/2024 11:59:58 PM", "2/1/2024 12:00:00 AM", "2/1/2024 12:00:02.5 AM"],
+        ["01/02/2024 11:59:58", "01/02/2024 12:00:00", "01/02/2024 12:00:02.5"],
+        ["31-Jan-2024 23:59:58", "01-Feb-2024", "01-Feb-2024 00:00:02.5"],
+        ["Jan 31, 2024 23:59:58", "Feb 1, 2024 00:00", "Feb 1, 2024 00:00:02.5"],
+        ["9:59:58", "10:00:00", "10:00:02.5"],
+        ["00:58.0", "01:00.0", "01:02.5"],
+    ],
+)
+@pytest.mark.parametrize("header", ["t;u\n", ""])
+def test_timestamps_become_seconds(read, stamps, header):
+    signal = read(header + "".join(f"{stamp};{i}\n" for i, stamp in enumerate(stamps)), 1, time=0)
+    assert (signal.t.tolist(), signal.values.ravel().tolist()) == ([0, 2, 4.5], [0, 1, 2])
+
+
+def test_a_date_may_have_its_own_column(read):
+    table = "Date,Time,u\n2024-01-31,23:59:58,1\n2024-02-01,00:00:01,2\n"
+    assert read(table, "u", time="time").t.tolist() == [0, 3]
+    for spaced in (table.replace(",", " "), table.replace(",", " ").removeprefix("Date ")):
+        assert read(spaced, "u", time="time").t.tolist() == [0, 3]
+
+
+def test_the_order_of_day_and_month_must_show(read):
+    def times(*stamps):
+        return read("t,u\n" + "".join(f"{stamp},1\n" for stamp in stamps), "u", time="t").t
+
+    assert times("11/01/2024", "12/01/2024", "13/01/2024").tolist() == [0, 86400, 172800]
+    hours = ["01/02/2024 22:00", "01/02/2024 23:00", "02/02/2024 00:00", "02/02/2024 01:00"]
+    assert times(*hours).tolist() == [0, 3600, 7200, 10800]
+    with pytest.raises(rt.InputError, match="line 3, column 't': '02/02/2024' is ambiguous"):
+        times("01/02/2024", "02/02/2024", "03/02/2024")
+    with pytest.raises(rt.InputError, match="line 4, column 't': time must increase"):
+        times("23:59:58", "23:59:59", "00:00:00")
+    with pytest.raises(rt.InputError, match=r"line 3.*not a timestamp like the first"):
+        times("2024-02-29", "2024-02-30")
 
 
 def test_numbered_rows_serve_a_dmm_only(read):
@@ -77,6 +120,7 @@ def test_numbered_rows_serve_a_dmm_only(read):
         (PLAIN.replace("\n1,", "\n\n0.25,"), "line 5.*time must increase"),
         (PLAIN.replace(",7", ',"7'), "line 2 opens a quotation"),
         ("t\tu\n0\t1,234\n", "decimals or thousands"),
+        ("t,u\n2024-01-01 10:00,\n2024-01-01 11:00,1\n2024-01-01 12:00,2\n", "line 2.*empty"),
         ("t,u\n", "no rows"),
         ("", "empty"),
         (bytes(range(256)) * 9, "table.csv"),

@@ -16,7 +16,6 @@ from tests.support import (
     random_cells,
     random_dmm,
     random_lstm,
-    random_neural_ode,
     random_rnn,
     realization_model,
     scipy_states,
@@ -212,7 +211,6 @@ def test_a_constant_output_leaves_one_idle_state(activation):
     ("model", "options", "message"),
     [
         (random_dmm(), {}, "net must be"),
-        (random_neural_ode(), {}, "embedding"),
         (random_rnn(), {"u": SIGNAL}, "without tol"),
         (random_rnn(), {"tol": 0.1}, "tol needs u"),
         (random_rnn(), {"tol": -1, "u": SIGNAL}, "tol must be positive"),

@@ -1,9 +1,11 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import rtsim as rt
-from tests.support import random_dmm, scalar_dmm
+from tests.support import random_dmm, random_lstm, random_rnn, scalar_dmm
 
 LAG = rt.ODERNN([[-1]], [[1]], activation="identity")
 
@@ -60,3 +62,59 @@ def test_a_diverging_run_warns_once():
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(rt.InputError, match=message):
         rt.compare(*arguments)
+
+
+def record(model, start, rows=60):
+    """An input, and the noise-free outputs from `start`."""
+    u = rt.Signal(np.arange(rows) / 4, np.sin(np.arange(rows) * [[1], [0.3]]).T[:, : model._inputs])
+    return u, rt.compare(model, u, np.zeros((rows, model._outputs)), x0=start, seed=0).y
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("build", [random_rnn, random_lstm, partial(random_dmm, m=1, outputs=2)])
+def test_a_start_is_recovered(build, seed):
+    model = build(n=2, seed=seed).with_units(y=(5, 0.01))
+    start = model.x0 + np.random.default_rng(seed).standard_normal(model.dim)
+    u, y = record(model, start)
+    fit = rt.compare(model, u, y, x0="fit", seed=0)
+    assert (fit.rmse < 1e-4 * rt.compare(model, u, y, seed=0).rmse).all()
+    assert fit.x0 == pytest.approx(start, abs=1e-2)
+    assert "fitted to the first 20" in repr(fit)
+
+
+def test_only_the_first_rows_are_read_and_a_hidden_state_stays():
+    model = rt.ODERNN(-np.eye(2), C=[1, 0], activation="identity", x0=[0, 7])
+    t = np.arange(30) / 10
+    y = rt.Signal(t, np.where(t < 0.45, 3 * np.exp(-t), 100))
+    assert rt.compare(model, None, y, x0="fit", fit_rows=5).x0 == pytest.approx([3, 7])
+
+
+def test_an_embedding_is_fitted_in_its_networks_state():
+    net, t = random_rnn(n=2, m=0), np.arange(30) / 10
+    y = rt.Signal(t, rt.simulate(net, t, x0=[1, -1]).y)
+    assert rt.compare(rt.embed(net, None), None, y, x0="fit").x0 == pytest.approx([1, -1])
+
+
+def test_measurement_noise_widens_the_band():
+    dmm = scalar_dmm(0, 0.3).with_units(y=(1, 10))
+    fit = rt.compare(dmm, None, np.zeros(50), measurement_noise=4, seed=0)
+    assert np.mean(fit.high[1:] - 1) == pytest.approx(1.644854 * 5, rel=0.01)
+    assert fit.high[0] - 1 == pytest.approx(1.644854 * 4, rel=0.07)
+    y = rt.Signal(np.arange(4), [0, 1, -1.9, 2])
+    fit = rt.compare(rt.ODERNN([[-1]]), None, y, level=0.95, measurement_noise=1)
+    assert (fit.coverage, fit.high[0]) == (0.75, pytest.approx(1.959964))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"x0": "best"}, "'fit'"),
+        ({"fit_rows": 3}, "without x0='fit'"),
+        ({"x0": "fit", "fit_rows": 6}, "from 1 to 5"),
+        ({"measurement_noise": -1}, "negative"),
+        ({"measurement_noise": [1, 2]}, "shape"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(rt.InputError, match=message):
+        rt.compare(scalar_dmm(0.5, 1), None, np.zeros(5), **options)

@@ -1,0 +1,182 @@
+"""The commands that describe a file, and that make a model file of it."""
+
+import os
+import textwrap
+from dataclasses import fields
+from typing import Any
+
+import click
+import numpy as np
+
+from .._errors import InputError
+from .._graph.activations import TABLE
+from .._importing.assembly import KINDS, check_options
+from .._io.blueprints import PLACEHOLDER, Blueprint, Parts
+from .._io.checkpoints import CHECKPOINT_SUFFIXES, is_checkpoint, read_tensors
+from .._io.loading import is_onnx, load
+from .._io.model_files import save
+from .._models.base import Model
+from .._models.distributions import Box
+from .._models.markov import NOISES
+from .._results import counted, to_json
+from . import options
+from .output import check_target, print_json
+from .suggestion import suggested_command
+
+_kind = click.option("--kind", type=click.Choice(KINDS), help="What a single result is.")
+_ADVICE = f"""
+The file holds no activations and no units, and the roles above follow from names alone.
+  {PLACEHOLDER}     the activation after each layer; identity for none. One of:
+{textwrap.indent(textwrap.fill(", ".join(TABLE), 80), " " * 10)}
+  NUMBER  how training scaled u and y, and how long a step or a unit of time is. Leave out
+          what does not apply, or give --no-units.
+Add --noise variance or --noise logvar if the scale is no standard deviation. For a network that
+gives the next state, write --kind map --mean in place of --field."""
+
+
+def _summary(value: Any) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(map(_summary, value))
+    return f"shape {value.shape}" if hasattr(value, "shape") else str(value)
+
+
+def _show_model(model: Model, as_json: bool) -> None:
+    units = {
+        name: to_json([value.low, value.high] if isinstance(value, Box) else value)
+        for name, value in model._units.given().items()
+    }
+    if as_json:
+        sizes = {"dim": model.dim, "inputs": model._inputs, "outputs": model._outputs}
+        print_json({"kind": type(model).__name__, **sizes, "units": units})
+        return
+    meanings = {"u": "u (mean, std)", "y": "y (mean, std)", "trained_on": "trained on (low, high)"}
+    click.echo(repr(model))
+    for name, value in model._arguments.items():
+        if value is not None and name != "steps":
+            click.echo(f"  {name}: {_summary(value)}")
+    for name, value in units.items():
+        click.echo(f"  {meanings.get(name, name)}: {value}")
+
+
+def _show_checkpoint(path: str, as_json: bool) -> None:
+    tensors = read_tensors(path)
+    command = suggested_command(path, tensors)
+    if as_json:
+        shapes = {name: list(value.shape) for name, value in tensors.items()}
+        print_json({"kind": "checkpoint", "tensors": shapes, "command": " ".join(command)})
+        return
+    click.echo(f"A checkpoint of {counted(len(tensors), 'tensor')}:")
+    width = max(map(len, tensors))
+    for name, value in tensors.items():
+        click.echo(f"  {name:{width}}  {value.shape}")
+    click.echo("\nTo make a model of it, complete this command:\n\n  " + " \\\n    ".join(command))
+    click.echo(_ADVICE)
+
+
+@click.command("info")
+@options.model
+@_kind
+@options.as_json
+def info_command(model: str, kind: str | None, as_json: bool) -> None:
+    """Describe a model, or list a checkpoint's tensors."""
+    if is_checkpoint(model):
+        _show_checkpoint(model, as_json)
+    else:
+        _show_model(load(model, kind=kind), as_json)
+
+
+def _layers(name: str, help: str) -> options.Decorator:
+    return click.option(name, metavar="LAYERS", help=help)
+
+
+def _units(given: dict[str, Any]) -> dict[str, Any]:
+    units = {
+        "time": given["time_unit"],
+        "trained_on": options.box(given["trained_on"], "--trained-on"),
+    }
+    for name in "uy":
+        mean, std = given[f"{name}_mean"], given[f"{name}_std"]
+        if bool(mean) != bool(std):
+            raise InputError(f"--{name}-mean and --{name}-std must be given together.")
+        units[name] = (np.squeeze(mean), np.squeeze(std)) if mean else None
+    return {name: value for name, value in units.items() if value is not None}
+
+
+@click.command("convert", cls=options.Command)
+@click.argument("source")
+@click.option("--out", required=True, metavar="FILE", help="The model file to write.")
+@_layers("--mean", "A DMM's mean, or with --kind map the next state.")
+@_layers("--scale", "A DMM's scale, plain or gated.")
+@_layers("--gate", "A gated DMM's gate.")
+@_layers("--proposal", "A gated DMM's proposal.")
+@_layers("--linear", "A gated DMM's linear part.")
+@_layers("--field", "An ODE's derivative; 'A+B tanh' is an ODE-RNN.")
+@_layers("--decay", "An ODE-LSTM's U0.")
+@click.option("--gates", multiple=True, metavar="LAYERS...", help="Candidate, forget, input, z'.")
+@click.option("--squash", metavar=PLACEHOLDER, help="An ODE-LSTM's activation of x.")
+@_kind
+@click.option("--noise", type=click.Choice(NOISES), default="std", help="What the scale is.")
+@_layers("--emission", "The read-out; or a file that holds it.")
+@click.option("--x0", multiple=True, metavar="NAME...", help="The start: tensors or numbers.")
+@click.option("--weights", metavar="FILE", help="The checkpoint for --emission and --x0.")
+@options.numbers("--u-mean", "The model reads (u - mean) / std.")
+@options.numbers("--u-std", "See --u-mean.")
+@options.numbers("--y-mean", "The output is mean + std * y.")
+@options.numbers("--y-std", "See --y-mean.")
+@click.option("--time-unit", type=float, help="The length of a step, or of a unit of model time.")
+@options.numbers("--trained-on", "The low ends of the inputs in training, then the high ends.")
+@click.option("--no-units", is_flag=True, help="A checkpoint was trained on unscaled data.")
+@options.as_json
+def convert_command(
+    source: str,
+    out: str,
+    emission: str | None,
+    x0: tuple[str, ...],
+    weights: str | None,
+    **given: Any,
+) -> None:
+    """Make a model file of a checkpoint, an ONNX file or another model file.
+
+    LAYERS lists layers and activations in turn, such as 'net.0 relu net.2 softplus'. 'rtsim info'
+    drafts the command for a checkpoint.
+    """
+    check_target(out, "--out", (), source, weights, emission)
+    if is_onnx(out) or out.lower().endswith(CHECKPOINT_SUFFIXES):
+        raise InputError(f"--out is written as safetensors, so it cannot be named {out!r}.")
+    blueprint = Blueprint(*(given[own.name] for own in fields(Blueprint)))
+    units, kind, noise = _units(given), given["kind"], given["noise"]
+    check_options(kind, noise)
+    if units and given["no_units"]:
+        raise InputError("--no-units contradicts the units that are given.")
+    if is_bare := is_checkpoint(source):
+        if weights:
+            raise InputError("--weights has no use where SOURCE is itself a checkpoint.")
+        model = blueprint.build(parts := Parts(read_tensors(source)), kind, noise)
+        if not units and not given["no_units"]:
+            raise InputError(
+                "A checkpoint holds no units. Give those of its training (--u-mean, --u-std, "
+                "--y-mean, --y-std, --time-unit), or --no-units."
+            )
+    elif blueprint.given:
+        raise InputError(
+            f"--{min(blueprint.given)} is for checkpoints; {source} has its structure."
+        )
+    else:
+        model, parts = (
+            load(source, kind=kind, noise=noise),
+            Parts(read_tensors(weights) if weights else {}),
+        )
+    if emission is not None:
+        is_file = os.path.isfile(emission)
+        model = model.replace(
+            emission=load(emission) if is_file else parts.mlp(emission, "--emission")
+        )
+    if x0:
+        model = model.replace(x0=np.concatenate([parts.vector(word, "--x0") for word in x0]))
+    if is_bare:
+        parts.check_rest()
+    save(model := model.with_units(**units), out)
+    _show_model(model, given["as_json"])
+
+
+COMMANDS = (info_command, convert_command)

@@ -1,0 +1,58 @@
+"""Read a model from rtsim's own file, or from an ONNX file."""
+
+from pathlib import Path
+from typing import Any
+
+from .._errors import InputError, import_extra
+from .._importing.assembly import check_against, check_options, function_of, model_of
+from .checkpoints import is_checkpoint, metadata_of
+from .files import PathLike, damage_reported, readable
+from .model_files import read_model
+
+
+def is_onnx(path: PathLike) -> bool:
+    return Path(path).suffix.lower() == ".onnx"
+
+
+def _read_onnx(file: Path, kind: str | None, noise: str) -> Any:
+    onnx = import_extra("onnx")
+    from .._importing.onnx_graphs import Source
+
+    source = Source(onnx.load(str(file), format="protobuf"))
+    sizes, (width, inputs) = source.output_sizes(), source.widths
+    if kind is None and len(sizes) == 1 and not inputs:
+        (result,) = source.traced(width, bounded_norms=False)
+        model: Any = function_of(result.trace.graph(result))
+    else:
+        returned = sum(sizes) if kind in ("ode", "map") else sizes[0] // (1 + (len(sizes) == 1))
+        states = width if inputs else min(max(returned, 1), width)
+        model = model_of(source.traced(states, bounded_norms=kind != "ode"), kind, noise)
+    check_against(model, source, source.tolerance)
+    return model
+
+
+def load(path: PathLike, *, kind: str | None = None, noise: str = "std") -> Any:
+    """Read a model that `save` wrote, or an ONNX file. No code in a file is ever run.
+
+    Parameters
+    ----------
+    path : str or path
+    kind : {"dmm", "ode", "map"}, optional
+    noise : {"std", "variance", "logvar"}
+        Both only for ONNX, and as in `from_torch`. The graph takes x and u, or ``concat(x, u)``.
+        With one input, one output and no `kind`, it is read as a plain function.
+    """
+    file = readable(path)
+    check_options(kind, noise)
+    if not is_onnx(file) or metadata_of(file) is not None:
+        if kind is not None or noise != "std":
+            raise InputError(f"kind and noise are for ONNX files; {file} says what it holds.")
+        if is_checkpoint(file):
+            raise InputError(
+                f"Cannot load {file}: it holds bare tensors, without a model's structure. 'rtsim "
+                "info' lists them and suggests the 'rtsim convert' command; with the module's "
+                "code, use rt.from_torch."
+            )
+        return read_model(file)
+    with damage_reported(f"Cannot load {file}", "not valid ONNX"):
+        return _read_onnx(file, kind, noise)
