@@ -27,12 +27,14 @@ from ._simulate.compare import compare
 from ._simulate.sample import sample
 from ._simulate.simulate import simulate
 from ._stability.affine_form import affine_form
+from ._stability.boundary import stability_boundary
 from ._stability.certify import certify
 from ._stability.conditions import norm_conditions
 from ._stability.equilibria import equilibria
 from ._stability.escape import escape_probability
 from ._stability.study import study
 from ._stability.weights import random_dmm, stable_weights
+from ._sweep.sweep import sweep
 
 __version__ = "0.1.0"
 
@@ -72,8 +74,10 @@ __all__ = [
     "sample",
     "save",
     "simulate",
+    "stability_boundary",
     "stable_weights",
     "study",
+    "sweep",
     "to_torch",
     "verify",
 ]

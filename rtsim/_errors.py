@@ -10,7 +10,8 @@ from contextvars import ContextVar
 from types import FrameType, ModuleType
 
 _PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
-_quiet = ContextVar("quiet", default=False)
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+_PACKAGES = {"distributed": "dask[distributed]"}
 
 
 class Error(Exception):
@@ -34,18 +35,22 @@ class ImmutableError(Error, AttributeError):
 
 
 @contextlib.contextmanager
-def quietly() -> Iterator[None]:
-    """Drop this thread's warnings; warnings.catch_warnings would drop those of other threads."""
-    token = _quiet.set(True)
+def collected_warnings() -> Iterator[list[str]]:
+    """Hold back this thread's warnings; warnings.catch_warnings would take other threads' too."""
+    token = _collected.set(messages := list[str]())
     try:
-        yield
+        yield messages
     finally:
-        _quiet.reset(token)
+        _collected.reset(token)
+
+
+quietly = collected_warnings
 
 
 def warn(message: str) -> None:
     """Warn, pointing at the caller's own line."""
-    if _quiet.get():
+    if (messages := _collected.get()) is not None:
+        messages.append(message)
         return
     frame: FrameType | None = sys._getframe()
     level = 1
@@ -58,4 +63,5 @@ def import_extra(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except ImportError as error:
-        raise MissingExtraError(f"This needs {name}: run 'pip install {name}'.") from error
+        command = f"pip install {_PACKAGES.get(name, name)}"
+        raise MissingExtraError(f"This needs {name}: run '{command}'.") from error

@@ -58,6 +58,15 @@ class Result:
         """The result as strict JSON data: a value that is not finite is a string."""
         return {name: to_json(value) for name, value in self._public().items()}
 
+    def _repr_html_(self) -> str:
+        """For notebooks: the summary, and the picture if there is one."""
+        import html
+
+        from .plot._html import image
+
+        picture = image(self.plot, type(self).__name__) if hasattr(self, "plot") else ""
+        return f"<pre>{html.escape(repr(self))}</pre>{picture}"
+
     def _flat(self) -> dict[str, Any]:
         """The fields, with those of the results inside."""
         found: dict[str, Any] = {}

@@ -8,10 +8,11 @@ import click
 from .._errors import Error, InputError
 from . import commands, conversion, structure
 from .demo import demo
+from .sweeping import sweep_command
 
 
 @click.group(
-    commands=[demo, *conversion.COMMANDS, *commands.COMMANDS, *structure.COMMANDS],
+    commands=[demo, *conversion.COMMANDS, *commands.COMMANDS, *structure.COMMANDS, sweep_command],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="rtsim")

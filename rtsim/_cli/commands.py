@@ -9,6 +9,7 @@ import numpy as np
 
 from .._errors import InputError
 from .._models.base import Dynamical
+from .._models.distributions import box_from_ends
 from .._models.signal import Signal
 from .._results import Result
 from .._simulate.arguments import (
@@ -23,7 +24,7 @@ from .._simulate.sample import sample
 from .._simulate.simulate import simulate
 from .._stability.study import DEFAULT_SAMPLES, study
 from .._validation import as_count, as_number
-from . import options
+from . import clusters, options
 from .options import Command, Source
 from .output import Destination, progress_bar
 
@@ -88,10 +89,12 @@ def simulate_command(
 @click.option("--dtype", type=click.Choice(["float64", "float32"]), default="float64")
 @click.option("--keep", type=int, default=0, help="Whole paths to return.")
 @options.numbers("--quantiles", "Probabilities, such as 0.05 0.95.")
+@clusters.options
 def sample_command(model: Dynamical, source: Source, steps: int | None, **given: Any) -> Result:
     """Sample a DMM's paths, for their statistics."""
     dmm, u = require_discrete(model, "MODEL"), source.input(model)
-    return sample(dmm, steps_or_default(steps, dmm, u), u=u, **given)
+    with clusters.connected(given.pop("scheduler"), given.pop("workers")) as client:
+        return sample(dmm, steps_or_default(steps, dmm, u), u=u, client=client, **given)
 
 
 @_running("study")
@@ -103,7 +106,7 @@ def study_command(model: Dynamical, source: Source, box: tuple[float, ...], **gi
     u: Any = source.input(model)
     if box and u is not None:
         raise InputError("--box replaces other inputs, so it cannot be given with them.")
-    u = options.box(box, "--box") or u
+    u = box_from_ends(box, "--box") or u
     return study(model, u, **given)
 
 

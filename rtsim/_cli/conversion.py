@@ -1,18 +1,16 @@
 """The commands that describe a file, and that make a model file of it."""
 
-import os
 import textwrap
-from dataclasses import fields
 from typing import Any
 
 import click
-import numpy as np
 
 from .._errors import InputError
 from .._graph.activations import TABLE
-from .._importing.assembly import KINDS, check_options
-from .._io.blueprints import PLACEHOLDER, Blueprint, Parts
+from .._importing.assembly import KINDS
+from .._io.blueprints import PLACEHOLDER
 from .._io.checkpoints import CHECKPOINT_SUFFIXES, is_checkpoint, read_tensors
+from .._io.conversion import Conversion
 from .._io.loading import is_onnx, load
 from .._io.model_files import save
 from .._models.base import Model
@@ -89,19 +87,6 @@ def _layers(name: str, help: str) -> options.Decorator:
     return click.option(name, metavar="LAYERS", help=help)
 
 
-def _units(given: dict[str, Any]) -> dict[str, Any]:
-    units = {
-        "time": given["time_unit"],
-        "trained_on": options.box(given["trained_on"], "--trained-on"),
-    }
-    for name in "uy":
-        mean, std = given[f"{name}_mean"], given[f"{name}_std"]
-        if bool(mean) != bool(std):
-            raise InputError(f"--{name}-mean and --{name}-std must be given together.")
-        units[name] = (np.squeeze(mean), np.squeeze(std)) if mean else None
-    return {name: value for name, value in units.items() if value is not None}
-
-
 @click.command("convert", cls=options.Command)
 @click.argument("source")
 @click.option("--out", required=True, metavar="FILE", help="The model file to write.")
@@ -127,56 +112,18 @@ def _units(given: dict[str, Any]) -> dict[str, Any]:
 @options.numbers("--trained-on", "The low ends of the inputs in training, then the high ends.")
 @click.option("--no-units", is_flag=True, help="A checkpoint was trained on unscaled data.")
 @options.as_json
-def convert_command(
-    source: str,
-    out: str,
-    emission: str | None,
-    x0: tuple[str, ...],
-    weights: str | None,
-    **given: Any,
-) -> None:
+def convert_command(source: str, out: str, as_json: bool, **given: Any) -> None:
     """Make a model file of a checkpoint, an ONNX file or another model file.
 
     LAYERS lists layers and activations in turn, such as 'net.0 relu net.2 softplus'. 'rtsim info'
     drafts the command for a checkpoint.
     """
-    check_target(out, "--out", (), source, weights, emission)
+    check_target(out, "--out", (), source, given["weights"], given["emission"])
     if is_onnx(out) or out.lower().endswith(CHECKPOINT_SUFFIXES):
         raise InputError(f"--out is written as safetensors, so it cannot be named {out!r}.")
-    blueprint = Blueprint(*(given[own.name] for own in fields(Blueprint)))
-    units, kind, noise = _units(given), given["kind"], given["noise"]
-    check_options(kind, noise)
-    if units and given["no_units"]:
-        raise InputError("--no-units contradicts the units that are given.")
-    if is_bare := is_checkpoint(source):
-        if weights:
-            raise InputError("--weights has no use where SOURCE is itself a checkpoint.")
-        model = blueprint.build(parts := Parts(read_tensors(source)), kind, noise)
-        if not units and not given["no_units"]:
-            raise InputError(
-                "A checkpoint holds no units. Give those of its training (--u-mean, --u-std, "
-                "--y-mean, --y-std, --time-unit), or --no-units."
-            )
-    elif blueprint.given:
-        raise InputError(
-            f"--{min(blueprint.given)} is for checkpoints; {source} has its structure."
-        )
-    else:
-        model, parts = (
-            load(source, kind=kind, noise=noise),
-            Parts(read_tensors(weights) if weights else {}),
-        )
-    if emission is not None:
-        is_file = os.path.isfile(emission)
-        model = model.replace(
-            emission=load(emission) if is_file else parts.mlp(emission, "--emission")
-        )
-    if x0:
-        model = model.replace(x0=np.concatenate([parts.vector(word, "--x0") for word in x0]))
-    if is_bare:
-        parts.check_rest()
-    save(model := model.with_units(**units), out)
-    _show_model(model, given["as_json"])
+    settings = {name: value for name, value in given.items() if value not in (None, ())}
+    save(model := Conversion(settings)(source), out)
+    _show_model(model, as_json)
 
 
 COMMANDS = (info_command, convert_command)

@@ -18,8 +18,9 @@ from .._simulate.sample import sample
 from .._simulate.simulate import simulate
 from .._stability.study import study
 from .._validation import Floats
+from ..plot._style import new_figure
 from . import options
-from .output import PICTURES, check_target, new_figure, print_json, progress_bar, write_figure
+from .output import PICTURES, check_target, print_json, progress_bar, write_figure
 
 _CELLS, _MEMBERS = 8, 256
 _SAMPLES, _STEPS = 200_000, 100

@@ -5,13 +5,11 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import click
-import numpy as np
 
 from .._errors import InputError
 from .._io.loading import load
 from .._io.tables import read_signal
 from .._models.base import Dynamical
-from .._models.distributions import Box
 from .._models.signal import Signal
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -25,6 +23,7 @@ class Command(click.Command):
     """A command whose repeatable options also take a list: ``--columns a b``."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["words"] = list(args)
         options = [p for p in self.params if isinstance(p, click.Option) and p.multiple]
         lists = {name for option in options for name in option.opts}
         spelt_out: list[str] = []
@@ -51,13 +50,6 @@ def numbers(name: str, help: str) -> Decorator:
     return click.option(name, type=float, multiple=True, metavar="NUMBER...", help=help)
 
 
-def box(ends: tuple[float, ...], option: str) -> Box | None:
-    """One pair serves every channel."""
-    if len(ends) % 2:
-        raise InputError(f"{option} takes low ends and as many high ends, got {len(ends)} numbers.")
-    return Box(*map(np.squeeze, np.reshape(ends, (2, -1)))) if ends else None
-
-
 model = click.argument("model")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON alone.")
 seed = click.option("--seed", type=int, help="Makes the run repeatable.")
@@ -70,10 +62,13 @@ table = together(
     click.option("--dt", type=float, metavar="STEP", help="The time between the table's rows."),
 )
 source = together(table, numbers("--u", "A constant input, in place of a table."))
+report = click.option(
+    "--report", metavar="FILE", help="Write a page, .html, or a picture: .png, .svg or .pdf."
+)
 outputs = together(
     as_json,
     click.option("--out", metavar="FILE", help="Write the result: .csv, .parquet, .json or .npz."),
-    click.option("--report", metavar="FILE", help="Draw the result: .png, .svg or .pdf."),
+    report,
 )
 
 

@@ -2,9 +2,12 @@
 
 import contextlib
 import json
+import re
+import shlex
 import sys
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -15,11 +18,13 @@ from .._engine.threads import progress_to
 from .._errors import InputError, import_extra
 from .._io.files import replacing, writable
 from .._results import Result
+from ..plot._style import new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PICTURES = (".png", ".svg", ".pdf")
+REPORTS = (".html", *PICTURES)
 
 
 @contextlib.contextmanager
@@ -56,12 +61,28 @@ def check_target(
         raise InputError(f"{option} would overwrite {path}, which this command reads.")
 
 
+def _as_text(cell: Any) -> str:
+    """A spreadsheet would run a formula, also after what it may take for a cell's end."""
+    return re.sub(r"(^|[;\t\r\n])(?= *[-=+@])", r"\1'", str(cell))
+
+
 def _write_table(result: Result, stream: BinaryIO) -> None:
-    result.to_pandas().to_csv(stream, index=False, na_rep="nan", lineterminator="\n")
+    frame = result.to_pandas()
+    for name in frame.select_dtypes(exclude=["number", "bool"]):
+        frame[name] = frame[name].fillna("").map(_as_text)
+    frame.to_csv(stream, index=False, na_rep="nan", lineterminator="\n")
 
 
 def _write_parquet(result: Result, stream: BinaryIO) -> None:
     result.to_pandas().to_parquet(stream, engine="pyarrow", index=False)
+
+
+def _write_arrays(result: Result, stream: BinaryIO) -> None:
+    """np.savez cannot name an array "file"."""
+    with zipfile.ZipFile(stream, "w") as archive:
+        for name, value in result._flat().items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                np.save(entry, value)
 
 
 def dump_json(data: dict[str, Any], stream: BinaryIO) -> None:
@@ -71,20 +92,38 @@ def dump_json(data: dict[str, Any], stream: BinaryIO) -> None:
 _WRITERS: dict[str, Callable[[Result, BinaryIO], None]] = {
     ".csv": _write_table,
     ".json": lambda result, stream: dump_json(result.to_dict(), stream),
-    ".npz": lambda result, stream: np.savez(stream, **result._flat()),
+    ".npz": _write_arrays,
     ".parquet": _write_parquet,
 }
-
-
-def new_figure(width: float = 8) -> "Figure":
-    from matplotlib.figure import Figure
-
-    return Figure(figsize=(width, 4), dpi=130, layout="constrained")
+TABLES = tuple(_WRITERS)
 
 
 def write_figure(figure: "Figure", path: str) -> None:
     with replacing(path) as stream:
         figure.savefig(stream, format=Path(path).suffix[1:].lower())
+
+
+def _command_line(result: Any) -> str:
+    """With the seed, if that was drawn."""
+    context = click.get_current_context()
+    seed = getattr(getattr(result, "ensemble", result), "seed", None)
+    drawn = ["--seed", str(seed)] * (seed is not None and context.params.get("seed") is None)
+    return shlex.join(["rtsim", str(context.info_name), *context.meta["words"], *drawn])
+
+
+def write_report(
+    result: Any, path: str, read: Sequence[str], study_file: str | None = None
+) -> None:
+    if path.lower().endswith(".html"):
+        from .._report.pages import Provenance, report
+
+        content = report(result, Provenance(_command_line(result), read, study_file))
+        with replacing(path) as stream:
+            stream.write(content)
+    else:
+        figure = new_figure()
+        result.plot(figure.subplots())
+        write_figure(figure, path)
 
 
 @dataclass(frozen=True)
@@ -94,24 +133,23 @@ class Destination:
     as_json: bool
     out: str | None
     report: str | None
+    read: Sequence[str]
 
     @staticmethod
     def take(options: dict[str, Any], *read: str | None) -> "Destination":
-        destination = Destination(*(options.pop(field.name) for field in fields(Destination)))
-        check_target(destination.out, "--out", tuple(_WRITERS), *read)
-        if (destination.out or "").lower().endswith(".parquet"):
+        as_json, out, report = map(options.pop, ("as_json", "out", "report"))
+        check_target(out, "--out", TABLES, *read)
+        if (out or "").lower().endswith(".parquet"):
             import_extra("pyarrow")
-        check_target(destination.report, "--report", PICTURES, *read)
-        return destination
+        check_target(report, "--report", REPORTS, *read)
+        return Destination(as_json, out, report, list(filter(None, read)))
 
-    def deliver(self, result: Any) -> None:
+    def deliver(self, result: Any, study_file: str | None = None) -> None:
         if self.out is not None:
             with replacing(self.out) as stream:
                 _WRITERS[Path(self.out).suffix.lower()](result, stream)
         if self.report is not None:
-            figure = new_figure()
-            result.plot(figure.subplots())
-            write_figure(figure, self.report)
+            write_report(result, self.report, self.read, study_file)
         if self.as_json:
             print_json(result.to_dict())
         else:

@@ -18,7 +18,7 @@ from .._results import Result, to_json
 from .._validation import Floats
 from . import options
 from .options import Command, Source, load_dynamical
-from .output import check_target, dump_json, print_json
+from .output import REPORTS, check_target, dump_json, print_json, write_report
 
 _DEFAULT_LEVELS = 8
 _EITHER = "Give either --alphabet, or --input TABLE with --columns."
@@ -96,6 +96,7 @@ def embed_command(
 @click.option("--embedding", is_flag=True, help="Also analyse the polynomial embedding.")
 @click.option("--gramians", is_flag=True, help="Also say how nearly a direction is lost.")
 @click.option("--out", metavar="FILE", help="Write the result: .json.")
+@options.report
 def analyze_command(
     model: str,
     levels: int,
@@ -107,7 +108,9 @@ def analyze_command(
     """Decide observability, reachability and minimality."""
     source = Source.take(given)
     extras = [name for name in ("gramians", "embedding") if given.pop(name)]
-    check_target(out, "--out", (".json",), model, source.table)
+    read, report = list(filter(None, (model, source.table))), given.pop("report")
+    check_target(out, "--out", (".json",), *read)
+    check_target(report, "--report", REPORTS, *read)
     loaded: Any = load_dynamical(model)
     u = source.input(loaded)
     letters = _letters(loaded, alphabet, u, levels)
@@ -119,6 +122,8 @@ def analyze_command(
     if out is not None:
         with replacing(out) as stream:
             dump_json(data, stream)
+    if report is not None:
+        write_report(found, report, read)
     if as_json:
         print_json(data)
         return

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from .._io.blueprints import PLACEHOLDER
 from .._io.checkpoints import Tensors
+from .._io.files import natural_order
 
 # The first that matches a layer's name gives its role.
 _ROLES = {
@@ -23,8 +24,7 @@ _UNITS = "--u-mean NUMBER --u-std NUMBER --y-mean NUMBER --y-std NUMBER --time-u
 
 
 def _order(name: str) -> tuple[bool, list[int | str]]:
-    parts = re.split(r"(\d{1,9})", name)
-    return "hidden_to" in name, [int(part) if i % 2 else part for i, part in enumerate(parts)]
+    return "hidden_to" in name, natural_order(name)
 
 
 def _layers_by_role(tensors: Tensors) -> dict[str, list[str]]:

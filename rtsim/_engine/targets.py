@@ -12,3 +12,11 @@ if isa not in AVAILABLE:
     raise InputError(
         f"RTSIM_ISA must be one of {', '.join(AVAILABLE)} on this processor, got {isa!r}."
     )
+
+
+def versions() -> dict[str, str]:
+    """All that can change a result's last bits."""
+    from importlib.metadata import version
+
+    packages = {name: version(name) for name in ("rtsim", "numpy", "scipy", "clarabel")}
+    return packages | {"instruction set": isa}

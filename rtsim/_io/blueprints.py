@@ -134,7 +134,7 @@ class Blueprint:
     linear: str | None
     field: str | None
     decay: str | None
-    gates: tuple[str, ...]
+    gates: tuple[str, ...] | None
     squash: str | None
 
     @property
@@ -143,7 +143,7 @@ class Blueprint:
 
     def _lstm(self, parts: Parts) -> ODELSTM:
         decay = parts.mlp(self.given["decay"], "--decay")
-        gates, n = [parts.mlp(own, "--gates") for own in self.gates], decay.dim
+        gates, n = [parts.mlp(own, "--gates") for own in self.given["gates"]], decay.dim
         if decay.biases[0].any() or decay.output != "identity" or len(decay.weights) > 1:
             raise InputError("--decay must be one matrix, without a bias or an activation.")
         shapes = {tuple(weight.shape for weight in gate.weights) for gate in gates}

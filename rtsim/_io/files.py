@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,14 +14,14 @@ from .._validation import describe
 PathLike = str | os.PathLike[str]
 
 
-def _as_path(path: PathLike) -> Path:
+def as_path(path: PathLike) -> Path:
     if not isinstance(path, str | os.PathLike) or "\0" in str(path):
         raise InputError(f"path must be a file name, got {describe(path)}.")
     return Path(os.path.expanduser(path))
 
 
 def readable(path: PathLike) -> Path:
-    file = _as_path(path)
+    file = as_path(path)
     if not os.path.isfile(file):
         found = "it is not a plain file" if os.path.exists(file) else "there is no such file"
         raise InputError(f"Cannot read {file}: {found}.")
@@ -29,6 +30,19 @@ def readable(path: PathLike) -> Path:
     if not file.stat().st_size:
         raise InputError(f"Cannot read {file}: it is empty.")
     return file
+
+
+def read_text(file: Path, remedy: str) -> str:
+    from charset_normalizer import from_path
+
+    if (text := from_path(file).best()) is None:
+        raise InputError(f"Cannot read {file}: it is not text; {remedy}.")
+    return str(text)
+
+
+def natural_order(name: str) -> list[int | str]:
+    """A key that puts epoch_9 before epoch_10."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d{1,9})", name))]
 
 
 @contextlib.contextmanager
@@ -46,7 +60,7 @@ def damage_reported(failure: str, otherwise: str) -> Iterator[None]:
 
 
 def writable(path: PathLike) -> Path:
-    file = Path(os.path.realpath(_as_path(path)))
+    file = Path(os.path.realpath(as_path(path)))
     if not os.path.isdir(file.parent):
         raise InputError(f"Cannot write {path}: there is no folder {file.parent}.")
     if os.path.exists(file) and not os.path.isfile(file):

@@ -11,7 +11,7 @@ from .._models.signal import Signal
 from .._validation import Floats, as_count, as_list, as_number, require_memory
 from . import array_tables, text_tables
 from .columns import Column
-from .files import PathLike, damage_reported, readable
+from .files import PathLike, damage_reported, read_text, readable
 
 _MEMORY_PER_BYTE = 30
 
@@ -21,8 +21,6 @@ def _as_column(value: Any, name: str) -> Column:
 
 
 def _read_file(path: PathLike, columns: list[Column], time: Column | None) -> list[Floats]:
-    from charset_normalizer import from_path
-
     file = readable(path)
     with file.open("rb") as stream:
         # MATLAB's "save -ascii" writes text, whatever the name.
@@ -31,10 +29,9 @@ def _read_file(path: PathLike, columns: list[Column], time: Column | None) -> li
         with damage_reported(f"Cannot read {file}", f"no {file.suffix} file of numbers"):
             return array_tables.read_columns(read(file), columns, time)
     require_memory(_MEMORY_PER_BYTE * file.stat().st_size, f"Reading {file}", "split the table")
-    if (text := from_path(file).best()) is None:
-        raise InputError(f"Cannot read {file}: it is not text; export the table as CSV.")
+    text = read_text(file, "export the table as CSV")
     try:
-        return text_tables.read_columns(str(text), columns, time)
+        return text_tables.read_columns(text, columns, time)
     except (InputError, csv.Error) as error:
         raise InputError(f"Cannot read {file}: {error}") from error
 

@@ -33,6 +33,13 @@ class Box(Immutable):
         return f"Box({brief(self.low)}, {brief(self.high)})"
 
 
+def box_from_ends(ends: ArrayLike, name: str) -> Box | None:
+    """From the low ends, followed by the high ones. One pair serves every channel."""
+    if len(ends) % 2:
+        raise InputError(f"{name} takes low ends and as many high ends, got {len(ends)} numbers.")
+    return Box(*map(np.squeeze, np.reshape(ends, (2, -1)))) if len(ends) else None
+
+
 class Gaussian(Immutable):
     """A random start with independent components. A number stands for all components."""
 

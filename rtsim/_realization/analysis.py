@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,11 +17,15 @@ from .._reduction.gramians import Gramians, gramians_of
 from .._reduction.inputs import Inputs
 from .._results import Result, counted
 from .._validation import Floats
+from ..plot._structure import ranks
 from . import minimality, observability, reachability
 from .findings import PROBABILISTIC, PROOF, Finding, undecided
 from .inquiry import Inquiry
 from .lost import Lost
 from .ranks import RANKS
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # The order in which they are printed.
 _RULES = (
@@ -97,11 +101,11 @@ class Analysis(Result):
 
     @staticmethod
     def of(inquiry: Inquiry, inputs: Inputs) -> "Analysis":
-        ranks = {name: inquiry.findings[name].value for name in RANKS}
+        values = {name: inquiry.findings[name].value for name in RANKS}
         return Analysis(
             inquiry.dim,
             inquiry.letters,
-            **ranks,
+            **values,
             rank_bounds=dict(inquiry.bounds),
             lost=dict(inquiry.lost),
             seed=inquiry.seed,
@@ -179,6 +183,10 @@ class Analysis(Result):
     def _public(self) -> dict[str, Any]:
         answers = {rule.__name__: self._inquiry.ask(rule).value for rule in _RULES}
         return super()._public() | answers | {"basis": self.basis, "reasons": self.reasons}
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the ranks against the number of states."""
+        return ranks(self.rank_bounds, self.dim, ax=ax)
 
     def __repr__(self) -> str:
         scope = "all inputs" if self.alphabet is None else counted(len(self.alphabet), "letter")

@@ -1,5 +1,7 @@
 """Advance the members of a DMM, for their moments, their paths or their quantiles."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._engine import _kernels
+from .._engine.cluster import Cluster
 from .._engine.tape import tape_of
-from .._engine.threads import Poll, progress_between, run_tasks
+from .._engine.threads import Poll, progress, progress_between, progress_to, run_tasks
 from .._graph.nodes import Graph
 from .._models.base import Discrete
 from .._validation import Floats
@@ -21,6 +24,9 @@ _FEWEST_TILES, _MOST_TILES = 4, 16
 _WORK_PER_TASK = 3_000_000
 _VALUES_PER_CHUNK = 2**21
 _NO_PATHS = np.empty((0, 0, 0))
+# A cluster gets spans of this many tasks, or of as many as have records of this size.
+_SLICES_PER_SPAN, _BYTES_PER_SPAN = 256, 2**23
+Moments = tuple[Floats, int]
 
 
 @dataclass(frozen=True)
@@ -78,18 +84,41 @@ class Chains:
             paths=paths,
         )
 
-    def moments(self, steps: int, members: int, paths: NDArray[Any]) -> tuple[Floats, int]:
+    def _slices(self, steps: int, members: range, paths: NDArray[Any]) -> Iterator[Moments]:
+        sampler, per_task = self._prepare(steps, paths)
+
+        def task(first: int, count: int, poll: Poll) -> Moments:
+            records = np.zeros((steps + 1, 3 + 2 * self.columns))
+            return records, sampler.run(members.start + first, count, poll, records)
+
+        return run_tasks(task, len(members), per_task, self.threads)
+
+    def _slices_from(self, client: Any, steps: int, members: int) -> Iterator[Moments]:
+        """They come back unmerged, so that their order of merging is that of a local run."""
+        per_task, report = self._prepare(steps, _NO_PATHS)[1], progress.get()
+        most = max(1, _BYTES_PER_SPAN // (8 * (steps + 1) * (3 + 2 * self.columns)))
+        job = replace(self, threads=1), steps
+        with contextlib.closing(Cluster(client, _slices_of_span, job)) as cluster:
+            size = per_task * int(
+                np.clip(members // (per_task * 8 * cluster.slots), 1, min(most, _SLICES_PER_SPAN))
+            )
+            spans = (range(first, min(first + size, members)) for first in range(0, members, size))
+            for count, found in enumerate(cluster.in_order(spans), 1):
+                yield from found
+                if report is not None:
+                    report(min(count * size / members, 1))
+
+    def moments(self, steps: int, members: int, paths: NDArray[Any], client: Any = None) -> Moments:
         """Each step's record (see rt_moments), and how many members met a negative variance.
 
         The first members' paths go to `paths`, shaped (members, steps + 1, columns).
         """
-        sampler, per_task = self._prepare(steps, paths)
-
-        def task(first: int, count: int, poll: Poll) -> tuple[Floats, int]:
-            records = np.zeros((steps + 1, 3 + 2 * self.columns))
-            return records, sampler.run(first, count, poll, records)
-
-        results = run_tasks(task, members, per_task, self.threads)
+        if client is None:
+            results = self._slices(steps, range(members), paths)
+        else:
+            with progress_to(None):
+                self.fill(paths)
+            results = self._slices_from(client, steps, members)
         total, negatives = next(results)
         for records, more in results:
             _kernels.merge_records(total, records)
@@ -124,6 +153,11 @@ class Chains:
                 outputs += sensor[:, None] * rng.standard_normal(outputs.shape)
             found[:, first : last + 1] = quantiles_in_place(values, levels)
         return found, int(np.count_nonzero(~np.isnan(chains.start[:, 0])))
+
+
+def _slices_of_span(job: tuple[Chains, int], members: range) -> list[Moments]:
+    chains, steps = job
+    return list(chains._slices(steps, members, _NO_PATHS))
 
 
 def quantiles_in_place(values: NDArray[Any], levels: Floats) -> Floats:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .. import plot
 from .._results import Estimate, Result, brief, counted
-from .._validation import Floats, Integers
+from .._validation import Floats, Integers, as_array
 from .chains import quantiles_in_place
 from .solution import Solution
 
@@ -71,15 +71,26 @@ class Ensemble(Result):
         earlier = self.second_moment_high[: (len(self.t) + 1) // 2]
         return bool(self.second_moment_low[-1] > 1.5 * earlier.max())
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the outputs' mean, within the outermost quantiles or two standard deviations."""
-        if len(self.levels) > 1:
-            low, high = self.y_quantiles[[self.levels.argmin(), self.levels.argmax()]]
-            band = f"{100 * self.levels.min():g}% to {100 * self.levels.max():g}%"
-        else:
-            spread, band = 2 * np.sqrt(self.y_var), "± 2 standard deviations"
-            low, high = self.y_mean - spread, self.y_mean + spread
-        return plot.fan(self.t, self.y_mean, (low, high), labels=("mean", band), ax=ax)
+    def plot(self, ax: "Axes | None" = None, *, measured: Any = None) -> "Axes":
+        """Draw the outputs' mean within their quantiles, or within two standard deviations.
+
+        Row k of `measured`, an array or a Signal, is drawn at step k.
+        """
+        order, spread = np.argsort(self.levels), 2 * np.sqrt(self.y_var)
+        bands = {
+            f"{100 * self.levels[i]:g}% to {100 * self.levels[j]:g}%": (
+                self.y_quantiles[i],
+                self.y_quantiles[j],
+            )
+            for i, j in zip(order[: len(order) // 2], order[::-1], strict=False)
+        } or {"± 2 standard deviations": (self.y_mean - spread, self.y_mean + spread)}
+        if measured is not None:
+            rows = as_array(getattr(measured, "_rows", measured), "measured", finite=False)
+            is_short = rows.ndim and len(rows) == len(self.t) - 1
+            measured = np.concatenate([rows, np.nan * rows[:1]]) if is_short else rows
+        return plot.fan(
+            self.t, self.y_mean, measured=measured, labels=("mean", ""), inner=bands, ax=ax
+        )
 
     def __repr__(self) -> str:
         return (

@@ -79,6 +79,7 @@ def sample(
     keep: int = 0,
     quantiles: ArrayLike = (),
     threads: int | None = None,
+    client: Any = None,
 ) -> Ensemble:
     """Sample a DMM's paths, and gather their statistics at every step.
 
@@ -101,6 +102,8 @@ def sample(
         Probabilities, whose quantiles come from the first 20,000 members.
     threads : int, optional
         All available cores by default. The result does not depend on it.
+    client : distributed.Client, optional
+        Spreads the members over a cluster, with the same result.
     """
     dmm = require_discrete(dmm, "dmm")
     steps, samples = as_count(steps, "steps", 0), as_count(samples, "samples", 1)
@@ -127,7 +130,7 @@ def sample(
     ranked = min(samples, QUANTILE_MEMBERS) if len(levels) else 0
     split = samples / (samples + 2 * ranked)
     with progress_between(0, split):
-        records, negatives = chains.moments(steps, samples, paths)
+        records, negatives = chains.moments(steps, samples, paths, client)
     with progress_between(split, 1):
         empty = np.empty((0, steps + 1, chains.columns))
         bands = chains.quantiles(steps, ranked, levels)[0] if ranked else empty

@@ -2,7 +2,7 @@
 
 import textwrap
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -80,9 +80,9 @@ class Study(Result):
     heavy_tails: bool = False
     conditions: NormConditions | None = None
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the outputs' mean within their 5% to 95% band."""
-        return self.ensemble.plot(ax)
+    def plot(self, ax: "Axes | None" = None, *, measured: Any = None) -> "Axes":
+        """Draw the outputs' mean within their quantiles, under any measured values."""
+        return self.ensemble.plot(ax, measured=measured)
 
     def _distance(self) -> str | None:
         if self.unstable_beyond is None:

@@ -37,7 +37,7 @@ def _gershgorin(shape: Shape, low: float, high: float, rng: np.random.Generator)
     return (low + high) / 2 * np.eye(shape[0]) + (high - low) / 2 * offsets
 
 
-_FACTORISATIONS: dict[str, Callable[[Shape, float, float, np.random.Generator], Floats]] = {
+FACTORISATIONS: dict[str, Callable[[Shape, float, float, np.random.Generator], Floats]] = {
     "svd": _svd,
     "perron_frobenius": _perron_frobenius,
     "gershgorin": _gershgorin,
@@ -47,7 +47,7 @@ _FACTORISATIONS: dict[str, Callable[[Shape, float, float, np.random.Generator], 
 def _drawer(
     factorisation: str, low: float, high: float, rng: np.random.Generator
 ) -> Callable[[int, int], Floats]:
-    draw = _FACTORISATIONS[as_choice(factorisation, "factorisation", _FACTORISATIONS)]
+    draw = FACTORISATIONS[as_choice(factorisation, "factorisation", FACTORISATIONS)]
     low, high = as_number(low, "low", zero_allowed=True), as_number(high, "high", zero_allowed=True)
     if low > high:
         raise InputError(f"low must not exceed high, got {low!r} and {high!r}.")

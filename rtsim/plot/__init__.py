@@ -1,5 +1,16 @@
-"""Pictures of plain arrays, on matplotlib axes. Results' `.plot` methods draw with these."""
+"""Pictures of results and of plain arrays, on matplotlib axes. Each returns its axes."""
 
+from ._maps import stability_map
 from ._series import fan, trajectories
+from ._states import moment_growth, phase_portrait
+from ._structure import drift, sparsity
 
-__all__ = ["fan", "trajectories"]
+__all__ = [
+    "drift",
+    "fan",
+    "moment_growth",
+    "phase_portrait",
+    "sparsity",
+    "stability_map",
+    "trajectories",
+]

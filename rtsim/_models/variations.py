@@ -1,0 +1,108 @@
+"""A model with another gain, noise level or activation. docs/sweeps.md defines each."""
+
+from typing import Any
+
+import numpy as np
+
+from .._errors import InputError
+from .._graph import nodes
+from .._validation import as_number
+from .base import Dynamical
+from .discretized import Discretized
+from .formula import Formula
+from .markov import DMM, GatedDMM, GeneralDMM
+from .mlp import MLP
+from .network import Gated
+from .neural_ode import NeuralODE
+from .odernn import ODERNN
+
+# The networks that carry the state forward.
+_CARRIERS: dict[type, tuple[str, ...]] = {
+    DMM: ("mean",),
+    GatedDMM: ("proposal", "linear"),
+    NeuralODE: ("field",),
+}
+
+
+def _result_at(graph: nodes.Graph, gain: float) -> nodes.Node:
+    return graph.interpret(nodes.with_sources, nodes.scale(gain, graph.state), graph.input)
+
+
+def _reading(function: Any, gain: float, states: int) -> Any:
+    if isinstance(function, MLP):
+        first, *rest = function.weights
+        factors = np.where(np.arange(function.dim) < states, gain, 1)
+        return function.replace(weights=[first * factors, *rest])
+    graph = function._graph
+    return Formula.of(nodes.Graph(graph.state, graph.input, _result_at(graph, gain)))
+
+
+def _with_halves(model: GeneralDMM, mean: nodes.Node, scale: nodes.Node) -> GeneralDMM:
+    graph = model.formula._graph
+    joined = nodes.Graph(graph.state, graph.input, nodes.concatenate(mean, scale))
+    return model.replace(formula=Formula.of(joined))
+
+
+def with_gain(model: Dynamical, gain: float) -> Dynamical:
+    """The weights that read the state are multiplied."""
+    if (gain := as_number(gain, "gain", zero_allowed=True)) == 1:
+        return model
+    match model:
+        case Discretized():
+            return model.replace(net=with_gain(model.net, gain))
+        case ODERNN():
+            return model.replace(A=gain * model.A)
+        case Gated():
+            return model.replace(U=gain * model.U)
+        case GeneralDMM():
+            graph = model.formula._graph
+            mean, scale = nodes.halves(graph.result)
+            return _with_halves(
+                model, _result_at(nodes.Graph(graph.state, graph.input, mean), gain), scale
+            )
+    if not (names := _CARRIERS.get(type(model))):
+        raise InputError(f"{model!r} has no gain; pass a function that builds the model.")
+    return model.replace(**{own: _reading(getattr(model, own), gain, model.dim) for own in names})
+
+
+def _mapped(scale: MLP, factor: float, shift: float) -> MLP:
+    layers = scale._layers
+    if scale.output != "identity":
+        layers.append((np.eye(scale._outputs), np.zeros(scale._outputs), "identity"))
+    layers[-1] = factor * layers[-1][0], factor * layers[-1][1] + shift, "identity"
+    weights, biases, activations = zip(*layers, strict=True)
+    return MLP(weights, biases, activations[:-1])
+
+
+def with_noise(model: Dynamical, level: float) -> Dynamical:
+    """The standard deviation is multiplied."""
+    if (level := as_number(level, "noise", zero_allowed=True)) == 1:
+        return model
+    if isinstance(model, Discretized):
+        return model.replace(noise=level * model.noise)
+    if not isinstance(model, DMM | GatedDMM | GeneralDMM):
+        raise InputError(f"{model!r} has no noise; rt.discretize gives it some.")
+    kind = model._arguments.get("noise", "std")
+    if kind == "logvar" and not level:
+        model, kind = model.replace(noise="std"), "std"
+    factor, shift = (
+        {"std": level, "variance": level**2}.get(kind, 1),
+        2 * np.log(level) if kind == "logvar" else 0,
+    )
+    if not isinstance(model, GeneralDMM):
+        return model.replace(scale=_mapped(model.scale, factor, shift))
+    mean, scale = nodes.halves(model.formula._graph.result)
+    moved = nodes.add(nodes.scale(factor, scale), nodes.constant(np.full(model.dim, float(shift))))
+    return _with_halves(model, mean, moved)
+
+
+def with_activation(model: Dynamical, activation: Any) -> Dynamical:
+    """In the hidden layers that carry the state forward."""
+    if isinstance(model, Discretized):
+        return model.replace(net=with_activation(model.net, activation))
+    if isinstance(model, ODERNN):
+        return model.replace(activation=activation)
+    parts = {name: getattr(model, name) for name in _CARRIERS.get(type(model), ())}
+    if not parts or not all(isinstance(part, MLP) for part in parts.values()):
+        raise InputError(f"{model!r} has no one activation; pass a function that builds the model.")
+    return model.replace(**{k: part.replace(activation=activation) for k, part in parts.items()})

@@ -1,0 +1,1 @@
+"""Studies of many models: grids, workers, and the store of results."""

@@ -1,0 +1,100 @@
+"""Builds that need no code: variations of one model, of files, or of random DMMs."""
+
+import glob
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+from .._errors import InputError
+from .._io.checkpoints import CHECKPOINT_SUFFIXES
+from .._io.conversion import Conversion
+from .._io.files import PathLike, as_path, natural_order, readable
+from .._models.base import Dynamical
+from .._models.variations import with_activation, with_gain, with_noise
+from .._stability.weights import random_dmm
+from .identity import file_digest
+
+_SUFFIXES = (".safetensors", ".onnx", *CHECKPOINT_SUFFIXES)
+
+
+class Family:
+    AXES: ClassVar[tuple[str, ...]] = ("gain", "noise", "activation", "seed", "u")
+    # All that decides its models, for a store to compare.
+    identity: Any
+
+    def _base(self, point: dict[str, Any]) -> Any:
+        """It removes the axes that it has applied."""
+        raise NotImplementedError
+
+    def __call__(self, **point: Any) -> Dynamical:
+        model = self._base(point)
+        if "activation" in point:
+            model = with_activation(model, point["activation"])
+        return with_noise(with_gain(model, point.get("gain", 1)), point.get("noise", 1))
+
+
+class OfModel(Family):
+    def __init__(self, model: Dynamical) -> None:
+        self.identity = model
+
+    def _base(self, point: dict[str, Any]) -> Any:
+        return self.identity
+
+
+class OfRandomDMMs(Family):
+    AXES = (*Family.AXES, "factorisation")
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self.identity = {"seed": 0} | settings
+        random_dmm(**self.identity)
+
+    def _base(self, point: dict[str, Any]) -> Any:
+        own = {
+            key: point.pop(key) for key in ("activation", "factorisation", "seed") if key in point
+        }
+        return random_dmm(**self.identity | own)
+
+
+def _matches(pattern: PathLike) -> list[Path]:
+    """A file, a folder's model files, or those of a pattern such as ``runs/*/last.pt``."""
+    path = as_path(pattern)
+    if path.is_dir():
+        found = [own for own in path.iterdir() if own.suffix.lower() in _SUFFIXES]
+        found = [own for own in found if not own.name.startswith(".")]
+    elif path.exists() or not re.search(r"[*?[]", str(path)):
+        return [readable(path)]
+    else:
+        found = list(map(Path, glob.glob(str(path), recursive=True)))
+    if not (files := list(filter(Path.is_file, found))):
+        raise InputError(f"{path} has no model files, which end in {', '.join(_SUFFIXES)}.")
+    return sorted(files, key=lambda own: natural_order(str(own)))
+
+
+def _content(file: Path) -> str | None:
+    return file_digest(file) if os.access(file, os.R_OK) else None
+
+
+class OfFiles(Family):
+    def __init__(self, patterns: Sequence[PathLike], structure: Any) -> None:
+        self._convert = Conversion({} if structure is None else structure)
+        self.files = list(
+            dict.fromkeys(own.absolute() for each in patterns for own in _matches(each))
+        )
+        self._root = Path(os.path.commonpath([file.parent for file in self.files]))
+        self.names = [str(file.relative_to(self._root)) for file in self.files]
+
+    @property
+    def identity(self) -> Any:
+        settings = self._convert.settings
+        paths = {key: Path(settings[key]) for key in ("weights", "emission") if key in settings}
+        shared = {key: _content(path) for key, path in paths.items() if os.path.isfile(path)}
+        return [list(map(_content, self.files)), settings | shared]
+
+    def _base(self, point: dict[str, Any]) -> Any:
+        try:
+            return self._convert(self._root / point["file"])
+        except InputError as error:
+            # A row does not depend on where the folder lies.
+            raise InputError(str(error).replace(f"{self._root}{os.sep}", "")) from error

@@ -1,0 +1,168 @@
+"""Read a study file as the arguments of `sweep`; docs/sweeps.md defines it."""
+
+import glob
+import os
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._errors import InputError
+from .._graph.activations import TABLE
+from .._io.files import PathLike, read_text, readable
+from .._io.tables import read_signal
+from .._models.distributions import Box
+from .._models.events import Exceeds
+from .._settings import as_settings, require_known
+from .._stability.weights import FACTORISATIONS
+from .._validation import as_count, as_number, as_seed
+from .families import OfFiles, OfRandomDMMs
+from .grid import MOST_VALUES
+
+_WHOLE = "a whole number"
+_TOP = {
+    **dict.fromkeys(("models", "structure", "input", "axes", "study", "escape"), "a table"),
+    "seed": _WHOLE,
+    "out": "text",
+}
+_RANDOM = {
+    **dict.fromkeys(("n", "width", "depth", "inputs", "seed"), _WHOLE),
+    **dict.fromkeys(("low", "high", "bias", "noise"), "a number"),
+    **dict.fromkeys(("factorisation", "activation"), "text"),
+}
+_INPUT = {
+    **dict.fromkeys(("columns", "measured", "time"), "numbers or texts"),
+    **dict.fromkeys(("level", "low", "high"), "numbers"),
+    "table": "text",
+    "dt": "a number",
+}
+_RANGE = {"from": "a number", "to": "a number", "count": _WHOLE, "log": "true or false"}
+_STUDY = {"steps": _WHOLE, "samples": _WHOLE, "x0": "numbers"}
+_ESCAPE = {"level": "a number", "weights": "numbers", "of": "text"}
+_CHOICES: dict[str, Any] = {"activation": TABLE, "factorisation": FACTORISATIONS}
+_LARGEST_FILE = 2**24
+
+
+@dataclass(frozen=True)
+class StudyFile:
+    text: str
+    arguments: dict[str, Any]
+    files_read: list[Path]
+
+
+def _require(table: dict[str, Any], where: str, *keys: str) -> None:
+    if missing := [key for key in keys if key not in table]:
+        raise InputError(f"{where} needs the key {missing[0]!r}.")
+
+
+def _spaced(name: str, given: dict[str, Any]) -> list[Any]:
+    where = f"[axes] {name}"
+    span = as_settings(given, where, {"count": _WHOLE} if name == "seed" else _RANGE)
+    _require(span, where, "count", *(() if name == "seed" else ("from", "to")))
+    count = as_count(span["count"], f"{where}'s count", 1, MOST_VALUES)
+    if name == "seed":
+        return list(range(count))
+    ends = span["from"], span["to"]
+    if not np.isfinite(ends).all() or (span.get("log") and min(ends) <= 0):
+        raise InputError(f"{where} must have finite ends, and with log positive ones; got {ends}.")
+    values = (np.geomspace if span.get("log") else np.linspace)(*ends, count)
+    return [float(f"{value:.12g}") for value in values]
+
+
+def _axis(name: str, given: Any) -> list[Any]:
+    values = (
+        _spaced(name, given)
+        if isinstance(given, dict)
+        else given
+        if isinstance(given, list)
+        else [given]
+    )
+    kind = "text" if name in _CHOICES else {"seed": _WHOLE, "u": "numbers"}.get(name, "a number")
+    for value in values:
+        as_settings({name: value}, "[axes]", {name: kind})
+        if name in _CHOICES:
+            require_known([value], _CHOICES[name], f"[axes] {name}")
+        elif name in ("gain", "noise"):
+            as_number(value, f"[axes] {name}", zero_allowed=True)
+        elif name == "seed":
+            as_seed(value)
+    return values
+
+
+def _build(top: dict[str, Any], folder: Path) -> OfFiles | OfRandomDMMs:
+    models = as_settings(top["models"], "[models]", {"files": "text or texts", "random": "a table"})
+    if len(models) != 1 or ("random" in models and "structure" in top):
+        raise InputError("[models] needs either files, which may have a [structure], or random.")
+    if "random" in models:
+        _require(
+            settings := as_settings(models["random"], "[models.random]", _RANDOM),
+            "[models.random]",
+            "n",
+        )
+        return OfRandomDMMs(settings)
+    structure = dict(top.get("structure", {}))
+    for key in structure.keys() & {"weights", "emission"}:
+        if os.path.isfile(path := folder / str(structure[key])):
+            structure[key] = str(path)
+    patterns = map(os.path.expanduser, np.ravel(models["files"]).tolist())
+    return OfFiles(
+        [
+            p if (p := folder / own).exists() else Path(glob.escape(str(folder))) / own
+            for own in patterns
+        ],
+        structure,
+    )
+
+
+def _input(given: dict[str, Any], folder: Path) -> dict[str, Any]:
+    if sum(key in given for key in ("columns", "level")) + bool(given.keys() & {"low", "high"}) > 1:
+        raise InputError("[input] takes only one of columns, level, or low with high.")
+    found = {"u": given.get("level")}
+    if given.keys() & {"low", "high"}:
+        _require(given, "[input]", "low", "high")
+        found["u"] = Box(given["low"], given["high"])
+    if given.keys() & {"table", "columns", "measured", "time", "dt"}:
+        _require(given, "[input]", "table", "measured" if "measured" in given else "columns")
+        table = folder / os.path.expanduser(given["table"])
+        for key, name in (("columns", "u"), ("measured", "measured")):
+            if key in given:
+                found[name] = read_signal(
+                    table, given[key], time=given.get("time"), dt=given.get("dt")
+                )
+    return found
+
+
+def _interpreted(text: str, folder: Path) -> StudyFile:
+    _require(top := as_settings(tomllib.loads(text), "the study file", _TOP), "it", "models")
+    build, axes = _build(top, folder), top.get("axes", {})
+    require_known(axes, build.AXES, "[axes]")
+    source = as_settings(top.get("input", {}), "[input]", _INPUT)
+    arguments: dict[str, Any] = {
+        "build": build,
+        "grid": {name: _axis(name, own) for name, own in axes.items()},
+    }
+    arguments |= _input(source, folder) | as_settings(top.get("study", {}), "[study]", _STUDY)
+    arguments["seed"] = top.get("seed")
+    arguments["out"] = folder / os.path.expanduser(top["out"]) if "out" in top else None
+    if "escape" in top:
+        _require(event := as_settings(top["escape"], "[escape]", _ESCAPE), "[escape]", "level")
+        arguments["escape"] = Exceeds(**event)
+    tables = [folder / os.path.expanduser(source["table"])] if "table" in source else []
+    return StudyFile(
+        text, arguments, [*tables, *(build.files if isinstance(build, OfFiles) else ())]
+    )
+
+
+def read_study_file(path: PathLike) -> StudyFile:
+    """Paths in it start from its own folder."""
+    if (size := (file := readable(path)).stat().st_size) > _LARGEST_FILE:
+        raise InputError(
+            f"Cannot read {file}: it has {size:,} bytes, and the limit is {_LARGEST_FILE:,}."
+        )
+    text = read_text(file, "save it as UTF-8")
+    try:
+        return _interpreted(text, file.parent)
+    except (InputError, tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"Cannot read {file}: {error}") from error

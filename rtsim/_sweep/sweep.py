@@ -1,0 +1,148 @@
+"""The verb that studies many models."""
+
+import contextlib
+import inspect
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .._engine.cluster import require_client
+from .._engine.threads import progress, thread_count
+from .._errors import InputError
+from .._io.files import PathLike
+from .._models.base import Dynamical
+from .._models.events import Exceeds
+from .._settings import require_known
+from .._validation import as_count, as_seed, describe
+from .dispatch import run_points
+from .families import Family, OfFiles, OfModel
+from .findings import Sweep
+from .grid import Grid
+from .identity import digest
+from .job import Job, Row
+from .store import Store, locked, read_manifest
+from .table import Table
+
+_STUDY_OPTIONS = ("u", "x0", "steps", "samples")
+
+
+def _as_build(build: Any, structure: Any) -> Callable[..., Any]:
+    patterns = list(build) if isinstance(build, list | tuple) else [build]
+    if patterns and all(isinstance(own, str | os.PathLike) for own in patterns):
+        return OfFiles(patterns, structure)
+    if structure is not None:
+        raise InputError("structure describes files, and build names none.")
+    if isinstance(build, Dynamical):
+        return OfModel(build)
+    if not callable(build):
+        raise InputError(f"build must be a function, a model or a path, got {describe(build)}.")
+    return build  # type: ignore[no-any-return]
+
+
+def _as_grid(grid: Any, build: Callable[..., Any]) -> Grid:
+    if not isinstance(axes := {} if grid is None else grid, Mapping):
+        raise InputError(f"grid must map names to values, got {describe(grid)}.")
+    if isinstance(build, Family):
+        require_known(axes, build.AXES, "grid")
+    if not (axes := {"file": build.names, **axes} if isinstance(build, OfFiles) else axes):
+        raise InputError("grid must have at least one axis.")
+    found = Grid(axes)
+    try:
+        inspect.signature(build).bind(**{name: None for name in axes if name != "u"})
+    except TypeError as error:
+        raise InputError(f"build does not take the grid's axes: {error}.") from None
+    except ValueError:
+        pass  # It has no signature.
+    return found
+
+
+def _as_options(options: dict[str, Any], grid: Grid) -> dict[str, Any]:
+    require_known(options, (*_STUDY_OPTIONS, "threads", "escape", "measured", "out"), "sweep")
+    options = {name: value for name, value in options.items() if value is not None}
+    if "u" in options and "u" in grid.axes:
+        raise InputError("u cannot be both an axis and an option.")
+    for name, least in (("steps", 0), ("samples", 1)):
+        if name in options:
+            options[name] = as_count(options[name], name, least)
+    return options
+
+
+def _configuration(job: Job) -> dict[str, Any]:
+    models = job.build.identity if isinstance(job.build, Family) else None
+    parts = job.options | {"escape": job.escape, "measured": job.measured, "models": models}
+    digests = {name: digest(part) for name, part in parts.items() if part is not None}
+    return {"seed": job.seed} | job.grid.identity() | digests
+
+
+def sweep(
+    build: Callable[..., Any] | Dynamical | PathLike | list[PathLike],
+    grid: Mapping[str, Any] | None = None,
+    *,
+    out: PathLike | None = None,
+    client: Any = None,
+    seed: int | None = None,
+    threads: int | None = None,
+    escape: Exceeds | None = None,
+    measured: Any = None,
+    structure: Mapping[str, Any] | None = None,
+    **study_options: Any,
+) -> Sweep:
+    """Study a model at every point of a grid. A point that raises is recorded with its error.
+
+    Parameters
+    ----------
+    build : callable, model or path
+        ``build(**point)`` returns a model. In its place, a model, a folder of model files or a
+        pattern is varied along the axes gain, noise, activation and seed.
+    grid : dict
+        The values on each axis. An axis named u goes to the study.
+    out : str or path, optional
+        A folder for the rows. The same call resumes from it.
+    client : distributed.Client, optional
+        Runs the points on a cluster, with the same results.
+    seed : int, optional
+        By default the folder's, or else a new one.
+    threads : int, optional
+        The local cores to use; all by default.
+    escape : Exceeds, optional
+        Adds the probability of this event within the study's steps.
+    measured : array_like or Signal, optional
+        Adds the fit to these outputs, as `compare` gives it.
+    structure : dict, optional
+        For files, the options of ``rtsim convert``, such as ``{"mean": "net.0 relu net.2"}``.
+    **study_options
+        `u`, `x0`, `steps` and `samples`, as in `study`.
+    """
+    build, cores = _as_build(build, structure), thread_count(threads)
+    options = _as_options(study_options, points := _as_grid(grid, build))
+    if escape is not None and not isinstance(escape, Exceeds):
+        raise InputError(f"escape must be an rt.Exceeds, got {describe(escape)}.")
+    if client is not None:
+        require_client(client)
+    job = Job(build, points, as_seed(seed), options, escape, measured)
+    if taken := points.axes.keys() & {*job.columns, "point"}:
+        raise InputError(f"grid cannot have an axis {min(taken)!r}, which names a result.")
+
+    with contextlib.ExitStack() as stack:
+        table, store = Table(job), None
+        if out is not None:
+            folder = stack.enter_context(locked(out))
+            if seed is None and (manifest := read_manifest(folder)):
+                job = Job(build, points, manifest["seed"], options, escape, measured)
+            store = Store(folder, job, table, _configuration(job))
+            stack.enter_context(store.saving())
+        report, missing, added = progress.get(), np.count_nonzero(~table.is_done), 0
+
+        def record(index: int, row: Row) -> None:
+            nonlocal added
+            table.add(index, row)
+            added += 1
+            if store is not None:
+                store.keep(index)
+            if report is not None:
+                report(added / missing)
+
+        run_points(job, table.is_done, client, cores, record)
+    return Sweep({name: len(own) for name, own in points.axes.items()}, job.seed, table.frame())
