@@ -3,9 +3,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 from numpy.testing import assert_allclose
 
 import rtsim as rt
+from tests.tanks import REAL, needs_real
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -38,3 +40,30 @@ def test_the_page_on_importing(tmp_path):
     subprocess.run(["sh", "-ec", alias + shell], cwd=tmp_path, check=True)
     models = (rt.load(tmp_path / f"{name}.safetensors") for name in ("tank", "same"))
     assert_allclose(*(own.transition([1, 2], [u]) for own, u in zip(models, [3.8, 1], strict=True)))
+
+
+@needs_real
+def test_the_tank_map(tmp_path):
+    checkpoint = REAL / "models" / "tanks_dmm.safetensors"
+    command = [sys.executable, EXAMPLES / "tank_map.py", checkpoint, "--count", "2"]
+    text = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
+    assert "2 stable, 2 by a proof\n  2 unstable" in text
+    assert (tmp_path / "tank-map.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_random_map(tmp_path):
+    text = (EXAMPLES / "random_map.toml").read_text()
+    (tmp_path / "study.toml").write_text(text.replace("count = 100", "count = 1"))
+    command = [sys.executable, "-m", "rtsim", "sweep", "study.toml", "--out", "rows.csv"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    verdicts = pd.read_csv(tmp_path / "rows.csv", index_col=["factorisation", "activation"]).verdict
+    assert len(verdicts) == 10
+    assert (verdicts["svd", "tanh"], verdicts["gershgorin", "selu"]) == ("stable", "unstable")
+
+
+def test_the_page_on_sweeps(tmp_path):
+    page = (EXAMPLES.parent / "docs" / "sweeps.md").read_text()
+    code = re.search("```python\n(.*?)```", page, re.S)[1]
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    rows = pd.read_parquet(tmp_path / "rows")
+    assert (rows.verdict == "stable").equals(rows.a**2 + rows.g**2 < 1)

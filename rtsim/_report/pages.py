@@ -41,7 +41,8 @@ def _of_study(found: Study) -> Content:
     rows = [(key.strip(), text) for key, text in found._rows().items() if text and key != "next"]
     growth = "The sample's mean square size of the state. A sample can miss rare paths that grow."
     return title, [
-        element("p", f"{_MEANINGS[found.verdict]} {found.reason}"),
+        element("p", _MEANINGS[found.verdict]),
+        element("p", f"What was shown: {found.reason}"),
         element("p", found.advice),
         element("h2", "Pictures"),
         figure(found.plot, "The mean of the outputs, and where their paths lie."),
@@ -106,7 +107,7 @@ def _of_sweep(found: Sweep) -> Content:
             "p",
             f"The sweep ran over {', '.join(found.axes)}, and found {'; '.join(found._counts)}.",
         ),
-        element("p", f"A stable model is one of which this holds: {_MEANINGS['stable'].lower()}"),
+        element("p", "Stable means that the state stays bounded in mean square, from every start."),
         element("h2", "Picture"),
         figure(found.plot, "The verdicts. A cell that holds several points shows their shares."),
         *(

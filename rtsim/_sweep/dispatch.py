@@ -20,7 +20,7 @@ Rows = Iterator[tuple[int, Row]]
 # Workers take about a second to start, so a shorter sweep stays in this process.
 _SECONDS_WORTH_WORKERS = 4
 # A task lasts this long, so that the cost of handing it out does not show.
-_TASK_SECONDS, _TASK_SECONDS_PER_SLOT = 0.2, 0.01
+_TASK_SECONDS, _TASK_SECONDS_PER_SLOT = 0.2, 0.02
 
 
 def _timed_rows(job: Job, indices: list[int], threads: int = 1) -> tuple[list[Row], float]:
@@ -32,7 +32,7 @@ def _spread(pool: Cluster | Processes, job: Job, pending: Integers) -> Rows:
     """A point that was near a death runs again at the end, alone, so that no other is blamed."""
     finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
     flying: dict[Any, tuple[list[int], bool]] = {}
-    suspects, seconds, timed = list[int](), 0.0, 0
+    suspects, seconds, timed, points = list[int](), 0.0, 0, len(pending)
 
     def submit(indices: list[int], is_alone: bool) -> None:
         flying[future := pool.submit(indices)] = indices, is_alone
@@ -41,7 +41,7 @@ def _spread(pool: Cluster | Processes, job: Job, pending: Integers) -> Rows:
     while len(pending) or flying or suspects:
         while len(pending) and len(flying) < 2 * (slots := pool.slots):
             wanted = max(_TASK_SECONDS, _TASK_SECONDS_PER_SLOT * slots) * timed / (seconds or 1)
-            size = max(1, min(round(wanted), timed, len(pending) // (4 * slots)))
+            size = max(1, min(round(wanted), timed, points // (4 * slots)))
             submit(pending[:size].tolist(), False)
             pending = pending[size:]
         if not flying:

@@ -18,6 +18,7 @@ _OUTCOMES = {
     "unstable, proved": "#A63D00",
     "error": "black",
 }
+_SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
 _MOST_TICKS, _LONGEST_TICK, _MOST_FRAMED = 12, 24, 2500
 
 
@@ -67,8 +68,8 @@ def stability_map(
     require_known(names, list(frame.columns), "The table")
     ax = labelled(ax, names[0], "".join(names[1:]) or "all points")
     across, ticks, labels = _places(frame[names[0]])
-    is_crowded = sum(map(len, labels)) > 60
-    ax.set_xticks(ticks, labels, rotation=30 * is_crowded, ha="right" if is_crowded else "center")
+    is_crowded = len(labels) * max(map(len, labels)) > 40
+    ax.set_xticks(ticks, labels, **_SLANTED if is_crowded else {})
     up, ticks, labels = _places(frame[names[1]]) if names[1:] else (0 * across, np.empty(0), [])
     ax.set_yticks(ticks, labels)
     cells, owner = np.unique(np.column_stack([across, up]), axis=0, return_inverse=True)
