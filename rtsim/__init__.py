@@ -81,3 +81,12 @@ __all__ = [
     "to_torch",
     "verify",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """`rt.nn` loads torch, so it is imported on first use."""
+    if name != "nn":
+        raise AttributeError(f"module 'rtsim' has no attribute {name!r}")
+    from importlib import import_module
+
+    return import_module(".nn", __name__)

@@ -10,61 +10,12 @@ from torch.nn import functional
 
 from .._errors import InputError
 from .._graph import nodes
-from .._graph.activations import ActivationLike, by_name_if_known
 from .._graph.nodes import Graph, Node
 from .._models.base import Continuous, Discrete, Dynamical, Model
 from .._models.function import Function
 from .._models.mlp import MLP
-from .._validation import Floats, require_memory
-
-_LAYERS: dict[str, Any] = {
-    "identity": nn.Identity,
-    "tanh": nn.Tanh,
-    "sigmoid": nn.Sigmoid,
-    # The default threshold of 20 would be off by 2e-9.
-    "softplus": partial(nn.Softplus, threshold=40),
-    "relu": nn.ReLU,
-    "leaky_relu": nn.LeakyReLU,
-    "elu": nn.ELU,
-    "selu": nn.SELU,
-    "silu": nn.SiLU,
-    "gelu": nn.GELU,
-}
-_FUNCTIONS: dict[str, Any] = {
-    "zero": torch.zeros_like,
-    "one": torch.ones_like,
-    "exp": torch.exp,
-    "abs": torch.abs,
-    "log": torch.log,
-    "normal_cdf": torch.special.ndtr,
-}
-
-
-class Elementwise(nn.Module):
-    def __init__(self, name: str) -> None:
-        super().__init__()
-        self.name = name
-
-    def forward(self, x: torch.Tensor) -> Any:
-        return _FUNCTIONS[self.name](x)
-
-    def extra_repr(self) -> str:
-        return self.name
-
-
-def _activation(activation: ActivationLike) -> Any:
-    if not isinstance(name := by_name_if_known(activation), str):
-        raise InputError(
-            f"torch has no counterpart of {activation!r}; convert the model's embedding."
-        )
-    return _LAYERS[name]() if name in _LAYERS else Elementwise(name)
-
-
-def _linear(weight: Floats, bias: Floats) -> nn.Linear:
-    """Made on no device, so that it draws none of the user's random numbers."""
-    layer = nn.Linear(weight.shape[1], len(weight), device="meta")
-    layer.weight, layer.bias = nn.Parameter(torch.tensor(weight)), nn.Parameter(torch.tensor(bias))
-    return layer
+from .._validation import require_memory
+from .torch_layers import activation_layer, linear_layer
 
 
 class Evaluation(nn.Module):
@@ -78,9 +29,9 @@ class Evaluation(nn.Module):
             key = self._keys[node] = f"node{len(self._keys)}"
             match node:
                 case nodes.Affine():
-                    self.layers[key] = _linear(node.weight, node.bias)
+                    self.layers[key] = linear_layer(node.weight, node.bias)
                 case nodes.Activate():
-                    self.layers[key] = _activation(node.activation)
+                    self.layers[key] = activation_layer(node.activation)
                 case nodes.Constant():
                     self.register_buffer(key, torch.tensor(node.values, dtype=torch.float64))
                 case nodes.Polynomial():
@@ -117,9 +68,11 @@ class Evaluation(nn.Module):
 
 
 def _in_units(module: nn.Module, u: Any, y: Any) -> nn.Sequential:
-    before = [] if u is None else [_linear(np.diag(1 / u[1]), -u[0] / u[1])]
+    before = [] if u is None else [linear_layer(np.diag(1 / u[1]), -u[0] / u[1])]
     inner = list(module) if isinstance(module, nn.Sequential) else [module]
-    return nn.Sequential(*before, *inner, *([] if y is None else [_linear(np.diag(y[1]), y[0])]))
+    return nn.Sequential(
+        *before, *inner, *([] if y is None else [linear_layer(np.diag(y[1]), y[0])])
+    )
 
 
 class Dynamics(nn.Module):
@@ -168,7 +121,7 @@ class Dynamics(nn.Module):
 def module_of(model: Model) -> nn.Module:
     match model:
         case MLP():
-            pairs = [(_linear(w, b), _activation(name)) for w, b, name in model._layers]
+            pairs = [(linear_layer(w, b), activation_layer(name)) for w, b, name in model._layers]
             layers = [own for pair in pairs for own in pair if not isinstance(own, nn.Identity)]
             return _in_units(nn.Sequential(*layers), model._units.u, model._units.y)
         case Function():

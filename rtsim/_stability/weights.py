@@ -14,6 +14,20 @@ from .._validation import Floats, as_choice, as_count, as_list, as_number, as_se
 Shape = tuple[int, int]
 
 
+def as_limits(low: float, high: float) -> tuple[float, float]:
+    low, high = as_number(low, "low", zero_allowed=True), as_number(high, "high", zero_allowed=True)
+    if low > high:
+        raise InputError(f"low must not exceed high, got {low!r} and {high!r}.")
+    return low, high
+
+
+def require_square(shape: Shape) -> None:
+    if shape[0] != shape[1]:
+        raise InputError(
+            f"The gershgorin factorisation needs square weights, got the shape {shape}."
+        )
+
+
 def _orthonormal(rows: int, columns: int, rng: np.random.Generator) -> Floats:
     q, r = np.linalg.qr(rng.standard_normal((rows, columns)))
     return np.asarray(q * np.sign(np.diag(r)))
@@ -30,8 +44,7 @@ def _perron_frobenius(shape: Shape, low: float, high: float, rng: np.random.Gene
 
 
 def _gershgorin(shape: Shape, low: float, high: float, rng: np.random.Generator) -> Floats:
-    if shape[0] != shape[1]:
-        raise InputError(f"factorisation='gershgorin' needs square weights, got the shape {shape}.")
+    require_square(shape)
     offsets = rng.standard_normal(shape)
     offsets *= rng.random((shape[0], 1)) / np.abs(offsets).sum(axis=1, keepdims=True)
     return (low + high) / 2 * np.eye(shape[0]) + (high - low) / 2 * offsets
@@ -48,9 +61,7 @@ def _drawer(
     factorisation: str, low: float, high: float, rng: np.random.Generator
 ) -> Callable[[int, int], Floats]:
     draw = FACTORISATIONS[as_choice(factorisation, "factorisation", FACTORISATIONS)]
-    low, high = as_number(low, "low", zero_allowed=True), as_number(high, "high", zero_allowed=True)
-    if low > high:
-        raise InputError(f"low must not exceed high, got {low!r} and {high!r}.")
+    low, high = as_limits(low, high)
 
     def weight(rows: int, columns: int) -> Floats:
         require_memory(
