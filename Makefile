@@ -2,13 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := setup.py pyproject.toml rtsim/_engine/_kernels.pyx $(wildcard csrc/*.[ch] csrc/*/*.h)
 
-.PHONY: demo test lint bench bench-peers clean
+SECONDS ?= 60
+CORE := make --silent --jobs 2 --directory tests/core
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+.PHONY: demo test lint docs bench bench-peers sanitize sanitize-core fuzz test-neon test-packages clean
 
 demo: .venv/built
 	$(BIN)/rtsim demo
 
 test: .venv/dev .venv/built
-	$(BIN)/pytest
+	$(CORE)
+	$(PYTEST) $(ARGS)
 
 lint: .venv/dev .venv/built
 	$(BIN)/ruff check .
@@ -17,11 +23,38 @@ lint: .venv/dev .venv/built
 	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint rtsim/_engine/_kernels.pyx
 	$(BIN)/lint-imports
 
+docs: .venv/dev .venv/built
+	$(BIN)/mkdocs build
+
 bench: .venv/dev .venv/built
 	$(BIN)/pytest benches $(ARGS)
 
 bench-peers: .venv-peers/built
 	.venv-peers/bin/python -m benches $(ARGS)
+
+sanitize-core:
+	$(CORE) OUT=$(CURDIR)/build/core-address EXTRA="-Og $(SANITIZERS)"
+	$(CORE) OUT=$(CURDIR)/build/core-thread EXTRA="-Og -fsanitize=thread"
+
+# Python never frees some of its memory, so only sanitize-core looks for leaks. PYTHONPATH makes
+# the tests, and the processes that they start, import the sanitized build.
+sanitize: sanitize-core .venv/dev
+	RTSIM_CFLAGS="-Og -g1 $(SANITIZERS)" LDFLAGS="$(SANITIZERS)" $(BIN)/python setup.py --quiet \
+		build --build-base build/sanitized --build-lib build/sanitized/lib
+	PYTHONSAFEPATH=1 PYTHONPATH=$(CURDIR)/build/sanitized/lib:$(CURDIR) ASAN_OPTIONS=detect_leaks=0 \
+		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+		$(PYTEST) -o pythonpath= --capture sys -m "not unsanitized" $(ARGS)
+
+fuzz: .venv/dev .venv/built
+	$(BIN)/pip install --quiet atheris
+	for reader in model description onnx table study; do \
+		$(BIN)/python -m fuzz $$reader -max_total_time=$(SECONDS) || exit; done
+
+test-neon:
+	$(CORE) OUT=$(CURDIR)/build/core-neon CC=aarch64-linux-gnu-gcc EXTRA="-O2 -static" RUN=qemu-aarch64
+
+test-packages: .venv/dev
+	PYTHON=$(PYTHON) tools/test_packages.sh
 
 clean:
 	rm -rf .venv .venv-peers build rtsim.egg-info rtsim/_engine/*.so

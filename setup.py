@@ -18,6 +18,7 @@ C_FLAGS = [
     "-fno-math-errno",
     "-fno-wrapv",
     "-fvisibility=hidden",
+    *os.environ.get("RTSIM_CFLAGS", "").split(),
 ]
 WARNING_FLAGS = ["-Wall", "-Wextra"] + (["-Werror"] if os.environ.get("RTSIM_WERROR") else [])
 INSTRUCTION_SETS = {"baseline": []}
@@ -47,7 +48,7 @@ class BuildEveryTarget(build_ext):
             builds = [pool.submit(self.compile_target, *target) for target in targets]
             ext.extra_objects = [name for build in builds for name in build.result()]
         ext.extra_objects += self.compiler.compile(
-            ["csrc/dispatch.c", "csrc/merge.c", "csrc/modular.c"],
+            ["csrc/check.c", "csrc/dispatch.c", "csrc/merge.c", "csrc/modular.c"],
             output_dir=self.build_temp,
             extra_postargs=C_FLAGS + WARNING_FLAGS,
         )

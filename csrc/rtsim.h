@@ -1,4 +1,5 @@
-/* The interface of the kernels. Callers validate sizes and indices; nothing here does. */
+/* The interface of the kernels. A tape must pass rt_check_tape. The sizes of a job's arrays, and the
+ * letters in its input, are the caller's to check. */
 #pragma once
 
 #include <stdint.h>
@@ -60,7 +61,12 @@ typedef struct {
     const char *values;
     int64_t length, rows, states, inputs, constants, outputs;
     int64_t cost; /* row operations in one run, roughly */
+    int64_t index_count, value_bytes;
+    int64_t slide; /* how many rows further down an integrator may run it */
 } rt_tape;
+
+#define RT_PIECE_TERMS 21 /* in each piece of an RT_TABLE */
+#define RT_STAGE_ROWS 25  /* for each state, in the field of a Runge-Kutta method */
 
 /* A driver calls `poll` every few hundredths of a second with the share of its call that is
  * done, and gives up if the answer is not zero. */
@@ -158,6 +164,7 @@ typedef struct {
 
 /* One build of target.c: an instruction set, and a kind of work. */
 typedef struct {
+    int real_bytes;
     int lanes;      /* members in a tile */
     int panel_rows; /* most rows in a panel of packed weights */
     int group;      /* equations in a group of packed terms */
@@ -186,6 +193,9 @@ typedef enum { RT_FLOAT32, RT_FLOAT64, RT_ODE, RT_NARROW, RT_KINDS } rt_kind;
 
 /* The build for "baseline", "avx2" or "avx512"; NULL if this processor cannot run it. */
 const rt_target *rt_find_target(const char *isa, rt_kind kind);
+
+/* NULL if the tape is safe to run on this target, and else what is wrong with it. */
+const char *rt_check_tape(const rt_tape *, const rt_target *);
 
 /* Merge one record of `columns` moments into another (Chan, Golub and LeVeque). */
 void rt_merge_record(double *into, const double *from, int64_t columns);

@@ -12,6 +12,7 @@
 #endif
 
 const rt_target RT_TARGET = {
+    .real_bytes = sizeof(real),
     .lanes = LANES,
     .panel_rows = PANEL_ROWS,
     .group = GROUP,

@@ -61,6 +61,12 @@ def require_memory(size: int, what: str, remedy: str) -> None:
         )
 
 
+def require_within(count: int, most: int, what: str, remedy: str) -> None:
+    """`what` has a place for the count."""
+    if count > most:
+        raise InputError(f"{what.format(f'{count:,}')}, and the limit is {most:,}; {remedy}.")
+
+
 def is_sparse(value: object) -> bool:
     # SciPy imports its sparse package on first use, which takes longer than all of rtsim.
     return "scipy.sparse" in sys.modules and scipy.sparse.issparse(value)

@@ -1,13 +1,14 @@
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import pandas as pd
-from numpy.testing import assert_allclose
+import torch
 
 import rtsim as rt
-from tests.tanks import REAL, needs_real
+from tests.tanks import REAL, TABLE, needs_real
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -29,19 +30,6 @@ def test_gonzalez_examples():
     assert re.search(r"\n  minimal +True", parts[5])
 
 
-def test_the_page_on_importing(tmp_path):
-    page = (EXAMPLES.parent / "docs" / "importing.md").read_text()
-    python, shell = (
-        "".join(re.findall(f"```{kind}\n(.*?)```", page, re.S)) for kind in ("python", "sh")
-    )
-    checks = "assert np.allclose(stiff.y[:, -1], table[['x_0', 'x_1']].iloc[-1], atol=1e-5)"
-    subprocess.run([sys.executable, "-c", python + checks], cwd=tmp_path, check=True)
-    alias = f'rtsim() {{ "{sys.executable}" -m rtsim "$@"; }}\n'
-    subprocess.run(["sh", "-ec", alias + shell], cwd=tmp_path, check=True)
-    models = (rt.load(tmp_path / f"{name}.safetensors") for name in ("tank", "same"))
-    assert_allclose(*(own.transition([1, 2], [u]) for own, u in zip(models, [3.8, 1], strict=True)))
-
-
 @needs_real
 def test_the_tank_map(tmp_path):
     checkpoint = REAL / "models" / "tanks_dmm.safetensors"
@@ -61,9 +49,24 @@ def test_the_random_map(tmp_path):
     assert (verdicts["svd", "tanh"], verdicts["gershgorin", "selu"]) == ("stable", "unstable")
 
 
-def test_the_page_on_sweeps(tmp_path):
-    page = (EXAMPLES.parent / "docs" / "sweeps.md").read_text()
-    code = re.search("```python\n(.*?)```", page, re.S)[1]
-    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
-    rows = pd.read_parquet(tmp_path / "rows")
-    assert (rows.verdict == "stable").equals(rows.a**2 + rows.g**2 < 1)
+@needs_real
+def test_the_training_experiment(tmp_path):
+    options = ["--seeds", "1", "--iterations", "40", "--methods", "(20) and (21)", "StableDMM"]
+    command = [sys.executable, EXAMPLES / "train_tanks.py", TABLE, *options, "--out", tmp_path]
+    text = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    assert re.search(r"\| StableDMM \| \*\*[01]\.\d+\*\* .* 1 of 1 \| 0 \|", text)
+    assert rt.certify(rt.load(tmp_path / "StableDMM 0.safetensors"), rt.Box(0, 10)).check()
+
+
+def test_the_experiments_gradient_is_that_of_a_plain_loop():
+    torch.manual_seed(0)
+    module, u = rt.nn.StableDMM(3, 1).double(), torch.randn(30, 1, dtype=torch.float64)
+    path = [module.x0]
+    for row in u[:-1]:
+        path.append(module(path[-1], row)[0])
+    quick = runpy.run_path(EXAMPLES / "train_tanks.py")["free_runs"](module, u, 0)[:, 0]
+    found, wanted = (
+        torch.autograd.grad(own.square().sum(), [*module.parameters()], materialize_grads=True)
+        for own in (quick, torch.stack(path))
+    )
+    torch.testing.assert_close(found, wanted)

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import rtsim as rt
+from tests.surface import RECORD, surface
 
 
 def run_python(code, **environment):
@@ -30,3 +31,13 @@ def test_errors_have_the_promised_bases():
     assert issubclass(rt.InputError, rt.Error)
     assert issubclass(rt.InputError, ValueError)
     assert issubclass(rt.Warning, UserWarning)
+
+
+def test_the_public_surface_is_the_recorded_one():
+    """A line may be added, or gain an optional argument. None may go."""
+    assert surface() == RECORD.read_text().splitlines()
+
+
+def test_the_torch_modules_name_their_extra():
+    code = "import sys, rtsim; sys.modules['torch'] = None; rtsim.nn"
+    assert "pip install torch" in run_python(code).stderr

@@ -5,11 +5,10 @@
 #include "stepper.h"
 #include "tableaus.h"
 
-/* The field's outputs come last among its rows, this far apart (STAGE_ROWS in _engine/stages.py).
+/* The field's outputs come last among its rows, RT_STAGE_ROWS apart.
  * That leaves each state a row for each slope, and then for the terms of the interpolant. An odd
  * number spreads the states over the cache's sets. */
-#define STAGE_ROWS 25
-_Static_assert(STAGE_ROWS >= MOST_STAGES + 3 + MOST_DENSE_TERMS, "a state's rows must fit");
+_Static_assert(RT_STAGE_ROWS >= MOST_STAGES + 3 + MOST_DENSE_TERMS, "a state's rows must fit");
 
 INLINE int slot_of(const tableau *pair, int stage)
 {
@@ -18,7 +17,7 @@ INLINE int slot_of(const tableau *pair, int stage)
 
 INLINE row *slope_of(const stepper *s, const tableau *pair, int64_t i, int stage)
 {
-    return s->slopes + i * STAGE_ROWS + slot_of(pair, stage);
+    return s->slopes + i * RT_STAGE_ROWS + slot_of(pair, stage);
 }
 
 INLINE void combine(const stepper *s, const tableau *pair, int64_t i, const double *weights,
@@ -159,6 +158,6 @@ INLINE int carry_last_slope(const stepper *s, const tableau *pair, uint64_t acce
 {
     if (error_needs_last_slope(pair))
         blend_rows(slope_of(s, pair, 0, 0), slope_of(s, pair, 0, pair->result), s->states,
-                   STAGE_ROWS, accepted);
+                   RT_STAGE_ROWS, accepted);
     return error_needs_last_slope(pair);
 }

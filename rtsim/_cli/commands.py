@@ -19,9 +19,8 @@ from .._simulate.arguments import (
     steps_or_default,
 )
 from .._simulate.compare import compare
-from .._simulate.methods import METHODS
 from .._simulate.sample import sample
-from .._simulate.simulate import simulate
+from .._simulate.simulate import CHOICES, simulate
 from .._stability.study import DEFAULT_SAMPLES, study
 from .._validation import as_count, as_number
 from . import clusters, options
@@ -63,7 +62,7 @@ _sampling = options.together(
 @click.option("--points", type=int, help="Evenly spaced times to report, in place of the table's.")
 @click.option("--rtol", type=float, default=1e-8, show_default=True)
 @click.option("--atol", type=float, default=1e-10, show_default=True)
-@click.option("--method", type=click.Choice(["auto", *METHODS]), default="auto")
+@click.option("--method", type=click.Choice(CHOICES), default="auto")
 @click.option("--max-steps", type=int, help="A million by default.")
 @click.option("--relift", is_flag=True, help="Cure an embedding's drift.")
 @options.threads

@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 
 from .._validation import Floats, Integers
 
+STAGE_ROWS: int
+
 def can_run(isa: str) -> bool: ...
 def merge_records(into: Floats, source: Floats) -> None: ...
 def modular_sums(
@@ -44,6 +46,7 @@ class Tape:
         constants: int,
         outputs: int,
         cost: int,
+        slide: int,
     ) -> None: ...
     def evaluate(self, arguments: Floats, results: Floats) -> None: ...
 

@@ -1,8 +1,10 @@
 # cython: language_level=3, boundscheck=False, wraparound=False
-"""The binding of csrc/rtsim.h. Callers have checked every size."""
+"""The binding of csrc/rtsim.h. Tapes are checked here, and callers have checked every other size."""
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+
+from .._errors import Error
 
 
 cdef extern from "rtsim.h" nogil:
@@ -14,6 +16,9 @@ cdef extern from "rtsim.h" nogil:
         const int32_t *indices
         const char *values
         int64_t length, rows, states, inputs, constants, outputs, cost
+        int64_t index_count, value_bytes, slide
+
+    const int RT_STAGE_ROWS
 
     ctypedef struct rt_watch:
         int (*poll)(void *, double) noexcept nogil
@@ -110,6 +115,7 @@ cdef extern from "rtsim.h" nogil:
         void (*normal_pair)(const uint32_t *, double *) noexcept nogil
 
     const rt_target *rt_find_target(const char *isa, rt_kind kind)
+    const char *rt_check_tape(const rt_tape *, const rt_target *)
     void rt_merge_record(double *into, const double *source, int64_t columns)
 
     ctypedef struct rt_modular_job:
@@ -121,6 +127,9 @@ cdef extern from "rtsim.h" nogil:
         const uint64_t *matrix
 
     void rt_modular_sums(const rt_modular_job *job, uint64_t *out)
+
+
+STAGE_ROWS = RT_STAGE_ROWS
 
 
 cdef class _Watch:
@@ -212,6 +221,10 @@ cdef class Target:
         return deviates
 
 
+cdef _refuse(fault):
+    raise Error(f"rtsim made a tape that is unsafe to run: {fault}. Please report this.")
+
+
 cdef class Tape:
     cdef rt_tape c
     cdef readonly Target target
@@ -220,19 +233,28 @@ cdef class Tape:
 
     def __cinit__(
         self, Target target, const int64_t[:, ::1] code, const int32_t[::1] indices,
-        const unsigned char[::1] values, *, rows, states, inputs, constants, outputs, cost
+        const unsigned char[::1] values, *, rows, states, inputs, constants, outputs, cost,
+        slide
     ):
+        if code.shape[1] * sizeof(int64_t) != sizeof(rt_instruction):
+            _refuse("its instructions have a wrong length")
         self.target, self.cost, self.arrays = target, cost, (code, indices, values)
         self.c = rt_tape(
             code=<const rt_instruction *>&code[0, 0], indices=&indices[0],
             values=<const char *>&values[0], length=code.shape[0], rows=rows, states=states,
             inputs=inputs, constants=constants, outputs=outputs, cost=cost,
+            index_count=indices.shape[0], value_bytes=values.shape[0], slide=slide,
         )
+        cdef const char *fault = rt_check_tape(&self.c, target.c)
+        if fault != NULL:
+            _refuse(fault.decode())
 
     def evaluate(self, const double[::1] arguments, double[::1] results):
         cdef _Watch watch = _Watch(None)
         cdef int64_t count = results.shape[0] // self.c.outputs
         cdef rt_outcome outcome
+        if arguments.shape[0] != count * (self.c.states + self.c.inputs):
+            _refuse("it does not fit its arguments")
         with nogil:
             outcome = self.target.c.evaluate(&self.c, count, &arguments[0], &results[0], &watch.c)
         watch.finish(outcome)
@@ -330,6 +352,10 @@ cdef class Integrator:
         double[:, ::1] reals, int64_t[:, ::1] counts,
         Tape stops=None, const double[:, ::1] levels=None, double[:, ::1] stop_state=None
     ):
+        if series is None and field.c.slide < RT_STAGE_ROWS - 1:
+            _refuse("it has no room for the stages")
+        if series is not None and (series.c.slide < most_order or series.c.rows != field.c.rows):
+            _refuse("it has no room for the series")
         self.target = field.target.c
         self.arrays = (field, lift, series, times, start, switches, input, states, reals, counts)
         self.c = rt_ode_job(

@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 from .._graph import nodes
 from .._graph.activations import KERNELS, KINKED, TABLE, ActivationLike, by_name_if_known
 from .._graph.pieces import tabulate
-from .._validation import Floats, Integers
+from .._validation import Floats, Integers, require_memory
 from .polynomials import Terms, to_terms
 
+# The model's own, and the copies that are alive while a tape is written.
+_BYTES_PER_WEIGHT = 48
 _SMOOTH = {KERNELS[name] for name in TABLE.keys() - KINKED - {"identity", "zero", "one"}}
 
 
@@ -104,6 +106,10 @@ class Code(Program):
 
     def __init__(self, graph: nodes.Graph) -> None:
         super().__init__(graph.state.size, graph.input.size)
+        weights = sum(own.weight.size for own in graph.nodes if isinstance(own, nodes.Affine))
+        require_memory(
+            _BYTES_PER_WEIGHT * weights, f"Packing {weights:,} weights", "shrink the model"
+        )
         self._uses = Counter(source for node in graph.nodes for source in node.sources)
         self._producers: dict[nodes.Node, Instruction] = {}
         self.result = graph.interpret(self._lower, self.state, self.input)

@@ -176,4 +176,5 @@ def taylor_tapes(graph: Graph, target: _kernels.Target) -> tuple[_kernels.Tape, 
     first_rows, first_count = assign_rows(first, np.where(pinned < 0, homes, pinned), count)
     later_rows, later_count = assign_rows(later, homes, count)
     rows = max(first_count, later_count + MOST_ORDER)
-    return write_tape(first, first_rows, rows, target), write_tape(later, later_rows, rows, target)
+    series_tape = write_tape(later, later_rows, rows, target, MOST_ORDER)
+    return write_tape(first, first_rows, rows, target), series_tape

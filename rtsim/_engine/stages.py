@@ -4,10 +4,9 @@ import numpy as np
 
 from .._graph.nodes import Graph
 from . import _kernels
+from ._kernels import STAGE_ROWS
 from .instructions import Code, Program
 from .tape import assign_rows, once_per_graph, pinned_homes, write_tape
-
-STAGE_ROWS = 25  # in csrc/drivers/runge_kutta.h
 
 
 def assemble_for_stages(program: Program, target: _kernels.Target) -> _kernels.Tape:
@@ -30,7 +29,7 @@ def assemble_for_stages(program: Program, target: _kernels.Target) -> _kernels.T
     )
     row, count = assign_rows(program, homes, len(program.pinned))
     row[slopes] = count + STAGE_ROWS * np.arange(len(slopes))
-    return write_tape(program, row, count + STAGE_ROWS * len(slopes), target)
+    return write_tape(program, row, count + STAGE_ROWS * len(slopes), target, STAGE_ROWS - 1)
 
 
 @once_per_graph

@@ -89,7 +89,7 @@ def cost_of(instruction: Instruction) -> int:
 
 
 def write_tape(
-    program: Program, row: Integers, rows: int, target: _kernels.Target
+    program: Program, row: Integers, rows: int, target: _kernels.Target, slide: int = 0
 ) -> _kernels.Tape:
     constants = np.concatenate([np.empty(0), *(values for _, values in program.constants)])
     indices: list[Any] = [row[program.result]]
@@ -116,6 +116,7 @@ def write_tape(
         constants=len(constants),
         outputs=len(program.result),
         cost=sum(map(cost_of, program.instructions)) + len(program.state) + len(program.result),
+        slide=slide,
     )
 
 

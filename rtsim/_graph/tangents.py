@@ -97,3 +97,10 @@ def with_tangent(graph: Graph, x: Node, v: Node, input: Node) -> tuple[Node, Nod
 
     result, tangent = graph.interpret(rule, (x, v), (input, None))
     return result, tangent or nodes.constant(np.zeros(result.size))
+
+
+def derivative_of(graph: Graph) -> Graph:
+    """From ``concat(x, v)`` and the input to the graph's derivative along v."""
+    both = nodes.argument(2 * graph.state.size)
+    x, v = nodes.split([both], 2)
+    return Graph(both, graph.input, with_tangent(graph, x, v, graph.input)[1])

@@ -5,6 +5,7 @@ from typing import Any
 
 from .._errors import InputError, import_extra
 from .._importing.assembly import check_against, check_options, function_of, model_of
+from .._validation import require_memory
 from .checkpoints import is_checkpoint, metadata_of
 from .files import PathLike, damage_reported, readable
 from .model_files import read_model
@@ -44,6 +45,7 @@ def load(path: PathLike, *, kind: str | None = None, noise: str = "std") -> Any:
     """
     file = readable(path)
     check_options(kind, noise)
+    require_memory(3 * file.stat().st_size, f"Loading {file}", "use a machine with more")
     if not is_onnx(file) or metadata_of(file) is not None:
         if kind is not None or noise != "std":
             raise InputError(f"kind and noise are for ONNX files; {file} says what it holds.")

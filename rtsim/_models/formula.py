@@ -10,10 +10,11 @@ from .._graph import nodes
 from .._graph.activations import KERNELS, Activation
 from .._graph.nodes import Graph, Node
 from .._results import counted
-from .._validation import as_count, as_list, as_shaped, describe, frozen
-from .function import Function
+from .._validation import as_count, as_list, as_shaped, describe, frozen, require_within
+from .function import SHALLOWER, Function
 
 Step = tuple[Any, ...]
+MOST_STEPS = 100_000
 _PAIRWISE = {"add": nodes.add, "subtract": nodes.subtract, "multiply": nodes.multiply}
 
 
@@ -74,7 +75,9 @@ class Formula(Function):
         first, second = as_list(sizes, "sizes", "the arguments' sizes", 2)
         sizes = as_count(first, "sizes[0]", 1, 2**24), as_count(second, "sizes[1]", 0, 2**24)
         made = list(map(nodes.argument, sizes))
-        for step in as_list(steps, "steps", "operations"):
+        steps = as_list(steps, "steps", "operations")
+        require_within(len(steps), MOST_STEPS, "The graph has {} operations", SHALLOWER)
+        for step in steps:
             made.append(_node_of(step, made))
             if not made[-1].size:
                 raise InputError("steps has an operation without any value.")

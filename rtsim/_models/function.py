@@ -10,6 +10,8 @@ from .._graph.expressions import expressions_of, symbols
 from .._validation import ArrayLike, Floats, as_points, describe
 from .base import Model
 
+SHALLOWER = "if it unrolls time, pass one step of it"
+
 
 class Function(Model):
     """Callable on arrays ``(..., dim)``."""

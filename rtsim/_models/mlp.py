@@ -14,9 +14,13 @@ from .._validation import (
     as_shaped,
     as_vector,
     describe,
+    read_array,
     refuse_shape,
+    require_within,
 )
-from .function import Function, as_function
+from .function import SHALLOWER, Function, as_function
+
+MOST_LAYERS, WIDEST = 10_000, 2**20
 
 
 class MLP(Function):
@@ -47,7 +51,11 @@ class MLP(Function):
         output: ActivationLike = "identity",
     ) -> None:
         matrices: list[Floats] = []
-        for i, weight in enumerate(as_list(weights, "weights", "a matrix for each layer")):
+        layers = as_list(weights, "weights", "a matrix for each layer")
+        require_within(len(layers), MOST_LAYERS, "weights has {} layers", SHALLOWER)
+        for i, weight in enumerate(layers):
+            side = max(read_array(weight, f"weights[{i}]").shape, default=0)
+            require_within(side, WIDEST, f"weights[{i}] has a side of {{}}", "narrow the layer")
             columns = len(matrices[-1]) if matrices else "in"
             matrices.append(as_shaped(weight, f"weights[{i}]", "out", columns))
             if not matrices[-1].size:

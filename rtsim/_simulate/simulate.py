@@ -27,20 +27,22 @@ from .._validation import (
     require_memory,
 )
 from .arguments import require_continuous, switched_input, view_starts
+from .implicit import SOLVERS, Implicit
 from .methods import METHODS, choose_stepping, kind_for
 from .schedule import as_stops, as_times, common_batch
 from .solution import Solution
+from .stiffness import SUSPECT_STEPS, stiffness_of
 
 # rt_status in csrc/rtsim.h, with what each means to a user.
 _STATUSES = {
     "ok": "",
-    "max_steps": "reached the step limit (raise max_steps; the model may be stiff)",
+    "max_steps": "reached the step limit (raise max_steps)",
     "step_underflow": "needed a vanishing step (the solution probably blows up)",
     "non_finite": "met a value that is not finite",
     "stopped": "",
 }
 _STATUS_NAMES = tuple(_STATUSES)
-_CHOICES = ("auto", *METHODS)
+CHOICES = ("auto", *METHODS, *SOLVERS)
 _DEFAULT_STEPS = 1_000_000
 _SMALLEST_RTOL, _SMALLEST_ATOL = 1e-14, 1e-200
 # Many tasks even out the threads' loads, but lanes idle at the end of each.
@@ -115,8 +117,9 @@ def simulate(
         The model's own by default. An embedding takes its network's start, or a lifted one.
     rtol, atol : float
         Each step keeps each state's estimated error within ``atol + rtol * |x|``.
-    method : {"auto", "dopri5", "vern8", "taylor"}
-        "auto" takes the quickest that is safe for the model and the tolerance.
+    method : {"auto", "dopri5", "vern8", "taylor", "radau", "lsoda"}
+        "auto" takes the quickest of the next three that is safe for the model and the tolerance.
+        The last two are for stiff models; a warning says when one is.
     max_steps : int, optional
         The steps that a member may try; by default a million, and ten for each switch.
     relift : bool
@@ -130,11 +133,13 @@ def simulate(
     embedding = model if isinstance(model, Embedding) else None
     (times, padding), (rtol, atol) = as_times(t), _as_tolerances(rtol, atol)
     count, stops = times.shape[-1], None if stop is None else as_stops(stop, model)
-    method = as_choice(method, "method", _CHOICES)
+    method = as_choice(method, "method", CHOICES)
     if relift is not False and not isinstance(relift, bool | np.bool_):
         raise InputError(f"relift must be True or False, got {describe(relift)}.")
     if relift and embedding is None:
         raise InputError(f"relift applies only to what rt.embed returns, got {model!r}.")
+    if relift and method in SOLVERS:
+        raise InputError(f"method={method!r} cannot relift; simulate the embedding's .network.")
     drive = switched_input(model, u, times)
     if max_steps is None:
         max_steps = _DEFAULT_STEPS + 10 * drive.switches.shape[1]
@@ -157,24 +162,33 @@ def simulate(
     if embedding is not None and starts.shape[1] < model.dim:
         starts = embedding.lift(starts)
 
-    stepping = choose_stepping(
-        model, method, rtol, atol, members, count, bool(relift), stops is not None
-    )
     x = np.empty((members, count, model.dim))
     reals, counts = np.empty((2, members)), np.empty((2, members), np.int64)
     rate, max_steps = 1 / (model._units.time or 1), as_count(max_steps, "max_steps", 1)
     arrays: Any = (rows, starts, drive.switches, drive.values, x, reals, counts)
-    stop_x = None
-    if stops is not None:
-        stop_x = np.full((members, model.dim), np.nan)
-        arrays += (tape_of(stops.scores, kind_for(members)), stops.levels, stop_x)
-    integrator = _kernels.Integrator(*stepping, rate, rtol, atol, max_steps, *arrays)
-    _run(integrator, members, stepping.field.target.lanes, threads)
+    stop_x = None if stops is None else np.full((members, model.dim), np.nan)
+    settings = rate, rtol, atol, max_steps
+    if method in SOLVERS:
+        size = 128 * model.dim**2
+        require_memory(size, f"The Jacobian of {model.dim:,} states", "use an explicit method")
+        Implicit(model, method, stops, *settings, *arrays).run(stop_x)
+    else:
+        stepping = choose_stepping(
+            model, method, rtol, atol, members, count, bool(relift), stops is not None
+        )
+        if stops is not None:
+            arrays += (tape_of(stops.scores, kind_for(members)), stops.levels, stop_x)
+        integrator = _kernels.Integrator(*stepping, *settings, *arrays)
+        _run(integrator, members, stepping.field.target.lanes, threads)
+        method = METHODS[stepping.method]
 
     stop_time, status, steps = reals[0], counts[0], counts[1]
     failed = status if stops is None else status * (status != _STATUS_NAMES.index("stopped"))
     ok, drift = not np.count_nonzero(failed), None if embedding is None else float(reals[1].max())
     problems = [] if ok else [_describe_failures(status, failed > 0, stop_time)]
+    busiest = 0 if members == 1 else int(steps.argmax())
+    if steps.item(busiest) >= min(SUSPECT_STEPS, max_steps) and method not in SOLVERS:
+        problems += stiffness_of(model, stepping, settings, arrays, busiest)
     if stop_x is not None:
         stop_x[status == 0] = x[status == 0, -1]
     if padding is not None:
@@ -184,7 +198,6 @@ def simulate(
         problems.append(_describe_drift(drift))
     if problems:
         warn(" ".join(problems))
-    method = METHODS[stepping.method]
     if members > 1 or given.ndim == 2 or drive.batched or times.ndim == 2:
         names = np.array(_STATUS_NAMES[: status.max() + 1])
         outcome: tuple[Any, Any, Any] = (names[status], stop_time, steps)

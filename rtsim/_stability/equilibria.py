@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from .._engine.tape import evaluate
 from .._errors import InputError
 from .._graph import nodes
-from .._graph.tangents import with_tangent
+from .._graph.tangents import derivative_of
 from .._models.base import Continuous, Discrete, Dynamical
 from .._models.markov import DMM
 from .._results import Result, brief
@@ -65,9 +65,7 @@ class _Residual:
             self._graph = nodes.Graph(whole.state, whole.input, step)
         elif isinstance(model, Continuous):
             self._graph = model._field
-        both, input = nodes.argument(2 * n), self._graph.input
-        x, v = nodes.split([both], 2)
-        self._tangent = nodes.Graph(both, input, with_tangent(self._graph, x, v, input)[1])
+        self._tangent = derivative_of(self._graph)
 
     def _run(self, graph: nodes.Graph, x: Floats) -> Floats:
         return evaluate(graph, x, np.broadcast_to(self._u, (*x.shape[:-1], len(self._u))))

@@ -44,7 +44,11 @@ def _values(name: Any, given: Any) -> list[Any]:
     is_long = isinstance(given, Sized) and len(given) > MOST_VALUES
     values = [] if is_long else list(islice(given, MOST_VALUES + 1))
     if not 0 < len(values) <= MOST_VALUES:
-        raise InputError(f"grid[{name!r}] must have from 1 to {MOST_VALUES:,} values.")
+        found = f"{len(given):,}" if isinstance(given, Sized) else "more" if values else "none"
+        advice = "; split the sweep" * (found not in ("0", "none"))
+        raise InputError(
+            f"grid[{name!r}] must have from 1 to {MOST_VALUES:,} values, got {found}{advice}."
+        )
     return [own.item() if isinstance(own, np.generic) else own for own in values]
 
 

@@ -17,7 +17,7 @@ from .._models.distributions import Box
 from .._models.events import Exceeds
 from .._settings import as_settings, require_known
 from .._stability.weights import FACTORISATIONS
-from .._validation import as_count, as_number, as_seed
+from .._validation import as_count, as_number, as_seed, require_within
 from .families import OfFiles, OfRandomDMMs
 from .grid import MOST_VALUES
 
@@ -157,10 +157,8 @@ def _interpreted(text: str, folder: Path) -> StudyFile:
 
 def read_study_file(path: PathLike) -> StudyFile:
     """Paths in it start from its own folder."""
-    if (size := (file := readable(path)).stat().st_size) > _LARGEST_FILE:
-        raise InputError(
-            f"Cannot read {file}: it has {size:,} bytes, and the limit is {_LARGEST_FILE:,}."
-        )
+    size = (file := readable(path)).stat().st_size
+    require_within(size, _LARGEST_FILE, "The study file has {} bytes", "give long axes as ranges")
     text = read_text(file, "save it as UTF-8")
     try:
         return _interpreted(text, file.parent)

@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -34,9 +37,35 @@ def documented_deviate(seed, member, index):
     return radius * (np.sin if (second >> 30 & 1) != index % 2 else np.cos)(angle)
 
 
-def test_philox_known_answer(isa, dtype):
-    known = [0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8]
-    assert _kernels.Target(isa, dtype).philox(0, [0] * 4) == known == philox(0, [0] * 4)
+@pytest.mark.parametrize(
+    ("key", "counter", "answer"),
+    [
+        (0, [0] * 4, "6627e8d5 e169c58d bc57ac4c 9b00dbd8"),
+        (2**64 - 1, [ONES] * 4, "408f276d 41c83b0e a20bc7c6 6d5451fd"),
+        (
+            0x299F31D0_A4093822,
+            [0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344],
+            "d16cfe09 94fdcceb 5001e420 24126ea1",
+        ),
+    ],
+)
+def test_philox_gives_the_answers_of_random123(isa, dtype, key, counter, answer):
+    known = [int(word, 16) for word in answer.split()]
+    assert _kernels.Target(isa, dtype).philox(key, counter) == known == philox(key, counter)
+
+
+def drawn(dtype):
+    """Paths that read the streams of the start, the input and the noise, each in its own states."""
+    mean, scale = np.zeros((2, 3, 4))
+    mean[0, 0] = mean[1, 3] = 1
+    dmm = rt.DMM(rt.MLP([mean]), rt.MLP([scale], [[0, 0, 1]]))
+    options = {"u": rt.Box(0, 1), "x0": rt.Gaussian(0, 1), "seed": 2**40 + 7, "dtype": dtype}
+    return rt.sample(dmm, 5, 70, keep=70, **options).paths[[0, 1, 69]]
+
+
+def test_version_1_of_the_stream_is_pinned(isa, dtype):
+    pinned = json.loads((Path(__file__).parents[1] / "fixtures" / "stream_1.json").read_text())
+    assert_allclose(drawn(dtype), pinned, atol=1e-13 if dtype == "float64" else 2e-5)
 
 
 def test_extreme_bits_give_finite_deviates_beyond_six_and_a_half_sigma(isa, dtype):

@@ -1,0 +1,160 @@
+"""SciPy's stiff solvers, on the compiled field and its Jacobian, one member at a time."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy
+
+from .._engine.tape import evaluate
+from .._engine.threads import progress
+from .._graph import nodes
+from .._graph.tangents import derivative_of
+from .._models.base import Continuous
+from .._models.embedding import Embedding
+from .._validation import Floats, Integers
+from .schedule import Stops
+
+SOLVERS = {"radau": "Radau", "lsoda": "LSODA"}
+OK, MAX_STEPS, STEP_UNDERFLOW, NON_FINITE, STOPPED = range(5)  # rt_status in csrc/rtsim.h
+_LOOKS = np.linspace(0, 1, 17)
+# SciPy raises a smaller one to this, with a warning.
+_SMALLEST_RTOL = 100 * np.finfo(float).eps
+
+
+def directional_derivative(field: nodes.Graph) -> Callable[[Floats, Floats, Floats], Floats]:
+    """The function from x, u and directions ``(k, n)`` to the field's derivatives along them."""
+    graph = derivative_of(field)
+
+    def along(state: Floats, held: Floats, directions: Floats) -> Floats:
+        state, held = (np.broadcast_to(own, (len(directions), len(own))) for own in (state, held))
+        return evaluate(graph, np.hstack([state, directions]), held)
+
+    return along
+
+
+class _Member:
+    """Its clock starts again at each switch, so that a late start costs no resolution."""
+
+    def __init__(self, job: "Implicit", number: int) -> None:
+        self.job, self.rows = job, job.x[number]
+        self.times, self.state, self.switches, self.values = (
+            own[number % len(own)] for own in (job.times, job.starts, job.switches, job.values)
+        )
+        self.levels: Any = job.stops and job.stops.levels[number % len(job.stops.levels)]
+        self.origin, self.elapsed, self.written, self.steps = self.times[0], 0.0, 0, 0
+        self.drift = 0.0
+
+    def _write(self, states_at: Any) -> None:
+        due = self.times[self.written :] - self.origin
+        if count := int(due.searchsorted(self.elapsed, "right")):
+            self.rows[self.written : self.written + count] = states_at(due[:count]).T
+            self.written += count
+
+    def _excess(self, x: Floats) -> Any:
+        assert self.job.stops is not None
+        return (evaluate(self.job.stops.scores, x) - self.levels).max(axis=-1)
+
+    def _stops_within(self, dense: Any, begin: float) -> bool:
+        looks = begin + _LOOKS * (self.elapsed - begin)
+        if not (is_past := self._excess(dense(looks).T) > 0).any():
+            return False
+        self.elapsed = looks[first := int(is_past.argmax())]
+        if first:
+            low = looks[first - 1]
+            self.elapsed = scipy.optimize.brentq(
+                lambda t: self._excess(dense(t)), low, self.elapsed, xtol=1e-300, disp=False
+            )
+        self.state = dense(self.elapsed)
+        return True
+
+    def _take_step(self, solver: Any) -> int:
+        begin, self.steps = self.elapsed, self.steps + 1
+        try:
+            solver.step()
+        except ValueError:  # Its linear algebra refuses what is not finite.
+            return NON_FINITE
+        if not np.isfinite(solver.y).all():
+            return NON_FINITE
+        if solver.status == "failed" or solver.t == begin:
+            return STEP_UNDERFLOW
+        self.elapsed, self.state, dense = solver.t, solver.y, solver.dense_output()
+        has_stopped = self.levels is not None and self._stops_within(dense, begin)
+        self._write(dense)
+        if isinstance(model := self.job.model, Embedding):
+            gaps = np.abs(self.state - model.lift(model.project(self.state)))
+            self.drift = max(self.drift, (gaps / np.maximum(1, np.abs(self.state))).max())
+        return STOPPED if has_stopped else OK
+
+    def _cross(self, u: Floats, length: float) -> int:
+        if not np.isfinite(evaluate(self.job.model._field, self.state, u)).all():
+            return NON_FINITE
+        solver, status = self.job.solver(self.state, u, length), OK
+        while status == OK and self.elapsed < length:
+            status = self._take_step(solver) if self.steps < self.job.max_steps else MAX_STEPS
+        return status
+
+    def run(self) -> int:
+        self._write(lambda _: self.state)
+        segment, end = int(self.switches.searchsorted(self.origin, "right")) - 1, self.times[-1]
+        while self.written < len(self.times):
+            u, segment = self.values[segment], segment + 1
+            while segment < len(self.values) and np.array_equal(self.values[segment], u):
+                segment += 1
+            until = min(self.switches[segment], end) if segment < len(self.switches) else end
+            if (status := self._cross(u, until - self.origin)) != OK:
+                return status
+            self.origin, self.elapsed = until, 0.0
+        return OK
+
+
+@dataclass(frozen=True)
+class Implicit:
+    """It fills the same arrays as the compiled integrators do."""
+
+    model: Continuous
+    method: str
+    stops: Stops | None
+    rate: float
+    rtol: float
+    atol: float
+    max_steps: int
+    times: Floats
+    starts: Floats
+    switches: Floats
+    values: Floats
+    x: Floats
+    reals: Floats
+    counts: Integers
+
+    @cached_property
+    def _along(self) -> Any:
+        return directional_derivative(self.model._field)
+
+    def solver(self, start: Floats, u: Floats, length: float) -> Any:
+        field, unit = self.model._field, np.eye(len(start))
+        return getattr(scipy.integrate, SOLVERS[self.method])(
+            lambda _, x: self.rate * evaluate(field, x, u),
+            0.0,
+            start.copy(),
+            length,
+            rtol=max(self.rtol, _SMALLEST_RTOL),
+            atol=max(self.atol, 1e-100),
+            jac=lambda _, x: self.rate * self._along(x, u, unit).T,
+        )
+
+    def run(self, stop_x: Floats | None) -> None:
+        self.x[:], report = np.nan, progress.get()
+        for number in range(len(self.x)):
+            # A failure is reported by its status.
+            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+                status = (member := _Member(self, number)).run()
+            self.reals[:, number] = member.origin + member.elapsed, member.drift
+            self.counts[:, number] = status, member.steps
+            if stop_x is not None and status == STOPPED:
+                stop_x[number] = member.state
+            if report is not None:
+                report((number + 1) / len(self.x))

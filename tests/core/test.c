@@ -1,0 +1,263 @@
+/* The kernels against libm, published answers and closed forms, on tapes written by hand.
+ * Each driver runs on several threads that share one job, as it does under Python. */
+#include <math.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "rtsim.h"
+
+extern const rt_target float32, float64, ode;
+
+enum { THREADS = 4, STEPS = 40, MEMBERS = 1000, CLONES = 1536, STARTS = 37, MOST_ORDER = 20 };
+static int passed, failed;
+
+#define EXPECT(condition) \
+    ((condition) ? (void)passed++ : (void)(failed++, printf("line %d: %s\n", __LINE__, #condition)))
+#define LENGTH(array) ((int64_t)(sizeof(array) / sizeof *(array)))
+
+static int go_on(void *context, double done) { return (void)context, !(done >= 0 && done <= 1); }
+static const rt_watch watch = {go_on, NULL};
+
+static int near(double found, double wanted, double tolerance)
+{
+    return fabs(found - wanted) <= tolerance * fabs(wanted);
+}
+
+/* Each thread gets its own number. */
+static void on_threads(void *(*work)(void *))
+{
+    pthread_t threads[THREADS];
+    for (intptr_t i = 0; i < THREADS; i++)
+        EXPECT(pthread_create(&threads[i], NULL, work, (void *)i) == 0);
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+}
+
+typedef struct {
+    rt_tape tape;
+    rt_instruction code;
+    int32_t indices[8];
+    union {
+        float narrow[4];
+        double wide[4];
+    };
+} program;
+
+/* One instruction on one state. `indices` lists the outputs, the rows written, and the rest. */
+static void write_tape(program *p, const rt_target *target, rt_instruction code, int64_t outputs,
+                       int64_t rows, int64_t slide, const int32_t indices[8], const double values[4])
+{
+    p->code = code;
+    p->code.indices = outputs;
+    memcpy(p->indices, indices, sizeof p->indices);
+    for (int i = 0; i < 4; i++)
+        target->real_bytes == 4 ? (p->narrow[i] = (float)values[i]) : (p->wide[i] = values[i]);
+    p->tape = (rt_tape){.code = &p->code, .indices = p->indices, .values = (char *)p->wide,
+                        .length = 1, .rows = rows, .states = 1, .outputs = outputs, .cost = 1000,
+                        .index_count = 8, .value_bytes = 4 * target->real_bytes, .slide = slide};
+    EXPECT(rt_check_tape(&p->tape, target) == NULL);
+}
+
+/* The answers that come with Salmon et al.'s Random123. */
+static void test_philox(const rt_target *target)
+{
+    const uint64_t keys[] = {0, UINT64_MAX, 0x299f31d0a4093822};
+    const uint32_t counters[][4] = {
+        {0}, {~0u, ~0u, ~0u, ~0u}, {0x243f6a88, 0x85a308d3, 0x13198a2e, 0x03707344}};
+    const uint32_t answers[][4] = {{0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8},
+                                   {0x408f276d, 0x41c83b0e, 0xa20bc7c6, 0x6d5451fd},
+                                   {0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1}};
+    for (int i = 0; i < 3; i++) {
+        uint32_t words[4];
+        target->philox(keys[i], counters[i], words);
+        EXPECT(memcmp(words, answers[i], sizeof words) == 0);
+    }
+}
+
+static double by_libm(rt_activation which, double x)
+{
+    const double cdf = erfc(-x / sqrt(2)) / 2, sigmoid = 1 / (1 + exp(-x));
+    const double selu = 1.0507009873554805 * (x > 0 ? x : 1.6732632423543772 * expm1(x));
+    const double values[] = {x, 0, 1, tanh(x), sigmoid, log1p(exp(x)), fmax(x, 0), fmax(x, 0.01 * x),
+                             x > 0 ? x : expm1(x), selu, x * sigmoid, x * cdf, exp(x), fabs(x), cdf,
+                             x > 0, log(x)};
+    return values[which];
+}
+
+static void test_activations(const rt_target *target)
+{
+    for (rt_activation which = RT_IDENTITY; which <= RT_LOG; which++) {
+        program p;
+        write_tape(&p, target, (rt_instruction){RT_ACTIVATE, 1, 1, which, 0, 0}, 1, 2, 0,
+                   (int32_t[8]){1, 1, 0}, (double[4]){0});
+        double x[202] = {NAN}, y[202];
+        for (int i = 1; i < LENGTH(x); i++)
+            x[i] = which == RT_LOG ? i / 16.0 : (i - 101) / 16.0;
+        EXPECT(target->evaluate(&p.tape, LENGTH(x), x, y, &watch) == RT_DONE && isnan(y[0]));
+        int all_near = 1;
+        for (int i = 1; i < LENGTH(x); i++)
+            all_near &= near(y[i], by_libm(which, x[i]), target->real_bytes == 4 ? 1e-5 : 1e-13);
+        EXPECT(all_near);
+    }
+    volatile double least = 0x1p-1022;
+    EXPECT(least / 2 != 0);
+}
+
+static const rt_target *sampling;
+static rt_sample_job chain;
+static program transition;
+
+/* x+ = a x + (s + g x) noise, from 1. */
+static void make_chain(const rt_target *target, double a, double s, double g)
+{
+    static const double one = 1;
+    write_tape(&transition, sampling = target, (rt_instruction){RT_AFFINE, 2, 1, 0, 0, 0}, 2, 3, 0,
+               (int32_t[8]){1, 2, 1, 2, 0, 2, 0}, (double[4]){0, s, a, g});
+    chain = (rt_sample_job){.transition = &transition.tape, .steps = STEPS, .block = 384,
+                            .start = &one, .input = &one, .input_rows = 1};
+}
+
+static double records[THREADS + 1][STEPS + 1][5];
+
+static void *sample_slice(void *number)
+{
+    rt_moments moments = {records[(intptr_t)number][0], 0};
+    sampling->sample(&chain, (intptr_t)number % THREADS * MEMBERS, MEMBERS, &moments, &watch);
+    return NULL;
+}
+
+static void test_sampling(const rt_target *target)
+{
+    make_chain(target, 0.5, 1, 0);
+    memset(records, 0, sizeof records);
+    on_threads(sample_slice);
+    sample_slice((void *)THREADS);
+    EXPECT(memcmp(records[0], records[THREADS], sizeof records[0]) == 0);
+    double *last = records[0][STEPS];
+    for (int i = 1; i < THREADS; i++)
+        rt_merge_record(last, records[i][STEPS], 2);
+    EXPECT(last[0] == THREADS * MEMBERS && fabs(last[1]) < 0.08 && near(last[2], 4 / 3.0, 0.1));
+
+    /* Member 0's first deviate, from Philox's answer for zeros. */
+    const double radius = sqrt(-2 * log((0x6627e8d5 + 0.5) / 0x1p32));
+    const double angle = 2 * acos(-1) * (((0xe169c58d & 0x3fffffff) + 0.5) / 0x1p32 - 0.125);
+    double first[2][5] = {{0}};
+    chain.steps = 1;
+    target->sample(&chain, 0, 1, &(rt_moments){first[0], 0}, &watch);
+    EXPECT(near(first[1][1], 0.5 - radius * sin(angle), target->real_bytes == 4 ? 1e-5 : 1e-14));
+}
+
+static double found[THREADS];
+
+static void *clone_population(void *number)
+{
+    double states[CLONES][2], growth[STEPS];
+    for (int i = 0; i < CLONES; i++)
+        states[i][0] = states[i][1] = 1;
+    const rt_clone_job job = {CLONES, 1, 0, 1, 1, 0};
+    float64.clone(&chain, &job, (intptr_t)number * CLONES, states[0], growth, &watch);
+    found[(intptr_t)number] = growth[STEPS - 1];
+    return NULL;
+}
+
+static void *split_paths(void *number)
+{
+    const double gains[] = {1};
+    const rt_split_job job = {4, gains, 384, 10, 1e-40};
+    rt_split_result result;
+    float64.split(&chain, &job, (intptr_t)number * job.chains, &result, &watch);
+    found[(intptr_t)number] = result.reached * (double)result.hits / (384 * 10);
+    return NULL;
+}
+
+static void test_rare_events(void)
+{
+    make_chain(&float64, 0.9, 0, 0.9);
+    on_threads(clone_population);
+    for (int i = 0; i < THREADS; i++)
+        EXPECT(near(found[i], 1.62, 1e-9));
+
+    program identity;
+    write_tape(&identity, &float64, (rt_instruction){RT_ACTIVATE, 1, 1, RT_IDENTITY, 0, 0}, 1, 2, 0,
+               (int32_t[8]){1, 1, 0}, (double[4]){0});
+    make_chain(&float64, 0, 1, 0);
+    chain.readout = &identity.tape;
+    chain.steps = 1;
+    on_threads(split_paths);
+    EXPECT(near((found[0] + found[1] + found[2] + found[3]) / 4, erfc(4 / sqrt(2)) / 2, 0.4));
+}
+
+static rt_ode_job flow;
+
+static void *integrate_slice(void *number)
+{
+    ode.integrate(&flow, (intptr_t)number * STARTS, STARTS, &watch);
+    return NULL;
+}
+
+/* x' = x^2 has the solution x0 / (1 - x0 t). */
+static void test_integration(rt_method method)
+{
+    enum { COUNT = THREADS * STARTS, SERIES = MOST_ORDER + 1 };
+    const rt_instruction square = {RT_MULTIPLY, 1, 2, 0, 0, 0};
+    const double none[4] = {0}, times[] = {0, 0.3, 1};
+    program field, series;
+    if (method == RT_TAYLOR) {
+        const int32_t slope = 2 + SERIES;
+        write_tape(&field, &ode, square, 1, slope + SERIES, 0, (int32_t[8]){slope, slope, 0, 0}, none);
+        write_tape(&series, &ode, (rt_instruction){RT_SERIES_PRODUCT, 1, 2, 1, 0, 0}, 2,
+                   slope + SERIES, MOST_ORDER, (int32_t[8]){slope, 2, slope, 2, 2}, none);
+    } else {
+        write_tape(&field, &ode, square, 1, 1 + RT_STAGE_ROWS, RT_STAGE_ROWS - 1,
+                   (int32_t[8]){1, 1, 0, 0}, none);
+    }
+    double start[COUNT], x[COUNT][3], stop_time[COUNT], drift[COUNT];
+    int64_t status[COUNT], steps[COUNT];
+    for (int i = 0; i < COUNT; i++)
+        start[i] = i == 5 ? 2 : 0.5 - i / 50.0;
+    flow = (rt_ode_job){
+        .field = &field.tape, .series = method == RT_TAYLOR ? &series.tape : NULL,
+        .most_order = MOST_ORDER, .method = method, .dim = 1, .rate = 1, .rtol = 1e-11,
+        .atol = 1e-13, .max_steps = 100000, .times = times, .outputs = 3, .start = start,
+        .start_stride = 1, .switches = times, .input = none, .segments = 1, .states = x[0],
+        .stop_time = stop_time, .drift = drift, .status = status, .steps = steps};
+    on_threads(integrate_slice);
+    int all_near = 1;
+    for (int i = 0; i < COUNT; i++)
+        for (int k = 0; k < 3 - (i == 5); k++)
+            all_near &= near(x[i][k], start[i] / (1 - start[i] * times[k]), 1e-9);
+    EXPECT(all_near);
+    EXPECT(status[5] != RT_OK && isnan(x[5][2]) && near(stop_time[5], 0.5, 1e-6));
+}
+
+static void test_modular_sums(void)
+{
+    enum { TERMS = 70, WIDTH = 5 };
+    const uint64_t prime = ((uint64_t)1 << 61) - 1;
+    uint64_t factors[TERMS], matrix[TERMS][WIDTH], sums[WIDTH];
+    /* These are -1 and -(t + 1), so the sums are small. */
+    for (int j = 0; j < TERMS; j++)
+        for (int t = 0; t < WIDTH; t++)
+            factors[j] = prime - 1, matrix[j][t] = prime - 1 - (uint64_t)t;
+    rt_modular_sums(&(rt_modular_job){prime, 1, WIDTH, TERMS, 0, 1, NULL, NULL, factors, matrix[0]},
+                    sums);
+    for (int t = 0; t < WIDTH; t++)
+        EXPECT(sums[t] == (uint64_t)(TERMS * (t + 1)));
+}
+
+int main(void)
+{
+    const rt_target *samplers[] = {&float32, &float64};
+    for (int i = 0; i < 2; i++) {
+        test_philox(samplers[i]);
+        test_activations(samplers[i]);
+        test_sampling(samplers[i]);
+    }
+    test_rare_events();
+    for (rt_method method = RT_DOPRI5; method <= RT_TAYLOR; method++)
+        test_integration(method);
+    test_modular_sums();
+    printf("%d passed, %d failed\n", passed, failed);
+    return failed != 0;
+}
