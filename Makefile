@@ -47,7 +47,7 @@ sanitize: sanitize-core .venv/dev
 
 fuzz: .venv/dev .venv/built
 	$(BIN)/pip install --quiet atheris
-	for reader in model description onnx table study; do \
+	for reader in model description onnx graph table study; do \
 		$(BIN)/python -m fuzz $$reader -max_total_time=$(SECONDS) || exit; done
 
 test-neon:

@@ -5,6 +5,8 @@ allocation is a finding; it goes to build/fuzz, and belongs in tests/io/test_fuz
 """
 
 import contextlib
+import random
+import re
 import sys
 import tempfile
 import warnings
@@ -15,6 +17,19 @@ import atheris
 with atheris.instrument_imports(include=["rtsim"]):
     import rtsim as rt
     from fuzz.readers import READERS
+
+
+_WORD = re.compile(rb'"[^"]*"|\[[^][]*\]|[-+\w.]+')
+_EXTREMES = b'0 1 -1 2 0.5 1e308 1e999 -1e-320 65536 4294967296 1e30 nan NaN inf null true "" [] [[]] {}'.split()
+
+
+def mutated(data: bytes, most: int, seed: int) -> bytes:
+    """Changed bytes seldom parse, so half of the time a whole word changes instead."""
+    draw, words = random.Random(seed), list(_WORD.finditer(data))
+    if not words or seed % 2:
+        return atheris.Mutate(data, most)
+    old, new = draw.choice(words), draw.choice([draw.choice(words)[0], draw.choice(_EXTREMES)])
+    return (data[: old.start()] + new + data[old.end() :])[:most]
 
 
 def main() -> None:
@@ -37,7 +52,7 @@ def main() -> None:
             "-max_len=8192",
             f"-artifact_prefix={corpus}-",
         ]
-        atheris.Setup([sys.argv[0], *limits, *options, str(corpus)], attempt)
+        atheris.Setup([sys.argv[0], *limits, *options, str(corpus)], attempt, custom_mutator=mutated)
         atheris.Fuzz()
 
 

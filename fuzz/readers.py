@@ -76,16 +76,23 @@ _BODIES = (
 )
 
 
-def _graphs() -> Iterator[bytes]:
+def _graph_texts() -> Iterator[bytes]:
     for body in _BODIES:
-        yield onnx.parser.parse_model(
+        yield (
             """<ir_version: 8, opset_import: ["": 17]>
             g (float[1, 2] x, float[1, 1] u) => (float[1, 2] mean, float[1, 2] scale)
             <float[2, 3] W = {1, 2, 3, 4, 5, 6}, float[2] b = {1, 2}, float low = {0},
              float high = {20}, int64[1] zero = {0}, int64[1] two = {2}, int64[1] last = {-1},
              int64[2] pair = {2, 0}>
             { v = Concat<axis=1>(x, u) BODY }""".replace("BODY", body)
-        ).SerializeToString()
+        ).encode()
+
+
+def _compiled(text: bytes) -> bytes:
+    try:
+        return bytes(onnx.parser.parse_model(text.decode("latin-1")).SerializeToString())
+    except Exception:  # The parser of ONNX's text form is not under test.
+        return b""
 
 
 def _read_graph(data: bytes, folder: Path) -> None:
@@ -103,7 +110,7 @@ def _tables() -> Iterator[bytes]:
         "t|u\n2024-01-31T13:00:00+01:00|1\n2024-01-31T13:00:01.5Z|2\n",
         "t,u\n31.01.2024 13:00,1\n1.02.2024 1:00,2\n",
         "t,u\n1/31/24 1:00 PM,1\n2/1/24 1:00 AM,2\n",
-        "t,u\n23:59:59,1\n00:00:01,2\n",
+        "t,u\n13:59:59,1\n14:00:01,2\n",
     ]
     yield from (b"\0" + text.encode() for text in texts)
     yield b"\0" + texts[0].encode("utf-16")
@@ -123,7 +130,7 @@ def _read_table(data: bytes, folder: Path) -> None:
 def _studies() -> Iterator[bytes]:
     yield (ROOT / "examples" / "random_map.toml").read_bytes()
     yield b"""models.files = "model.safetensors"
-    structure = {mean = "a tanh b", u_mean = [1.0], time_unit = 4}
+    structure = {mean = "a tanh b", u_mean = [1.0], u_std = 2, time_unit = 4}
     input = {table = "log.csv", columns = ["u"], measured = 1, dt = 4}
     axes = {gain = {from = 0.5, to = 2, count = 3, log = true}, noise = [1, 2], u = [[1], 2]}
     study = {steps = 3, x0 = [1, 2]}
@@ -140,7 +147,8 @@ def _read_study(data: bytes, folder: Path) -> None:
 READERS = {
     "model": Reader(lambda: map(Path.read_bytes, MODELS), _read_model),
     "description": Reader(_descriptions, _read_description),
-    "onnx": Reader(_graphs, _read_graph),
+    "onnx": Reader(lambda: map(_compiled, _graph_texts()), _read_graph),
+    "graph": Reader(_graph_texts, lambda text, folder: _read_graph(_compiled(text), folder)),
     "table": Reader(_tables, _read_table),
     "study": Reader(_studies, _read_study),
 }

@@ -14,7 +14,7 @@ from .._errors import InputError
 from .._validation import Floats
 from .activations import Activation
 
-TERMS = 21  # PIECE_TERMS in csrc/ops/activate.h
+TERMS = 21  # RT_PIECE_TERMS in csrc/rtsim.h
 MAX_PIECES = 20_000
 _TOLERANCE = Decimal("1e-18")
 _FARTHEST = 1e100

@@ -139,6 +139,8 @@ def random_dmm(
         as_number(noise, "noise", zero_allowed=True),
     )
     weight = _drawer(factorisation, low, high, rng)
+    count = 2 * (n + m + depth * width) * max(n, width)
+    require_memory(32 * count, f"About {count:,} weights", "make the model smaller")
 
     def network(layers: int, gain: float, output: str) -> MLP:
         sizes = [n, *[width] * (layers - 1), n]
