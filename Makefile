@@ -7,7 +7,8 @@ CORE := make --silent --jobs 2 --directory tests/core
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-.PHONY: demo test lint docs bench bench-peers sanitize sanitize-core fuzz test-neon test-packages clean
+.PHONY: demo test lint docs bench bench-peers clean
+.PHONY: sanitize sanitize-core fuzz test-oldest test-neon test-packages
 
 demo: .venv/built
 	$(BIN)/rtsim demo
@@ -37,18 +38,27 @@ sanitize-core:
 	$(CORE) OUT=$(CURDIR)/build/core-thread EXTRA="-Og -fsanitize=thread"
 
 # Python never frees some of its memory, so only sanitize-core looks for leaks. PYTHONPATH makes
-# the tests, and the processes that they start, import the sanitized build.
+# the tests, and the processes that they start, import the sanitized build. The proofs are all NumPy,
+# whose many large arrays take minutes under the sanitizer's allocator.
 sanitize: sanitize-core .venv/dev
-	RTSIM_CFLAGS="-Og -g1 $(SANITIZERS)" LDFLAGS="$(SANITIZERS)" $(BIN)/python setup.py --quiet \
+	RTSIM_CFLAGS="-O1 -g1 $(SANITIZERS)" LDFLAGS="$(SANITIZERS)" $(BIN)/python setup.py --quiet \
 		build --build-base build/sanitized --build-lib build/sanitized/lib
-	PYTHONSAFEPATH=1 PYTHONPATH=$(CURDIR)/build/sanitized/lib:$(CURDIR) ASAN_OPTIONS=detect_leaks=0 \
+	PYTHONSAFEPATH=1 PYTHONPATH=$(CURDIR)/build/sanitized/lib:$(CURDIR) \
+		ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2 \
 		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
-		$(PYTEST) -o pythonpath= --capture sys -m "not unsanitized" $(ARGS)
+		$(PYTEST) -o pythonpath= --capture sys -m "not unsanitized" \
+		--ignore tests/proofs --deselect tests/stability/test_study.py::test_cases $(ARGS)
 
 fuzz: .venv/dev .venv/built
 	$(BIN)/pip install --quiet atheris
 	for reader in model description onnx graph table study; do \
 		$(BIN)/python -m fuzz $$reader -max_total_time=$(SECONDS) || exit; done
+
+# The oldest series of each dependency goes before the installed one on the path.
+test-oldest: .venv/dev .venv/built
+	sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2.*/p' pyproject.toml | \
+		$(BIN)/pip install --quiet --upgrade --no-deps --target build/oldest --requirement /dev/stdin
+	PYTHONPATH=$(CURDIR)/build/oldest $(PYTEST) $(ARGS)
 
 test-neon:
 	$(CORE) OUT=$(CURDIR)/build/core-neon CC=aarch64-linux-gnu-gcc EXTRA="-O2 -static" RUN=qemu-aarch64
