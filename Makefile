@@ -5,7 +5,8 @@ SOURCES := setup.py pyproject.toml rtsim/_engine/_kernels.pyx $(wildcard csrc/*.
 SECONDS ?= 60
 CORE := make --silent --jobs 2 --directory tests/core
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
+# With a process on each core, BLAS's own threads would only wait for each other.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: demo test lint docs bench bench-peers clean
 .PHONY: sanitize sanitize-core fuzz test-oldest test-neon test-packages

@@ -20,7 +20,8 @@ with atheris.instrument_imports(include=["rtsim"]):
 
 
 _WORD = re.compile(rb'"[^"]*"|\[[^][]*\]|[-+\w.]+')
-_EXTREMES = b'0 1 -1 2 0.5 1e308 1e999 -1e-320 65536 4294967296 1e30 nan NaN inf null true "" [] [[]] {}'.split()
+_NUMBERS = b"0 1 -1 2 0.5 1e308 1e999 -1e-320 65536 4294967296 1e30 nan NaN inf"
+_EXTREMES = [*_NUMBERS.split(), *b'null true "" [] [[]] {}'.split()]
 
 
 def mutated(data: bytes, most: int, seed: int) -> bytes:
@@ -52,7 +53,9 @@ def main() -> None:
             "-max_len=8192",
             f"-artifact_prefix={corpus}-",
         ]
-        atheris.Setup([sys.argv[0], *limits, *options, str(corpus)], attempt, custom_mutator=mutated)
+        atheris.Setup(
+            [sys.argv[0], *limits, *options, str(corpus)], attempt, custom_mutator=mutated
+        )
         atheris.Fuzz()
 
 
