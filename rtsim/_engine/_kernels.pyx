@@ -1,5 +1,5 @@
 # cython: language_level=3, boundscheck=False, wraparound=False
-"""The binding of csrc/rtsim.h. Tapes are checked here, and callers have checked every other size."""
+"""The binding of csrc/rtsim.h. Tapes are checked here; callers have checked all other sizes."""
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
