@@ -59,7 +59,7 @@ fuzz: .venv/dev .venv/built
 test-oldest: .venv/dev .venv/built
 	sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2.*/p' pyproject.toml | \
 		$(BIN)/pip install --quiet --upgrade --no-deps --target build/oldest --requirement /dev/stdin
-	PYTHONPATH=$(CURDIR)/build/oldest $(PYTEST) $(ARGS)
+	PYTHONPATH=$(CURDIR)/build/oldest $(PYTEST) -W ignore::DeprecationWarning $(ARGS)
 
 test-neon:
 	$(CORE) OUT=$(CURDIR)/build/core-neon CC=aarch64-linux-gnu-gcc EXTRA="-O2 -static" RUN=qemu-aarch64
