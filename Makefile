@@ -58,7 +58,7 @@ fuzz: .venv/dev .venv/built
 # The oldest series of each dependency goes before the installed one on the path.
 test-oldest: .venv/dev .venv/built
 	sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2.*/p' pyproject.toml | \
-		$(BIN)/pip install --quiet --upgrade --no-deps --target build/oldest --requirement /dev/stdin
+		$(BIN)/pip install --quiet --upgrade --target build/oldest --requirement /dev/stdin
 	PYTHONPATH=$(CURDIR)/build/oldest $(PYTEST) -W ignore::DeprecationWarning $(ARGS)
 
 test-neon:
