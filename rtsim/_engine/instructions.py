@@ -106,7 +106,7 @@ class Code(Program):
 
     def __init__(self, graph: nodes.Graph) -> None:
         super().__init__(graph.state.size, graph.input.size)
-        weights = sum(own.weight.size for own in graph.nodes if isinstance(own, nodes.Affine))
+        weights = graph.weight_count
         require_memory(
             _BYTES_PER_WEIGHT * weights, f"Packing {weights:,} weights", "shrink the model"
         )

@@ -78,7 +78,7 @@ def _value(node: Node, sources: list[list[Any]]) -> list[Any]:
 
 
 def expressions_of(graph: Graph, state: list[Any], input: list[Any]) -> list[Any]:
-    weights = sum(node.weight.size for node in graph.nodes if isinstance(node, nodes.Affine))
+    weights = graph.weight_count
     if weights > MOST_WEIGHTS:
         raise InputError(f"It has {weights:,} weights, and to_sympy takes {MOST_WEIGHTS:,}.")
     return graph.interpret(_value, state, input)

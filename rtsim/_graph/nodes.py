@@ -199,6 +199,10 @@ class Graph:
         """The activations in it that are not analytic."""
         return KINKED.intersection(n.activation for n in self.nodes if isinstance(n, Activate))
 
+    @property
+    def weight_count(self) -> int:
+        return sum(node.weight.size for node in self.nodes if isinstance(node, Affine))
+
     def depending_on(self, *arguments: Node) -> set[Node]:
         """The arguments, and every node that reads one of them."""
         found = set(arguments)

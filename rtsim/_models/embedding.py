@@ -51,6 +51,10 @@ class Embedding(PolynomialSystem):
         """The lifted states ``(..., dim)`` of the network's states ``(..., n)``."""
         return evaluate(self._lifting.lift, as_points(x, "x", self.network.dim))
 
+    def _drift_at(self, v: Floats) -> Any:
+        """How far each state is from the lift of its own projection."""
+        return (np.abs(v - self.lift(self.project(v))) / np.maximum(1, np.abs(v))).max(axis=-1)
+
     def project(self, v: ArrayLike) -> Floats:
         """The network's states ``(..., n)`` within the lifted states ``(..., dim)``."""
         return as_points(v, "v", self.dim)[..., -self.network.dim :].copy()

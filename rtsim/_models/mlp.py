@@ -53,8 +53,9 @@ class MLP(Function):
         matrices: list[Floats] = []
         layers = as_list(weights, "weights", "a matrix for each layer")
         require_within(len(layers), MOST_LAYERS, "weights has {} layers", SHALLOWER)
-        for i, weight in enumerate(layers):
-            side = max(read_array(weight, f"weights[{i}]").shape, default=0)
+        for i, given in enumerate(layers):
+            weight = read_array(given, f"weights[{i}]")
+            side = max(weight.shape, default=0)
             require_within(side, WIDEST, f"weights[{i}] has a side of {{}}", "narrow the layer")
             columns = len(matrices[-1]) if matrices else "in"
             matrices.append(as_shaped(weight, f"weights[{i}]", "out", columns))

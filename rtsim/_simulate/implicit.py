@@ -85,8 +85,7 @@ class _Member:
         has_stopped = self.levels is not None and self._stops_within(dense, begin)
         self._write(dense)
         if isinstance(model := self.job.model, Embedding):
-            gaps = np.abs(self.state - model.lift(model.project(self.state)))
-            self.drift = max(self.drift, (gaps / np.maximum(1, np.abs(self.state))).max())
+            self.drift = max(self.drift, model._drift_at(self.state))
         return STOPPED if has_stopped else OK
 
     def _cross(self, u: Floats, length: float) -> int:

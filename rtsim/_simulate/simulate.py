@@ -27,7 +27,7 @@ from .._validation import (
     require_memory,
 )
 from .arguments import require_continuous, switched_input, view_starts
-from .implicit import SOLVERS, Implicit
+from .implicit import SOLVERS, STOPPED, Implicit
 from .methods import METHODS, choose_stepping, kind_for
 from .schedule import as_stops, as_times, common_batch
 from .solution import Solution
@@ -183,7 +183,7 @@ def simulate(
         method = METHODS[stepping.method]
 
     stop_time, status, steps = reals[0], counts[0], counts[1]
-    failed = status if stops is None else status * (status != _STATUS_NAMES.index("stopped"))
+    failed = status if stops is None else status * (status != STOPPED)
     ok, drift = not np.count_nonzero(failed), None if embedding is None else float(reals[1].max())
     problems = [] if ok else [_describe_failures(status, failed > 0, stop_time)]
     busiest = 0 if members == 1 else int(steps.argmax())

@@ -28,8 +28,7 @@ def drift(system: Any, run: Any, *, ax: "Axes | None" = None) -> "Axes":
     require_field(run, "drift", "run", "what rt.simulate returns")
     states = (run.x if run.x.ndim == 3 else run.x[None])[:MOST_MEMBERS]
     with np.errstate(all="ignore"):
-        lifted = system.lift(system.project(states))
-        gaps = (np.abs(states - lifted) / np.maximum(1, np.abs(states))).max(axis=2)
+        gaps = system._drift_at(states)
     ax, times = (
         labelled(ax, "time", "drift from the lifted state"),
         np.atleast_2d(run.t)[:MOST_MEMBERS],
