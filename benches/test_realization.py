@@ -5,7 +5,7 @@ import pytest
 
 import rtsim as rt
 from benches.timing import seconds
-from rtsim._realization.ranks import RANKS
+from rtsim._realization.ranks.bounds import RANKS
 from tests.support import padded_cells, padded_rnn, random_lstm, random_rnn
 from tests.tanks import TABLE, needs_real, tank_model_in_volts
 

@@ -10,7 +10,7 @@ from distributed import Client, LocalCluster
 from benches.processes import peak_megabytes, printed, start
 from benches.sweeps import echo, failing, one_by_one, swept
 from benches.timing import best_times, seconds
-from rtsim._engine.cluster import Cluster
+from rtsim._simulate.cluster import Cluster
 
 PRELUDE = "from benches.sweeps import *\nfrom benches.timing import seconds\n"
 

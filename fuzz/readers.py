@@ -13,7 +13,7 @@ import onnx.parser
 import safetensors.numpy
 
 import rtsim as rt
-from rtsim._io.checkpoints import metadata_of
+from rtsim._io.importing.checkpoints import metadata_of
 from rtsim._sweep.study_file import read_study_file
 
 ROOT = Path(__file__).parents[1]

@@ -1,14 +1,12 @@
 """Simulate, embed, study and reduce neural dynamical models."""
 
 from . import plot
-from ._embedding.embed import embed
-from ._embedding.verify import verify
 from ._errors import Error, InputError, Warning
 from ._graph.activations import Activation
+from ._io.importing.torch_modules import from_torch, to_torch
 from ._io.loading import load
 from ._io.model_files import save
-from ._io.tables import read_signal
-from ._io.torch_modules import from_torch, to_torch
+from ._io.tables.read_signal import read_signal
 from ._models.discretized import discretize
 from ._models.distributions import Box, Gaussian
 from ._models.events import Exceeds
@@ -22,7 +20,9 @@ from ._models.odernn import ODERNN
 from ._models.polynomial import PolynomialSystem
 from ._models.signal import Signal
 from ._realization.analyze import analyze
-from ._reduction.reduce import reduce
+from ._realization.embed import embed
+from ._realization.reduction.reduce import reduce
+from ._realization.verify import verify
 from ._simulate.compare import compare
 from ._simulate.sample import sample
 from ._simulate.simulate import simulate

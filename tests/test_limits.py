@@ -35,7 +35,7 @@ import json, os, resource, sys
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 resource.setrlimit(resource.RLIMIT_AS, (3 * 10**9, 3 * 10**9))
 import numpy as np, scipy.sparse, rtsim as rt
-from rtsim._io.checkpoints import read_tensors
+from rtsim._io.importing.checkpoints import read_tensors
 from rtsim._models.formula import Formula
 from rtsim._sweep.study_file import read_study_file
 from tests.support import random_lstm, scalar_dmm

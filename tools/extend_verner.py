@@ -1,9 +1,9 @@
-"""Write csrc/drivers/verner.h: Verner's 8(7) pair, with a dense output of order 7.
+"""Write csrc/steppers/verner.h: Verner's 8(7) pair, with a dense output of order 7.
 
 The pair is the "most efficient" one of Verner, "Numerically Optimal Runge-Kutta Pairs with
 Interpolants". The dense output is solved for here, from the order conditions on rooted trees.
 
-Usage: python tools/extend_verner.py > csrc/drivers/verner.h
+Usage: python tools/extend_verner.py > csrc/steppers/verner.h
 """
 
 import math

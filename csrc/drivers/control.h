@@ -1,10 +1,10 @@
 /* An integrator's state, and the choice of each lane's step size. */
 #pragma once
 
-#include "guards.h"
+#include "../steppers/guards.h"
 #include "lanes.h"
-#include "tableaus.h"
-#include "taylor.h"
+#include "../steppers/tableaus.h"
+#include "../steppers/taylor.h"
 
 #define SAFETY 0.9
 #define MOST_SHRINKING 0.2

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "control.h"
-#include "runge_kutta.h"
+#include "../steppers/runge_kutta.h"
 
 /* A step is looked into this many times, so that a brief excursion is seldom missed. */
 #define LOOKS 16

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from .._engine.threads import MAX_THREADS
 from .._errors import InputError, import_extra
+from .._simulate.threads import MAX_THREADS
 from .._validation import as_count
 from .options import together
 

@@ -7,10 +7,10 @@ import click
 
 from .._errors import InputError
 from .._graph.activations import TABLE
-from .._importing.assembly import KINDS
-from .._io.blueprints import PLACEHOLDER
-from .._io.checkpoints import CHECKPOINT_SUFFIXES, is_checkpoint, read_tensors
-from .._io.conversion import Conversion
+from .._io.importing.assembly import KINDS
+from .._io.importing.blueprints import PLACEHOLDER
+from .._io.importing.checkpoints import CHECKPOINT_SUFFIXES, is_checkpoint, read_tensors
+from .._io.importing.conversion import Conversion
 from .._io.loading import is_onnx, load
 from .._io.model_files import save
 from .._models.base import Model

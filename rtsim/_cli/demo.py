@@ -5,17 +5,17 @@ from time import perf_counter
 import click
 import numpy as np
 
-from .._embedding.embed import embed
-from .._embedding.verify import verify
 from .._engine import targets
-from .._engine.threads import thread_count
 from .._errors import Error
 from .._models.markov import DMM
 from .._models.mlp import MLP
 from .._models.odelstm import ODELSTM
 from .._models.signal import Signal
+from .._realization.embed import embed
+from .._realization.verify import verify
 from .._simulate.sample import sample
 from .._simulate.simulate import simulate
+from .._simulate.threads import thread_count
 from .._stability.study import study
 from .._validation import Floats
 from ..plot._style import new_figure

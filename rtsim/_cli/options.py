@@ -8,7 +8,7 @@ import click
 
 from .._errors import InputError
 from .._io.loading import load
-from .._io.tables import read_signal
+from .._io.tables.read_signal import read_signal
 from .._models.base import Dynamical
 from .._models.signal import Signal
 

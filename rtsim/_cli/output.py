@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 import numpy as np
 
-from .._engine.threads import progress_to
 from .._errors import InputError, import_extra
 from .._io.files import replacing, writable
 from .._results import Result
+from .._simulate.threads import progress_to
 from ..plot._style import new_figure
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ def write_report(
     result: Any, path: str, read: Sequence[str], study_file: str | None = None
 ) -> None:
     if path.lower().endswith(".html"):
-        from .._report.pages import Provenance, report
+        from .report.pages import Provenance, report
 
         content = report(result, Provenance(_command_line(result), read, study_file))
         with replacing(path) as stream:

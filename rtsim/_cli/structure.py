@@ -5,15 +5,15 @@ from typing import Any
 import click
 import numpy as np
 
-from .._embedding.embed import embed
-from .._embedding.verify import verify
 from .._errors import Error, InputError
 from .._io.files import replacing
 from .._io.model_files import save
 from .._models.signal import Signal
-from .._modular.budget import SECONDS
 from .._realization.analyze import analyze
-from .._reduction.reduce import reduce
+from .._realization.embed import embed
+from .._realization.ranks.budget import SECONDS
+from .._realization.reduction.reduce import reduce
+from .._realization.verify import verify
 from .._results import Result, to_json
 from .._validation import Floats
 from . import options

@@ -4,9 +4,9 @@ import re
 import shlex
 from pathlib import Path
 
-from .._io.blueprints import PLACEHOLDER
-from .._io.checkpoints import Tensors
 from .._io.files import natural_order
+from .._io.importing.blueprints import PLACEHOLDER
+from .._io.importing.checkpoints import Tensors
 
 # The first that matches a layer's name gives its role.
 _ROLES = {

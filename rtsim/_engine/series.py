@@ -18,7 +18,7 @@ from .._validation import Integers, require_memory
 from . import _kernels
 from .instructions import Code, Instruction, Operation, Program
 from .polynomials import Terms, without_products
-from .tape import assign_rows, once_per_graph, pinned_homes, write_tape
+from .tape import assign_rows, once_per_graph, pinned_rows, write_tape
 
 MOST_ORDER = 32
 # An odd length spreads the series over the cache's sets.
@@ -112,7 +112,7 @@ class _LaterOrders(Program):
         self.count, self._first = first.count, first
         self._zero = self.new(1)
         self.series = [self.state, self._zero]
-        self.carriers: list[Instruction] = []
+        self.convolutions: list[Instruction] = []
         guards = [kept for _, kept in first.companions.values()]
         for step in first.instructions:
             # The copy that begins a guard's series has no later orders of its own.
@@ -127,8 +127,8 @@ class _LaterOrders(Program):
         self, step: Instruction, operation: Operation, *series: Integers
     ) -> Instruction:
         self.series += series
-        self.carriers.append(replace(step, operation=operation, reads=np.concatenate(series)))
-        return self.carriers[-1]
+        self.convolutions.append(replace(step, operation=operation, reads=np.concatenate(series)))
+        return self.convolutions[-1]
 
     def _translate(self, step: Instruction) -> Instruction:
         size, reads = len(step.writes), self._moving(step.reads)
@@ -164,17 +164,17 @@ def taylor_tapes(graph: Graph, target: _kernels.Target) -> tuple[_kernels.Tape, 
     first = _FirstOrder(graph)
     later = _LaterOrders(first)
     first.count = later.count
-    pinned = pinned_homes(first)
+    pinned = pinned_rows(first)
     series = np.unique(np.concatenate(later.series))
-    homes = pinned.copy()
-    homes[series] = len(first.pinned) + _SERIES_ROWS * np.arange(len(series))
+    fixed_rows = pinned.copy()
+    fixed_rows[series] = len(first.pinned) + _SERIES_ROWS * np.arange(len(series))
     count = len(first.pinned) + _SERIES_ROWS * len(series)
     require_memory(8 * target.lanes * count, "The Taylor series", "use method='vern8'")
-    for step in later.carriers:
+    for step in later.convolutions:
         step.parameter, count = count, count + len(step.writes)
 
-    first_rows, first_count = assign_rows(first, np.where(pinned < 0, homes, pinned), count)
-    later_rows, later_count = assign_rows(later, homes, count)
+    first_rows, first_count = assign_rows(first, np.where(pinned < 0, fixed_rows, pinned), count)
+    later_rows, later_count = assign_rows(later, fixed_rows, count)
     rows = max(first_count, later_count + MOST_ORDER)
     series_tape = write_tape(later, later_rows, rows, target, MOST_ORDER)
     return write_tape(first, first_rows, rows, target), series_tape

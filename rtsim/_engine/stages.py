@@ -6,7 +6,7 @@ from .._graph.nodes import Graph
 from . import _kernels
 from ._kernels import STAGE_ROWS
 from .instructions import Code, Program
-from .tape import assign_rows, once_per_graph, pinned_homes, write_tape
+from .tape import assign_rows, once_per_graph, pinned_rows, write_tape
 
 
 def assemble_for_stages(program: Program, target: _kernels.Target) -> _kernels.Tape:
@@ -21,13 +21,13 @@ def assemble_for_stages(program: Program, target: _kernels.Target) -> _kernels.T
     for step in program.instructions:
         direct[step.writes] = (uses[step.writes] == 1).all()
     program.copy_results(~direct[program.result])
-    homes = pinned_homes(program)
+    fixed_rows = pinned_rows(program)
     slopes = program.result
-    homes[slopes] = 0
+    fixed_rows[slopes] = 0
     program.result = np.concatenate(
         [slopes, *(s.reads for s in program.instructions if s.is_smooth_activation)]
     )
-    row, count = assign_rows(program, homes, len(program.pinned))
+    row, count = assign_rows(program, fixed_rows, len(program.pinned))
     row[slopes] = count + STAGE_ROWS * np.arange(len(slopes))
     return write_tape(program, row, count + STAGE_ROWS * len(slopes), target, STAGE_ROWS - 1)
 

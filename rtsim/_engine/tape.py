@@ -27,32 +27,32 @@ _EXTRA_COST = {
 }
 
 
-def assign_rows(program: Program, homes: Integers, count: int) -> tuple[Integers, int]:
+def assign_rows(program: Program, fixed_rows: Integers, count: int) -> tuple[Integers, int]:
     """The row of each value, and the number of rows. Rows are reused so that a tile stays small.
 
-    `homes` holds the rows, all below `count`, of the values that keep theirs; it is -1 elsewhere.
+    `fixed_rows` holds the rows, all below `count`, of the values that keep theirs, and else -1.
     """
     end = len(program.instructions)
-    last_use = np.full(len(homes), -1)
+    last_use = np.full(len(fixed_rows), -1)
     for time, instruction in enumerate(program.instructions):
         last_use[instruction.writes] = last_use[instruction.reads] = time
-    last_use[homes >= 0] = last_use[program.result] = end
+    last_use[fixed_rows >= 0] = last_use[program.result] = end
     by_last_use = np.argsort(last_use, kind="stable")
     bounds = np.searchsorted(last_use[by_last_use], np.arange(end + 1))
 
-    row, free = homes.copy(), np.empty(0, np.int64)
+    row, free = fixed_rows.copy(), np.empty(0, np.int64)
     for time, instruction in enumerate(program.instructions):
         dying = by_last_use[bounds[time] : bounds[time + 1]]
-        homeless = instruction.writes[homes[instruction.writes] < 0]
-        in_place = instruction.operation == Operation.ACTIVATE and len(homeless) == len(dying)
+        unassigned = instruction.writes[fixed_rows[instruction.writes] < 0]
+        in_place = instruction.operation == Operation.ACTIVATE and len(unassigned) == len(dying)
         if in_place and np.array_equal(dying, instruction.reads):
-            row[homeless] = row[dying]
+            row[unassigned] = row[dying]
             continue
-        size = len(homeless)
+        size = len(unassigned)
         shortfall = max(size - len(free), 0)
         free = np.concatenate([np.arange(count, count + shortfall), free])
         count += shortfall
-        row[homeless] = free[len(free) - size :]
+        row[unassigned] = free[len(free) - size :]
         free = np.concatenate([free[: len(free) - size], row[dying]])
     return row, count
 
@@ -120,10 +120,10 @@ def write_tape(
     )
 
 
-def pinned_homes(program: Program) -> Integers:
-    homes, pinned = np.full(program.count, -1), program.pinned
-    homes[pinned] = np.arange(len(pinned))
-    return homes
+def pinned_rows(program: Program) -> Integers:
+    fixed_rows, pinned = np.full(program.count, -1), program.pinned
+    fixed_rows[pinned] = np.arange(len(pinned))
+    return fixed_rows
 
 
 def once_per_graph(build: Callable[[Graph, _kernels.Target], T]) -> Callable[[Graph, str], T]:
@@ -143,7 +143,7 @@ def once_per_graph(build: Callable[[Graph, _kernels.Target], T]) -> Callable[[Gr
 @once_per_graph
 def tape_of(graph: Graph, target: _kernels.Target) -> _kernels.Tape:
     code = Code(graph)
-    return write_tape(code, *assign_rows(code, pinned_homes(code), len(code.pinned)), target)
+    return write_tape(code, *assign_rows(code, pinned_rows(code), len(code.pinned)), target)
 
 
 def evaluate(graph: Graph, state: Floats, input: Floats | None = None) -> Floats:

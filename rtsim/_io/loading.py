@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import InputError, import_extra
-from .._importing.assembly import check_against, check_options, function_of, model_of
 from .._validation import require_memory
-from .checkpoints import is_checkpoint, metadata_of
 from .files import PathLike, damage_reported, readable
+from .importing.assembly import check_against, check_options, function_of, model_of
+from .importing.checkpoints import is_checkpoint, metadata_of
 from .model_files import read_model
 
 
@@ -17,7 +17,7 @@ def is_onnx(path: PathLike) -> bool:
 
 def _read_onnx(file: Path, kind: str | None, noise: str) -> Any:
     onnx = import_extra("onnx")
-    from .._importing.onnx_graphs import Source
+    from .importing.onnx_graphs import Source
 
     source = Source(onnx.load(str(file), format="protobuf"))
     sizes, (width, inputs) = source.output_sizes(), source.widths

@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._algebras.symbolic import exactly, expressions_of, symbols
 from .._engine.tape import evaluate
 from .._errors import InputError, import_extra
 from .._graph import nodes
-from .._graph.expressions import exactly, expressions_of, symbols
 from .._graph.nodes import Graph
 from .._results import counted
 from .._validation import (

@@ -6,9 +6,10 @@ from typing import Any, Self
 import numpy as np
 import scipy
 
+from .._algebras import polynomial as expansion
 from .._engine.tape import evaluate
 from .._errors import InputError
-from .._graph import expansion, nodes
+from .._graph import nodes
 from .._graph.lifting import Lifting
 from .._graph.monomials import to_exponents
 from .._validation import ArrayLike, Floats, as_points, describe, frozen, read_array, require_memory

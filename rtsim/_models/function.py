@@ -3,10 +3,10 @@
 from functools import cached_property
 from typing import Any
 
+from .._algebras.symbolic import expressions_of, symbols
 from .._engine.tape import evaluate
 from .._errors import InputError
 from .._graph import nodes
-from .._graph.expressions import expressions_of, symbols
 from .._validation import ArrayLike, Floats, as_points, describe
 from .base import Model
 

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 import scipy
 
+from .._algebras.polynomial import Polynomials
 from .._engine.tape import evaluate
 from .._graph import nodes
-from .._graph.expansion import Polynomials
 from .._graph.monomials import degrees_of, to_exponents, to_factors
 from .._results import counted
 from .._validation import (

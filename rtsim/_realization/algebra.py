@@ -9,19 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import fmpq_mpoly_ctx, nmod_poly
 
-from .._embedding.exact import rationals
+from .._algebras.modular import residues, zeros
+from .._algebras.rational import rationals
 from .._graph import nodes
 from .._graph.activations import with_polynomial
 from .._models.embedding import Embedding
 from .._models.polynomial import PolynomialSystem
-from .._modular.budget import Budget, Overrun
-from .._modular.field import residues, zeros
-from .._modular.flow import Flow
-from .._modular.rational import rational_span
-from .._modular.spans import Span
-from .._modular.subject import Subject
 from .._validation import Floats
 from .ideals import Ideal, Polynomial, expanded, fields_and_output, lie_derivatives, ring_of, whole
+from .ranks.budget import Budget, Overrun
+from .ranks.flow import Flow
+from .ranks.model_on_alphabet import ModelOnAlphabet
+from .ranks.rational import rational_span
+from .ranks.spans import Span
 
 _PAIRS_TRIED, _MOST_MONOMIALS, _MOST_DEGREE = 5000, 130, 6
 
@@ -36,9 +36,9 @@ class Confusion(NamedTuple):
     witness: tuple[list[int], list[int]] | None = None
 
 
-def _subject(model: PolynomialSystem, letters: Floats) -> Subject:
+def _on_letters(model: PolynomialSystem, letters: Floats) -> ModelOnAlphabet:
     # The answers are exact, whatever the generator draws.
-    return Subject(model, letters, np.random.default_rng(0))
+    return ModelOnAlphabet(model, letters, np.random.default_rng(0))
 
 
 def _essential(polynomial: Polynomial, nonzero: list[Polynomial]) -> Polynomial:
@@ -63,7 +63,7 @@ def _witness(ideal: Ideal, n: int) -> tuple[list[int], list[int]] | None:
 def confusion_of(model: PolynomialSystem, letters: Floats) -> Confusion:
     """Every polynomial in the ideal vanishes on the pairs, and in the end on no others."""
     n, ring = model.dim, ring_of(2 * model.dim)
-    fields, (y, twin) = fields_and_output(_subject(model, letters).system, ring, copies=2)
+    fields, (y, twin) = fields_and_output(_on_letters(model, letters).system, ring, copies=2)
     ideal, gaps = Ideal(ring), [ring.gen(i) - ring.gen(n + i) for i in range(n)]
 
     def is_finite() -> bool:
@@ -92,7 +92,7 @@ def tells_states_apart(embedding: Embedding) -> bool:
     The embedding's ideal also uses that each v is σ(a): σ is monotone, and P(v) is never 0.
     """
     n, ring, lifting = embedding.dim, ring_of(2 * embedding.dim), embedding._lifting
-    system, graph = _subject(embedding, embedding.alphabet).system, lifting.arguments
+    system, graph = _on_letters(embedding, embedding.alphabet).system, lifting.arguments
     fields, (y, twin) = fields_and_output(system, ring, copies=2)
     a = np.concatenate([expanded(graph, range(k, k + n), ring)[graph.result] for k in (0, n)])
     v = fmpq_mpoly_ctx.get(ring.names(), ring.ordering()).gens()
@@ -131,7 +131,7 @@ def generates_every_state(model: PolynomialSystem, letters: Floats) -> bool:
     """
     n, tags = model.dim, 4 * model.dim + 4
     ring = ring_of(n + tags, "lex")
-    fields, (pending,) = fields_and_output(_subject(model, letters).system, ring)
+    fields, (pending,) = fields_and_output(_on_letters(model, letters).system, ring)
     ideal, unused, missing = Ideal(ring), list(ring.gens()[n:]), list(ring.gens()[:n])
 
     def is_member(polynomial: Polynomial) -> bool:
@@ -149,14 +149,14 @@ def generates_every_state(model: PolynomialSystem, letters: Floats) -> bool:
 
 def _relations(model: PolynomialSystem, letters: Floats, monomials: list[Any], rng: Any) -> Span:
     """The combinations of monomials whose series vanish along random paths."""
-    subject, orders = Subject(model, letters, rng), 2 * len(monomials)
-    field, tower = subject.tower.field, subject.tower
+    exact_model, orders = ModelOnAlphabet(model, letters, rng), 2 * len(monomials)
+    field, tower = exact_model.tower.field, exact_model.tower
     span, grew = Span(field, len(monomials)), True
     while grew and span.rank < span.size:
         flow = Flow(
-            subject.system,
+            exact_model.system,
             tower,
-            subject.start(tower),
+            exact_model.start(tower),
             zeros(model.dim, 0),
             orders,
             rng,
@@ -164,7 +164,9 @@ def _relations(model: PolynomialSystem, letters: Floats, monomials: list[Any], r
         )
         for _ in range(orders):
             flow.advance()
-        x = [nmod_poly(own.tolist(), field.prime) for own in flow.values[subject.system.state].T]
+        x = [
+            nmod_poly(own.tolist(), field.prime) for own in flow.values[exact_model.system.state].T
+        ]
         series = [math.prod((x[i] for i in own), start=x[0] ** 0) for own in monomials]
         grew = span.add(residues([[int(own[k]) for own in series] for k in range(orders)])) > 0
     return Span.of(field, span.kernel())
@@ -173,7 +175,7 @@ def _relations(model: PolynomialSystem, letters: Floats, monomials: list[Any], r
 def vanishing_polynomial(model: PolynomialSystem, letters: Floats) -> str | None:
     """One that is zero on every reachable state. Series suggest it, and its ideal proves it."""
     n, ring, rng = model.dim, ring_of(model.dim), np.random.default_rng(0)
-    fields, _ = fields_and_output(_subject(model, letters).system, ring)
+    fields, _ = fields_and_output(_on_letters(model, letters).system, ring)
     rational, start = fmpq_mpoly_ctx.get(ring.names(), ring.ordering()), rationals(model.x0)
     monomials: list[Any] = [()]
     for degree in range(1, _MOST_DEGREE + 1):

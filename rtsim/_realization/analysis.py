@@ -10,19 +10,19 @@ import numpy as np
 from .._errors import InputError
 from .._models.embedding import Embedding
 from .._models.polynomial import PolynomialSystem
-from .._modular.budget import Overrun
-from .._modular.lumping import lumped_space
-from .._modular.search import Search
-from .._reduction.gramians import Gramians, gramians_of
-from .._reduction.inputs import Inputs
 from .._results import Result, counted
 from .._validation import Floats
 from ..plot._structure import ranks
 from . import minimality, observability, reachability
-from .findings import PROBABILISTIC, PROOF, Finding, undecided
+from .finding import PROBABILISTIC, PROOF, Finding, undecided
 from .inquiry import Inquiry
-from .lost import Lost
-from .ranks import RANKS
+from .missing_directions import MissingDirections
+from .ranks.bounds import RANKS
+from .ranks.budget import Overrun
+from .ranks.lumping import lumped_space
+from .ranks.search import Search
+from .reduction.gramians import Gramians, gramians_of
+from .reduction.inputs import Inputs
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,16 +43,16 @@ _RULES = (
 
 
 def affine_dim(inquiry: Inquiry) -> Finding:
-    subject, budget = inquiry.subject, inquiry.budget
-    goal = {"moved": subject.hull(budget).dim}
-    Search(subject, subject.start(subject.tower), inquiry.rng).insist(goal, budget)
+    exact_model, budget = inquiry.exact_model, inquiry.budget
+    goal = {"moved": exact_model.hull(budget).dim}
+    Search(exact_model, exact_model.start(exact_model.tower), inquiry.rng).insist(goal, budget)
     return Finding(goal["moved"], PROBABILISTIC, "the paths fill an affine space that holds them")
 
 
 def lumped_dim(inquiry: Inquiry) -> Finding:
-    if inquiry.subject.system.activations:
+    if inquiry.exact_model.system.activations:
         return undecided("only a polynomial system is lumped; see .embedding")
-    dim = lumped_space(inquiry.subject, inquiry.rng, inquiry.budget).rank
+    dim = lumped_space(inquiry.exact_model, inquiry.rng, inquiry.budget).rank
     basis = PROOF if dim == inquiry.dim else PROBABILISTIC
     return Finding(
         dim, basis, "the output's gradients, closed under the Jacobians at random points"
@@ -94,7 +94,7 @@ class Analysis(Result):
     span_rank: int | None
     lie_rank: int | None
     rank_bounds: dict[str, tuple[int, int]]
-    lost: dict[str, Lost]
+    lost: dict[str, MissingDirections]
     seed: int
     _inquiry: Inquiry
     _inputs: Inputs

@@ -10,10 +10,10 @@ from .._graph.activations import require_analytic
 from .._models.embedding import Embedding
 from .._models.network import NETWORKS, Network
 from .._models.polynomial import PolynomialSystem
-from .._modular.budget import SECONDS
-from .._modular.subject import as_letters
-from .._reduction.inputs import Inputs
 from .._validation import ArrayLike, Floats, as_number, as_seed, describe
+from .ranks.budget import SECONDS
+from .ranks.model_on_alphabet import as_letters
+from .reduction.inputs import Inputs
 
 if TYPE_CHECKING:
     from .analysis import Analysis

@@ -6,14 +6,14 @@ when a is, up to a constant, a rational combination of their arguments.
 
 import numpy as np
 
+from .._algebras.modular import Residues, zeros
 from .._graph.nodes import Node
-from .._modular.budget import Budget, Overrun
-from .._modular.field import Residues, zeros
-from .._modular.search import Search
-from .._modular.spans import Span
-from .._modular.subject import Hull, Subject
-from .._modular.system import System
-from .._modular.tower import MOST_DEPTH, Tower, depth_of, discriminant, radicands
+from .ranks.budget import Budget, Overrun
+from .ranks.model_on_alphabet import Hull, ModelOnAlphabet
+from .ranks.search import Search
+from .ranks.spans import Span
+from .ranks.system import System
+from .ranks.tower import MOST_DEPTH, Tower, depth_of, discriminant, radicands
 
 
 def _exponentials(system: System) -> list[Node]:
@@ -37,24 +37,26 @@ def generic_assumptions(system: System) -> frozenset[str]:
     return frozenset(assumption for assumption, is_needed in needed.items() if is_needed)
 
 
-def assumptions_at_start(subject: Subject, rng: np.random.Generator) -> frozenset[str]:
-    system, towers = subject.system, (subject.tower, subject.tower.redrawn(rng))
-    input = subject.tower.random(rng, system.input.size)
-    one, other = (_arguments(system, tower, subject.start(tower), input) for tower in towers)
+def assumptions_at_start(exact_model: ModelOnAlphabet, rng: np.random.Generator) -> frozenset[str]:
+    system, towers = exact_model.system, (exact_model.tower, exact_model.tower.redrawn(rng))
+    input = exact_model.tower.random(rng, system.input.size)
+    one, other = (_arguments(system, tower, exact_model.start(tower), input) for tower in towers)
     return generic_assumptions(system) | frozenset(
         ["Schanuel's conjecture"] * bool((one != other).any())
     )
 
 
-def argument_moves(subject: Subject, hull: Hull, rng: np.random.Generator, budget: Budget) -> Span:
+def argument_moves(
+    exact_model: ModelOnAlphabet, hull: Hull, rng: np.random.Generator, budget: Budget
+) -> Span:
     """The rational span of how the exponentials' arguments differ between points of `hull`."""
-    system, field = subject.system, subject.tower.field
+    system, field = exact_model.system, exact_model.tower.field
     if generic_assumptions(system) or len(radicands(system.activations.values())) > 1:
         raise Overrun("no method applies to these activations")
     span = Span(field, sum(node.size for node in _exponentials(system)))
     while True:
         budget.check()
-        tower, points = subject.tower.redrawn(rng), [hull.random_point(rng) for _ in range(2)]
+        tower, points = exact_model.tower.redrawn(rng), [hull.random_point(rng) for _ in range(2)]
         inputs = [tower.random(rng, system.input.size) for _ in range(1 + bool(system.input.size))]
         moves = np.array(
             [field.subtract(*(_arguments(system, tower, x, u) for x in points)) for u in inputs]
@@ -65,16 +67,21 @@ def argument_moves(subject: Subject, hull: Hull, rng: np.random.Generator, budge
             return span
 
 
-def observed_degree(subject: Subject, hull: Hull, rng: np.random.Generator, budget: Budget) -> int:
+def observed_degree(
+    exact_model: ModelOnAlphabet, hull: Hull, rng: np.random.Generator, budget: Budget
+) -> int:
     """The transcendence degree of the output's Lie derivatives, as functions on `hull`.
 
     It is their rank along tangents that vary the state and each free exponential separately.
     """
-    moves, along = argument_moves(subject, hull, rng, budget).basis.T, hull.directions[0].basis.T
-    directions = np.hstack([along, zeros(subject.dim, moves.shape[1])])
+    moves, along = (
+        argument_moves(exact_model, hull, rng, budget).basis.T,
+        hull.directions[0].basis.T,
+    )
+    directions = np.hstack([along, zeros(exact_model.dim, moves.shape[1])])
     moves = np.hstack([zeros(len(moves), hull.dim), moves])
-    layers = _exponentials(subject.system)
+    layers = _exponentials(exact_model.system)
     ends = np.cumsum([node.size for node in layers], dtype=int)
     shifts = dict(zip(layers, np.split(moves, ends), strict=False))
-    search = Search(subject, hull.random_point(rng), rng, directions, shifts)
+    search = Search(exact_model, hull.random_point(rng), rng, directions, shifts)
     return search.settle({"observed": directions.shape[1]}, budget).spans["observed"].rank

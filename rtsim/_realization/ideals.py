@@ -7,12 +7,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from flint import fmpq_mpoly_ctx, fmpz_mpoly_ctx, fmpz_mpoly_vec
 
-from .._embedding.exact import rationals
+from .._algebras.rational import rationals
 from .._graph import nodes
 from .._graph.nodes import Graph, Node
-from .._modular.budget import Overrun
-from .._modular.system import System
 from .._validation import is_sparse
+from .ranks.budget import Overrun
+from .ranks.system import System
 
 # A polynomial of python-flint, whose annotations are incomplete.
 Polynomial: TypeAlias = Any

@@ -6,21 +6,21 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from .._algebras.modular import identity
 from .._models.embedding import Embedding
 from .._models.network import Network, Recurrent
 from .._models.polynomial import PolynomialSystem
-from .._modular.budget import Budget, Overrun
-from .._modular.field import identity
-from .._modular.subject import Hull, subject_of
-from .._reduction.findings import Plan
-from .._reduction.merging import Merging
-from .._reduction.plans import plan_for
 from .._validation import Floats
 from .exponentials import assumptions_at_start, generic_assumptions
-from .findings import CONDITIONAL, PROBABILISTIC, PROOF, Finding, follows, undecided
+from .finding import CONDITIONAL, PROBABILISTIC, PROOF, Finding, follows, undecided
 from .isolation import call_within
-from .lost import Lost, lost_from
-from .ranks import ACCESSIBILITY, GENERIC, LIE, RANKS, Ranks
+from .missing_directions import MissingDirections, missing_directions
+from .ranks.bounds import ACCESSIBILITY, GENERIC, LIE, RANKS, Ranks
+from .ranks.budget import Budget, Overrun
+from .ranks.model_on_alphabet import Hull, on_alphabet
+from .reduction.merging import Merging
+from .reduction.plans import plan_for
+from .reduction.reduction import Plan
 
 T = TypeVar("T")
 _FEW_LETTERS, _MOST_ALGEBRAIC_STATES, _ALGEBRA_SHARE = 4, 12, 1 / 8
@@ -39,13 +39,13 @@ class Inquiry:
     ) -> None:
         self.model, self.letters, self.seed, self.seconds = model, letters, seed, seconds
         self.dim, self.rng = model.dim, np.random.default_rng(seed)
-        self.subject = subject_of(model, letters, self.rng)
+        self.exact_model = on_alphabet(model, letters, self.rng)
         if network is None and isinstance(model, Embedding):
             network = Inquiry(model.network, letters, seed, seconds / 2)
         self.network = network
         self.findings: dict[str, Finding] = {}
         self.bounds: dict[str, tuple[int, int]] = {}
-        self.lost: dict[str, Lost] = {}
+        self.lost: dict[str, MissingDirections] = {}
         self._kept: dict[Any, Any] = {}
         self._budget: Budget | None = None
         self._within_budget(self._find_ranks)
@@ -114,8 +114,8 @@ class Inquiry:
 
     def rational_hull(self, budget: Budget) -> Hull:
         if not self.is_full(ACCESSIBILITY):
-            return self.subject.hull(budget, rational=True)
-        hull = Hull(self.subject.tower, self.subject.start(self.subject.tower))
+            return self.exact_model.hull(budget, rational=True)
+        hull = Hull(self.exact_model.tower, self.exact_model.start(self.exact_model.tower))
         hull.add(np.array([identity(self.dim)] * len(hull.origin)))
         return hull
 
@@ -134,23 +134,25 @@ class Inquiry:
         """What a few letters reach and see, all do."""
         if self.letters is not None and len(self.letters) > 2 * _FEW_LETTERS and not self.network:
             few = self.rng.choice(self.letters, _FEW_LETTERS, replace=False)
-            ranks = Ranks(subject_of(self.model, few, self.rng), ceilings, self.rng, self.budget)
+            ranks = Ranks(on_alphabet(self.model, few, self.rng), ceilings, self.rng, self.budget)
             if all(ranks.bounds[name][0] == ceilings[name] for name in RANKS):
                 return ranks
-        return Ranks(self.subject, ceilings, self.rng, self.budget)
+        return Ranks(self.exact_model, ceilings, self.rng, self.budget)
 
     def _find_ranks(self) -> None:
         try:
             ceilings = self._ceilings()
             ranks = self._search({name: bound for name, (bound, _) in ceilings.items()})
-            source = self.network.subject if self.network else ranks.subject
+            source = self.network.exact_model if self.network else ranks.exact_model
             at_start = assumptions_at_start(source, self.rng)
         except Overrun as limit:
             self.bounds = dict.fromkeys(RANKS, (0, self.dim))
             self.findings = dict.fromkeys(RANKS, undecided(str(limit)))
         else:
             for name in RANKS:
-                assumed = generic_assumptions(ranks.subject.system) if name == GENERIC else at_start
+                assumed = (
+                    generic_assumptions(ranks.exact_model.system) if name == GENERIC else at_start
+                )
                 self._record(name, ranks, *ceilings[name], assumed)
         for name in (ACCESSIBILITY, LIE) if self.network else ():
             assert self.network is not None
@@ -172,4 +174,4 @@ class Inquiry:
         else:
             self.findings[name] = Finding(low, CONDITIONAL if assumed else PROOF, why, assumed)
         if low < self.dim and name != LIE:
-            self.lost[name] = lost_from(ranks.spaces[name])
+            self.lost[name] = missing_directions(ranks.spaces[name])

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .._modular.budget import Overrun
+from .ranks.budget import Overrun
 
 T = TypeVar("T")
 

@@ -1,14 +1,14 @@
 """Minimality, and the transcendence degree that bounds a polynomial system's size."""
 
 from .._models.polynomial import PolynomialSystem
-from .._reduction.plans import is_linear_network
-from .._reduction.projection import Projection
 from .exponentials import observed_degree
-from .findings import PROBABILISTIC, PROOF, Finding, follows, undecided
+from .finding import PROBABILISTIC, PROOF, Finding, follows, undecided
 from .inquiry import Inquiry
 from .observability import algebraically_observable
-from .ranks import ACCESSIBILITY, LIE
+from .ranks.bounds import ACCESSIBILITY, LIE
 from .reachability import algebraically_reachable
+from .reduction.plans import is_linear_network
+from .reduction.projection import Projection
 
 
 def trdeg_io(inquiry: Inquiry) -> Finding:
@@ -20,7 +20,7 @@ def trdeg_io(inquiry: Inquiry) -> Finding:
     hull = inquiry.rational_hull(inquiry.budget)
     if reach.value != hull.dim:
         return undecided("no method applies: the reachable set is not open in an affine space")
-    degree = observed_degree(inquiry.subject, hull, inquiry.rng, inquiry.budget)
+    degree = observed_degree(inquiry.exact_model, hull, inquiry.rng, inquiry.budget)
     cause = "it is the Lie derivatives' rank, with the state and the free exponentials independent"
     is_certain = degree == inquiry.dim and isinstance(inquiry.model, PolynomialSystem)
     return follows(degree, cause, reach, Finding(None, PROOF if is_certain else PROBABILISTIC, ""))

@@ -4,21 +4,21 @@ import contextlib
 
 import numpy as np
 
+from .._algebras.modular import Residues, identity
 from .._graph.activations import by_name_if_known
 from .._models.embedding import Embedding
 from .._models.network import Network
 from .._models.odernn import ODERNN
 from .._models.polynomial import PolynomialSystem
-from .._modular.budget import Overrun
-from .._modular.field import Residues, identity
-from .._modular.flow import Flow
-from .._modular.search import Search
-from .._modular.spans import Span
-from .._modular.subject import Hull
 from . import algebra
-from .findings import PROBABILISTIC, Finding, follows, undecided
+from .finding import PROBABILISTIC, Finding, follows, undecided
 from .inquiry import Inquiry
-from .ranks import AT_START, GENERIC
+from .ranks.bounds import AT_START, GENERIC
+from .ranks.budget import Overrun
+from .ranks.flow import Flow
+from .ranks.model_on_alphabet import Hull
+from .ranks.search import Search
+from .ranks.spans import Span
 
 _DIRECTIONS_TRIED, _LETTERS_TRIED = 4, 2
 
@@ -33,14 +33,14 @@ def semi_algebraically_observable(inquiry: Inquiry) -> Finding:
 
 def _linearly_observable(inquiry: Inquiry) -> Finding:
     """True where the state is an affine function of the output and its derivatives."""
-    subject, rng = inquiry.subject, inquiry.rng
-    system, tower = subject.system, subject.tower
+    exact_model, rng = inquiry.exact_model, inquiry.rng
+    system, tower = exact_model.system, exact_model.tower
     if system.is_affine(system.graph.result):
         cause = "it is linear, and the Lie derivatives' gradients are constant and span the space"
         return follows(True, cause, inquiry.findings[GENERIC])
     if system.is_affine(system.output) and system.output.size >= inquiry.dim:
         flow = Flow(
-            system, tower, subject.start(tower), identity(inquiry.dim), 1, rng, inquiry.budget
+            system, tower, exact_model.start(tower), identity(inquiry.dim), 1, rng, inquiry.budget
         )
         flow.advance()
         if Span.of(tower.field, flow.tangent(system.output)).rank == inquiry.dim:
@@ -59,25 +59,25 @@ def _has_distinct_neurons(inquiry: Inquiry) -> bool:
 
 def _blind_dimension(inquiry: Inquiry, point: Residues, direction: Residues) -> int | None:
     """That of an invariant space through a point, if the system on it has a short generic rank."""
-    subject, rng = inquiry.subject, inquiry.rng
-    hull = Hull(subject.tower, point)
+    exact_model, rng = inquiry.exact_model, inquiry.rng
+    hull = Hull(exact_model.tower, point)
     hull.add(np.array([[direction]] * len(point)))
-    if subject.invariant(hull, inquiry.budget).dim == inquiry.dim:
+    if exact_model.invariant(hull, inquiry.budget).dim == inquiry.dim:
         return None
-    search = Search(subject, hull.random_point(rng), rng, hull.directions[0].basis.T)
+    search = Search(exact_model, hull.random_point(rng), rng, hull.directions[0].basis.T)
     seen = search.settle({"observed": hull.dim}, inquiry.budget).spans["observed"].rank
     return hull.dim if seen < hull.dim else None
 
 
 def _has_blind_space(inquiry: Inquiry) -> Finding:
     """Look where the rank is likeliest to fall. Only coordinates are the same at every level."""
-    subject, rng = inquiry.subject, inquiry.rng
-    start = subject.start(subject.tower)
+    exact_model, rng = inquiry.exact_model, inquiry.rng
+    start = exact_model.start(exact_model.tower)
     points = {"the origin": 0 * start} | ({} if inquiry.is_full(AT_START) else {"the start": start})
     if inquiry.network:
         points["the state of all ones"] = 0 * start + np.uint64(1)
     for name, point in reversed(points.items()):
-        search = Search(subject, point, rng).settle({"observed": inquiry.dim}, inquiry.budget)
+        search = Search(exact_model, point, rng).settle({"observed": inquiry.dim}, inquiry.budget)
         unseen = search.spans["observed"].kernel()
         unseen = unseen[(np.count_nonzero(unseen, axis=1) == 1) | (len(point) == 1)]
         for direction in [0 * start[0], *unseen[:_DIRECTIONS_TRIED]]:

@@ -2,14 +2,14 @@
 
 from . import algebra
 from .exponentials import argument_moves
-from .findings import PROBABILISTIC, Finding, follows, undecided
+from .finding import PROBABILISTIC, Finding, follows, undecided
 from .inquiry import Inquiry
-from .ranks import ACCESSIBILITY, SPAN
+from .ranks.bounds import ACCESSIBILITY, SPAN
 
 
 def _has_equation(inquiry: Inquiry) -> Finding:
     """Whether some polynomial is known to be 0 on a polynomial system's reachable set."""
-    is_polynomial = inquiry.letters is not None and not inquiry.subject.system.activations
+    is_polynomial = inquiry.letters is not None and not inquiry.exact_model.system.activations
     if is_polynomial and (
         zero := inquiry.by_algebra(algebra.vanishing_polynomial, inquiry.model, inquiry.letters)
     ):
@@ -36,7 +36,7 @@ def span_reachable(inquiry: Inquiry) -> Finding:
 
 def _of_lift(inquiry: Inquiry, network: Inquiry) -> Finding:
     whole = network.rational_hull(inquiry.budget)
-    free = whole.dim + argument_moves(network.subject, whole, inquiry.rng, inquiry.budget).rank
+    free = whole.dim + argument_moves(network.exact_model, whole, inquiry.rng, inquiry.budget).rank
     if free < inquiry.dim:
         cause = f"addition theorems leave at most {free} of its {inquiry.dim} states independent"
         return Finding(False, PROBABILISTIC, cause)
@@ -51,7 +51,7 @@ def algebraically_reachable(inquiry: Inquiry) -> Finding:
         return follows(True, "it is accessible, and no polynomial is 0 on an open set", premise)
     if (premise := inquiry.ask(span_reachable)).value is False:
         return follows(False, "a linear function is 0 on the reachable set", premise)
-    if (dim := inquiry.subject.hull(inquiry.budget).dim) < inquiry.dim:
+    if (dim := inquiry.exact_model.hull(inquiry.budget).dim) < inquiry.dim:
         return Finding(
             False, PROBABILISTIC, f"its paths keep to an affine space of dimension {dim}"
         )

@@ -7,7 +7,6 @@ import numpy as np
 import scipy
 
 from .. import plot
-from .._engine.threads import thread_count
 from .._errors import InputError, quietly, warn
 from .._models.base import Continuous, Discrete, Dynamical
 from .._models.distributions import Box, Gaussian
@@ -33,9 +32,10 @@ from .arguments import (
     require_dynamical,
     stepped_input,
 )
-from .chains import Chains
+from .sampling_job import SamplingJob
 from .simulate import simulate
 from .start_fit import default_rows, fit_start
+from .threads import thread_count
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -156,7 +156,9 @@ class _Steps:
         if (listed := input_rows(model, u)) not in (None, rows - 1, rows):
             raise InputError(f"y has {counted(rows, 'row')}, but u has {listed:,}.")
         drive = stepped_input(model, u, rows if listed is None else listed)
-        self._chains = Chains(model, drive, model.x0, None, seed, "float64", thread_count(None))
+        self._chains = SamplingJob(
+            model, drive, model.x0, None, seed, "float64", thread_count(None)
+        )
         self.plain = model
 
     def paths(self, starts: Floats, rows: int) -> Floats:
@@ -167,11 +169,11 @@ class _Steps:
     def fit(self, x0: Any, measured: Floats, level: float, noise: Floats | None) -> Fit:
         model, rows = self.plain, len(measured)
         start, start_std = random_start(model, x0)
-        chains = replace(self._chains, start=start, start_std=start_std)
+        job = replace(self._chains, start=start, start_std=start_std)
         (states,), levels = self.paths(start, rows), np.array([1 - level, 1 + level]) / 2
         if noise is not None and model._units.y is not None:
             noise = noise / model._units.y[1]
-        bands, alive = chains.quantiles(rows - 1, BAND_MEMBERS, levels, noise)
+        bands, alive = job.quantiles(rows - 1, BAND_MEMBERS, levels, noise)
 
         causes = []
         if (lost := np.isnan(states[:, 0])).any():
@@ -185,9 +187,9 @@ class _Steps:
             )
         if causes:
             warn(" ".join(causes))
-        y, drive = model._output_of(states), chains.drive
+        y, drive = model._output_of(states), job.drive
         t = drive.start_time + drive.step_length * np.arange(rows)
-        fit = Fit(_rmse(y, measured), t, y, measured, seed=chains.seed)
+        fit = Fit(_rmse(y, measured), t, y, measured, seed=job.seed)
         return _with_band(fit, level, *model._units.users_output(bands[..., -model._outputs :]))
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .. import plot
 from .._results import Estimate, Result, brief, counted
 from .._validation import Floats, Integers, as_array
-from .chains import quantiles_in_place
+from .sampling_job import quantiles_in_place
 from .solution import Solution
 
 if TYPE_CHECKING:

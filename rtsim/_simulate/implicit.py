@@ -10,13 +10,13 @@ import numpy as np
 import scipy
 
 from .._engine.tape import evaluate
-from .._engine.threads import progress
 from .._graph import nodes
 from .._graph.tangents import derivative_of
 from .._models.base import Continuous
 from .._models.embedding import Embedding
 from .._validation import Floats, Integers
 from .schedule import Stops
+from .threads import progress
 
 SOLVERS = {"radau": "Radau", "lsoda": "LSODA"}
 OK, MAX_STEPS, STEP_UNDERFLOW, NON_FINITE, STOPPED = range(5)  # rt_status in csrc/rtsim.h

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.threads import progress_between, thread_count
 from .._errors import InputError, warn
 from .._models.base import Discrete
 from .._models.distributions import Box, Gaussian
@@ -12,8 +11,9 @@ from .._models.signal import Signal
 from .._results import brief, counted
 from .._validation import ArrayLike, Floats, as_array, as_count, as_seed, describe, require_memory
 from .arguments import random_start, require_discrete, stepped_input
-from .chains import Chains
 from .ensemble import Ensemble, moment_interval
+from .sampling_job import SamplingJob
+from .threads import progress_between, thread_count
 
 QUANTILE_MEMBERS = 20_000
 MAX_MEMBER_STEPS = 10**14
@@ -124,7 +124,7 @@ def sample(
     for name, batch in (("x0", len(start)), ("u", len(drive.values))):
         if batch not in (1, samples):
             raise InputError(f"{name} has a batch of {batch}, but samples is {samples}.")
-    chains = Chains(dmm, drive, start, start_std, as_seed(seed), dtype, thread_count(threads))
+    chains = SamplingJob(dmm, drive, start, start_std, as_seed(seed), dtype, thread_count(threads))
 
     paths = np.empty((keep, steps + 1, n), dtype)
     ranked = min(samples, QUANTILE_MEMBERS) if len(levels) else 0

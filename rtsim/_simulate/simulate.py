@@ -7,7 +7,6 @@ import numpy as np
 
 from .._engine import _kernels
 from .._engine.tape import tape_of
-from .._engine.threads import progress, run_tasks, thread_count
 from .._errors import InputError, warn
 from .._models.base import Continuous
 from .._models.embedding import Embedding
@@ -32,6 +31,7 @@ from .methods import METHODS, choose_stepping, kind_for
 from .schedule import as_stops, as_times, common_batch
 from .solution import Solution
 from .stiffness import SUSPECT_STEPS, stiffness_of
+from .threads import progress, run_tasks, thread_count
 
 # rt_status in csrc/rtsim.h, with what each means to a user.
 _STATUSES = {

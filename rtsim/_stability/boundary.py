@@ -14,8 +14,8 @@ from .._models.variations import with_gain, with_noise
 from .._results import Estimate, Result
 from .._validation import Floats, as_choice, as_number, as_seed, describe
 from ..plot._maps import growth_rates
-from .findings import Study
 from .study import study
+from .study_result import Study
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -2,22 +2,22 @@
 
 import numpy as np
 
+from .._algebras.balls import EPSILON
+from .._algebras.interval import Range
 from .._models.base import Discrete
 from .._models.distributions import Box
 from .._models.signal import Signal
-from .._proofs.balls import EPSILON
-from .._proofs.certificate import Certificate
-from .._proofs.prove import prove
-from .._proofs.ranges import Range
-from .._proofs.subject import Subject
 from .._simulate.arguments import require_discrete, whole_input
 from .._validation import ArrayLike, Floats
+from .proofs.boxed_model import BoxedModel
+from .proofs.certificate import Certificate
+from .proofs.prove import prove
 
 
 def certify_within(dmm: Discrete, corners: Floats, convex: bool = False) -> Certificate:
     """For inputs between two corners, which a change of units may have rounded."""
     rounding = 4 * EPSILON * np.abs(corners).sum(axis=0)
-    return prove(Subject(dmm, Range(corners[0] - rounding, corners[1] + rounding)), convex)
+    return prove(BoxedModel(dmm, Range(corners[0] - rounding, corners[1] + rounding)), convex)
 
 
 def certify(dmm: Discrete, u: ArrayLike | Signal | Box | None = None) -> Certificate:

@@ -5,42 +5,42 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.threads import progress_between, progress_to, thread_count
 from .._errors import quietly, warn
 from .._models.base import Discrete
 from .._models.markov import DMM
 from .._results import Estimate
 from .._simulate.arguments import random_start, steps_or_default, whole_input
-from .._simulate.chains import Chains
 from .._simulate.ensemble import Ensemble
 from .._simulate.sample import sample
+from .._simulate.sampling_job import SamplingJob
+from .._simulate.threads import progress_between, progress_to, thread_count
 from .._validation import Floats
 from .certify import certify_within
 from .conditions import conditions_within
 from .equilibria import MOST_STATES, equilibria_under
-from .findings import LEVELS, Study
 from .growth import FarGrowth, growth_from_start, held_inputs, noise_floor
 from .intervals import exactly, share
 from .lyapunov import lyapunov_of_chain
+from .study_result import LEVELS, Study
 from .verdict import CLEAR_GROWTH, IF_UNSTABLE_FAR, judge
 
 _RANGE_PATHS, _LEAST_HELD_STEPS = 256, 500
 
 
-def _output_range(chains: Chains, steps: int) -> Floats:
-    model, members = chains.model, max(len(chains.start), len(chains.drive.values))
+def _output_range(job: SamplingJob, steps: int) -> Floats:
+    model, members = job.model, max(len(job.start), len(job.drive.values))
     members = min(members, _RANGE_PATHS) if members > 1 else _RANGE_PATHS
-    few = replace(chains, start=chains.start[:members])
+    few = replace(job, start=job.start[:members])
     (low, high), _ = few.quantiles(steps, members, np.array([0.0, 1.0]))
     reached = np.array([np.fmin.reduce(low), np.fmax.reduce(high)])
     return model._units.users_output(reached[:, -model._outputs :])
 
 
-def _held_output_range(chains: Chains, steps: int) -> Floats | None:
-    if len(drives := held_inputs(chains.drive)) == 1:
+def _held_output_range(job: SamplingJob, steps: int) -> Floats | None:
+    if len(drives := held_inputs(job.drive)) == 1:
         return None
     steps = max(steps, _LEAST_HELD_STEPS)
-    low, high = np.stack([_output_range(replace(chains, drive=d), steps) for d in drives], axis=1)
+    low, high = np.stack([_output_range(replace(job, drive=d), steps) for d in drives], axis=1)
     return np.array([np.fmin.reduce(low), np.fmax.reduce(high)])
 
 
@@ -50,9 +50,9 @@ def _has_heavy_tails(second: Estimate, fourth: Estimate, runs: Ensemble) -> bool
     return bool(rate > CLEAR_GROWTH and rate * (len(runs.t) - 1) > np.log(runs.samples))
 
 
-def _paths_decay(chains: Chains, runs: Ensemble) -> bool:
+def _paths_decay(job: SamplingJob, runs: Ensemble) -> bool:
     first, last = np.abs(runs.quantiles[:, [0, -1]]).max(axis=(0, 2))
-    return bool(not noise_floor(chains) and last <= 1e-3 * first)
+    return bool(not noise_floor(job) and last <= 1e-3 * first)
 
 
 def study_chain(
@@ -70,14 +70,14 @@ def study_chain(
     steps, rng = len(runs.t) - 1, np.random.default_rng(runs.seed)
     with quietly(), progress_to(None), np.errstate(all="ignore"):
         drive, start = whole_input(model, u), random_start(model, x0)
-        chains = Chains(model, drive, *start, runs.seed, "float64", thread_count(threads))
+        job = SamplingJob(model, drive, *start, runs.seed, "float64", thread_count(threads))
         certificate = certify_within(model, drive.corners)
-        far, from_start = FarGrowth(chains, certificate, rng), growth_from_start(chains, rng)
+        far, from_start = FarGrowth(job, certificate, rng), growth_from_start(job, rng)
         far_field = far.estimate
         if certificate._explodes:
             far_field = from_start = exactly(np.inf)
-        heavy = _has_heavy_tails(from_start, growth_from_start(chains, rng, power=2), runs)
-        blown_up = runs.diverged if certificate._subject.is_defined else 0
+        heavy = _has_heavy_tails(from_start, growth_from_start(job, rng, power=2), runs)
+        blown_up = runs.diverged if certificate._boxed.is_defined else 0
         doubt = far.doubt or ("some sampled paths diverged" if runs.diverged else None)
         verdict = judge(certificate, far_field, from_start, blown_up, doubt, far.may_be_artefact)
         grows_here = runs.diverged or (runs._is_growing and from_start.low > CLEAR_GROWTH)
@@ -87,11 +87,11 @@ def study_chain(
         found = Study(
             *(verdict._replace(advice=IF_UNSTABLE_FAR) if beyond else verdict),
             certificate=certificate,
-            lyapunov=lyapunov_of_chain(chains, rng),
+            lyapunov=lyapunov_of_chain(job, rng),
             moment_lyapunov=from_start,
             far_field=far_field,
-            output_range=_output_range(chains, steps),
-            held_output_range=_held_output_range(chains, steps),
+            output_range=_output_range(job, steps),
+            held_output_range=_held_output_range(job, steps),
             equilibria=equilibria_under(model, middle, runs.quantiles[:, -1])
             if model.dim <= MOST_STATES
             else None,
@@ -99,7 +99,7 @@ def study_chain(
             diverged_share=share(runs.diverged, runs.samples),
             ensemble=runs,
             unstable_beyond=beyond,
-            paths_decay=_paths_decay(chains, runs),
+            paths_decay=_paths_decay(job, runs),
             heavy_tails=heavy,
             conditions=conditions_within(model, drive.corners) if isinstance(model, DMM) else None,
         )

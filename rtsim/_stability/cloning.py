@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._engine.threads import Poll, run_tasks
 from .._results import Estimate
-from .._simulate.chains import Chains
+from .._simulate.sampling_job import SamplingJob
+from .._simulate.threads import Poll, run_tasks
 from .._validation import Floats
 from .intervals import UNKNOWN, around, exactly, late_averages, student_margin
 
@@ -26,7 +26,7 @@ _EXPLOSIVE = 1e60
 class Cloning:
     """Follows ``E (floor + ‖x‖²)^power``, scaling states back to lie between the `radii`."""
 
-    chains: Chains
+    job: SamplingJob
     radii: tuple[float, float]
     floor: float = 0
     power: int = 1
@@ -35,8 +35,8 @@ class Cloning:
         self, populations: list[Floats], first_step: int, steps: int, free_steps: int = 0
     ) -> Floats:
         """Advance rows of (x, weight) in place; returns a row of factors for each population."""
-        drive = self.chains.drive.repeated(first_step + steps)
-        sampler = replace(self.chains, drive=drive, first_step=first_step).sampler(steps, None)
+        drive = self.job.drive.repeated(first_step + steps)
+        sampler = replace(self.job, drive=drive, first_step=first_step).sampler(steps, None)
         factors, (least, most) = np.empty((len(populations), steps)), self.radii
 
         def task(index: int, _: int, poll: Poll) -> None:
@@ -52,7 +52,7 @@ class Cloning:
                 free_steps=free_steps,
             )
 
-        for _ in run_tasks(task, len(populations), 1, self.chains.threads):
+        for _ in run_tasks(task, len(populations), 1, self.job.threads):
             pass
         return factors
 
@@ -74,7 +74,7 @@ class Cloning:
             estimate, drifts = _summarise(factors)
             # An interval that leaves the verdict open is worth more work.
             budget = _MOST_WORK * (8 if estimate.low < 0 < estimate.high and not self.floor else 1)
-            work = sizes.sum() * steps * (self.chains.cost + _OVERHEAD)
+            work = sizes.sum() * steps * (self.job.cost + _OVERHEAD)
             if not estimate.high - estimate.low > 2 * margin or 3 * work > budget:
                 return estimate
             if not drifts:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._algebras.facts import facts_of
 from .._errors import InputError
 from .._models.distributions import Box
 from .._models.markov import DMM
 from .._models.mlp import MLP
 from .._models.signal import Signal
-from .._proofs.activations import facts_of
 from .._results import Result, brief, counted
 from .._simulate.arguments import view_starts, whole_input
 from .._validation import ArrayLike, Floats, as_array, as_number, describe

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from .._engine.threads import Poll, run_tasks, thread_count
 from .._errors import InputError, warn
 from .._models.base import Discrete
 from .._models.derived import DerivedDMM
@@ -11,7 +10,8 @@ from .._models.events import Exceeds
 from .._models.signal import Signal
 from .._results import Estimate, counted
 from .._simulate.arguments import random_start, require_discrete, stepped_input
-from .._simulate.chains import Chains
+from .._simulate.sampling_job import SamplingJob
+from .._simulate.threads import Poll, run_tasks, thread_count
 from .._validation import ArrayLike, Floats, as_count, as_seed, describe, require_memory
 from .cloning import BLOCK
 from .intervals import share, student_margin
@@ -23,7 +23,7 @@ _SKEW_ALLOWANCE = 1.15
 LEAST_PROBABILITY = 1e-40
 
 
-def _gains(chains: Chains, steps: int) -> Floats:
+def _gains(chains: SamplingJob, steps: int) -> Floats:
     """One over the score's spread at each step.
 
     Any positive gains define the same event. These keep a step that is near the level, but
@@ -85,7 +85,7 @@ def escape_probability(
             raise InputError(f"{name} must not be a batch here, got one of {batch}.")
     score, level = event._score(dmm)
     scored = DerivedDMM(dmm._transition, score, dmm._scale_is_variance)
-    chains = Chains(scored, drive, start, start_std, as_seed(seed), "float64", threads)
+    chains = SamplingJob(scored, drive, start, start_std, as_seed(seed), "float64", threads)
     with np.errstate(all="ignore"):
         gains = _gains(chains, steps)
     sampler = chains.sampler(steps, score)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from .._engine.tape import evaluate
-from .._engine.threads import progress_to, thread_count
 from .._errors import InputError, quietly
 from .._models.base import Continuous
 from .._models.discretized import Discretized
@@ -14,8 +13,6 @@ from .._models.distributions import Box, Gaussian
 from .._models.embedding import Embedding
 from .._models.signal import Signal
 from .._models.units import as_box
-from .._proofs.certificate import Certificate
-from .._proofs.fit import unit_rows
 from .._results import Estimate
 from .._simulate.arguments import (
     DEFAULT_STEPS,
@@ -27,13 +24,16 @@ from .._simulate.arguments import (
 )
 from .._simulate.ensemble import ensemble_of
 from .._simulate.simulate import simulate
+from .._simulate.threads import progress_to, thread_count
 from .._validation import Floats, as_count, as_seed, require_memory
 from .certify import certify_within
 from .equilibria import MOST_STATES, equilibria_under
-from .findings import LEVELS, Study
 from .growth import held_inputs
 from .intervals import UNKNOWN, around, exactly, late_averages, long_run_mean, share
 from .lyapunov import lyapunov_of_flow
+from .proofs.certificate import Certificate
+from .proofs.fit import unit_rows
+from .study_result import LEVELS, Study
 from .verdict import judge
 
 _MEMBERS, _FEW = 256, 32

@@ -9,16 +9,16 @@ import numpy as np
 from .._engine.tape import evaluate
 from .._graph import nodes
 from .._models.derived import DerivedDMM
-from .._proofs.certificate import Certificate
-from .._proofs.far_field import FarField
-from .._proofs.fit import unit_rows
-from .._proofs.skeleton import Obstacle
 from .._results import Estimate
 from .._simulate.arguments import SteppedInput
-from .._simulate.chains import Chains
+from .._simulate.sampling_job import SamplingJob
 from .._validation import Floats
 from .cloning import BLOCK, Cloning, population
 from .intervals import exactly
+from .proofs.certificate import Certificate
+from .proofs.far_field import FarField
+from .proofs.fit import unit_rows
+from .proofs.skeleton import Obstacle
 
 _MOST_CORNERS = 8
 _MARGIN_FROM_START, _MARGIN_FAR = 0.02, 0.006
@@ -37,28 +37,28 @@ def held_inputs(drive: SteppedInput) -> list[SteppedInput]:
     return [replace(drive, values=corner[None, None], width=None) for corner in corners]
 
 
-def _next_moments(chains: Chains, x: Floats) -> list[Floats]:
+def _next_moments(job: SamplingJob, x: Floats) -> list[Floats]:
     """``concat(mean, scale)`` under each held input."""
-    graph = chains.model._transition
-    inputs = [np.repeat(held.values[0], len(x), axis=0) for held in held_inputs(chains.drive)]
+    graph = job.model._transition
+    inputs = [np.repeat(held.values[0], len(x), axis=0) for held in held_inputs(job.drive)]
     return [evaluate(graph, x, u) for u in inputs]
 
 
-def noise_floor(chains: Chains) -> float:
+def noise_floor(job: SamplingJob) -> float:
     """E‖x‖² one step from the origin; zero if a path that gets there stays."""
-    mean, scale = np.hsplit(np.vstack(_next_moments(chains, np.zeros((1, chains.model.dim)))), 2)
-    variance = np.abs(scale) if chains.model._scale_is_variance else scale**2
+    mean, scale = np.hsplit(np.vstack(_next_moments(job, np.zeros((1, job.model.dim)))), 2)
+    variance = np.abs(scale) if job.model._scale_is_variance else scale**2
     return float(np.nan_to_num((mean**2 + variance).sum(axis=1).max(), nan=1, posinf=1))
 
 
-def growth_from_start(chains: Chains, rng: np.random.Generator, power: int = 1) -> Estimate:
+def growth_from_start(job: SamplingJob, rng: np.random.Generator, power: int = 1) -> Estimate:
     """The log growth per step of ``E ‖x‖^(2 power)``."""
-    starts = chains.start
-    if chains.start_std is not None:
-        starts = starts + chains.start_std * rng.standard_normal((16 * BLOCK, starts.shape[1]))
-    floor = noise_floor(chains)
+    starts = job.start
+    if job.start_std is not None:
+        starts = starts + job.start_std * rng.standard_normal((16 * BLOCK, starts.shape[1]))
+    floor = noise_floor(job)
     radii = (0 if floor else _SMALLEST_RADIUS, _LARGEST_RADIUS * max(1, floor) ** 0.5)
-    return Cloning(chains, radii, floor, power).growth(
+    return Cloning(job, radii, floor, power).growth(
         population(starts), rng, _MARGIN_FROM_START if power == 1 else np.inf
     )
 
@@ -72,14 +72,16 @@ def _far_radius(graph: nodes.Graph, inputs: Floats) -> float:
 class FarGrowth:
     """The growth from the worst distant start, and whatever limits what that shows."""
 
-    def __init__(self, chains: Chains, certificate: Certificate, rng: np.random.Generator) -> None:
-        self._chains, self._rng = chains, rng
-        self._radius = _far_radius(chains.model._transition, chains.drive.corners)
+    def __init__(
+        self, job: SamplingJob, certificate: Certificate, rng: np.random.Generator
+    ) -> None:
+        self._job, self._rng = job, rng
+        self._radius = _far_radius(job.model._transition, job.drive.corners)
         # Why the growth would not show boundedness, were it negative.
         self.doubt: str | None = None
         self._is_superlinear = False
-        n = chains.model.dim
-        count = BLOCK * int(np.clip(_SCOUT_WORK / (BLOCK * _SCOUT_STEPS * chains.cost), 4, 128))
+        n = job.model.dim
+        count = BLOCK * int(np.clip(_SCOUT_WORK / (BLOCK * _SCOUT_STEPS * job.cost), 4, 128))
         suspects = np.empty((0, n)) if certificate._suspects is None else certificate._suspects
         known = np.vstack([suspects, np.eye(n), -np.eye(n)])[: count // 2]
         directions = unit_rows(np.vstack([known, rng.standard_normal((count - len(known), n))]))
@@ -93,24 +95,24 @@ class FarGrowth:
 
     def _clonings(self, certificate: Certificate, directions: Floats) -> list[Cloning]:
         """The skeleton if that is exact, and otherwise the model itself at a huge radius."""
-        subject, chains = certificate._subject, self._chains
-        far = FarField(subject)
+        boxed, job = certificate._boxed, self._job
+        far = FarField(boxed)
         try:
-            for node in subject.mean_and_scale:
+            for node in boxed.mean_and_scale:
                 far.of(node)
         except Obstacle as obstacle:
             self.doubt, self._is_superlinear = obstacle.cause, True
         with suppress(Obstacle):
             if not (skeleton := far.skeleton()).blends:
-                still = replace(chains.drive, values=np.empty((1, 1, 0)), width=None)
-                exact = replace(chains, model=DerivedDMM(skeleton.graph), drive=still)
+                still = replace(job.drive, values=np.empty((1, 1, 0)), width=None)
+                exact = replace(job, model=DerivedDMM(skeleton.graph), drive=still)
                 return [Cloning(exact, (1, 1))]
-        drives = [chains.drive]
-        steps = _next_moments(chains, self._radius * directions[-4 * BLOCK :])
+        drives = [job.drive]
+        steps = _next_moments(job, self._radius * directions[-4 * BLOCK :])
         if not self.doubt and np.ptp(steps, axis=0).max() > 1e-5 * self._radius:
             self.doubt = "the rate depends on the input, and some switching may make it grow"
-            drives += held_inputs(chains.drive)
-        return [Cloning(replace(chains, drive=drive), (self._radius,) * 2) for drive in drives]
+            drives += held_inputs(job.drive)
+        return [Cloning(replace(job, drive=drive), (self._radius,) * 2) for drive in drives]
 
     def _scouted(self, cloning: Cloning, directions: Floats) -> tuple[Estimate, Floats]:
         """Two large populations first find the directions that grow most.
@@ -133,7 +135,7 @@ class FarGrowth:
 
     def _grows_at(self, radius: float) -> bool:
         members = radius * self._leaders[self._rng.integers(len(self._leaders), size=4 * BLOCK)]
-        factors = Cloning(self._chains, (radius, radius)).advance([population(members)], 0, 32)
+        factors = Cloning(self._job, (radius, radius)).advance([population(members)], 0, 32)
         return bool(np.log(factors[:, 8:]).mean() > 0)
 
     def onset(self, nearest: float) -> float | None:

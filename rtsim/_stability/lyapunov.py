@@ -11,7 +11,7 @@ from .._graph.tangents import with_tangent
 from .._models.base import Continuous, Discrete
 from .._models.derived import DerivedDMM, DerivedODE
 from .._results import Estimate
-from .._simulate.chains import Chains
+from .._simulate.sampling_job import SamplingJob
 from .._simulate.simulate import simulate
 from .._validation import ArrayLike, Floats
 from .intervals import long_run_mean
@@ -44,17 +44,17 @@ def _tangent_chain(model: Discrete) -> DerivedDMM:
     return DerivedDMM(Graph(state, graph.input, result))
 
 
-def lyapunov_of_chain(chains: Chains, rng: np.random.Generator) -> Estimate:
+def lyapunov_of_chain(job: SamplingJob, rng: np.random.Generator) -> Estimate:
     """The mean log growth per step of a tangent; minus infinity if the network can flatten it."""
-    n = chains.model.dim
+    n = job.model.dim
     steps = max(_STEPS, 4 * n)
-    members = int(np.clip(_WORK / (steps * chains.cost), 32, 512))
-    x = chains.start[rng.integers(len(chains.start), size=members)]
+    members = int(np.clip(_WORK / (steps * job.cost), 32, 512))
+    x = job.start[rng.integers(len(job.start), size=members)]
     start = np.hstack([np.zeros((members, 1)), x, np.zeros((members, 2 * n))])
-    std = np.r_[0, np.zeros(n) if chains.start_std is None else chains.start_std, np.ones(2 * n)]
-    growth, model = np.empty((members, steps + 1, 1)), _tangent_chain(chains.model)
-    drive = chains.drive.repeated(steps)
-    replace(chains, model=model, drive=drive, start=start, start_std=std).fill(growth)
+    std = np.r_[0, np.zeros(n) if job.start_std is None else job.start_std, np.ones(2 * n)]
+    growth, model = np.empty((members, steps + 1, 1)), _tangent_chain(job.model)
+    drive = job.drive.repeated(steps)
+    replace(job, model=model, drive=drive, start=start, start_std=std).fill(growth)
     series = growth[:, 2:, 0]
     vanished = (series[:, steps // 4 - 1 :] < _VANISHED).any(axis=1)
     if not vanished.any():

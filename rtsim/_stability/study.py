@@ -6,8 +6,8 @@ from .._models.signal import Signal
 from .._simulate.arguments import require_continuous, require_dynamical
 from .._validation import ArrayLike
 from .chain_study import study_chain
-from .findings import Study
 from .flow_study import study_flow
+from .study_result import Study
 
 DEFAULT_SAMPLES = 10_000
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._proofs.certificate import Certificate
 from .._results import Estimate, counted
-from .findings import Verdict
+from .proofs.certificate import Certificate
+from .study_result import Verdict
 
 # Slower growth from the start than this may be the last of a transient.
 CLEAR_GROWTH = 0.005

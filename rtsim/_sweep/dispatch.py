@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.cluster import Cluster, Lost
 from .._errors import InputError, warn
+from .._simulate.cluster import Cluster, Lost
 from .._validation import Integers
 from .job import Job, Row
 from .processes import Processes

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from .._errors import InputError
-from .._io.checkpoints import CHECKPOINT_SUFFIXES
-from .._io.conversion import Conversion
 from .._io.files import PathLike, as_path, natural_order, readable
+from .._io.importing.checkpoints import CHECKPOINT_SUFFIXES
+from .._io.importing.conversion import Conversion
 from .._models.base import Dynamical
 from .._models.variations import with_activation, with_gain, with_noise
 from .._stability.weights import random_dmm

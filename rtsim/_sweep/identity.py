@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.cluster import packed
 from .._errors import InputError
 from .._models.base import Model
 from .._models.signal import Signal
+from .._simulate.cluster import packed
 from .._validation import Immutable, read_array
 
 

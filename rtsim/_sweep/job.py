@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.threads import progress_to
 from .._errors import Error, collected_warnings
 from .._models.events import Exceeds
 from .._results import Estimate
 from .._simulate.compare import compare
+from .._simulate.threads import progress_to
 from .._stability.escape import escape_probability
-from .._stability.findings import Study
 from .._stability.study import study
+from .._stability.study_result import Study
 from .._validation import read_array
 from .grid import Grid, storable
 from .identity import digest

@@ -12,7 +12,7 @@ import numpy as np
 from .._errors import InputError
 from .._graph.activations import TABLE
 from .._io.files import PathLike, read_text, readable
-from .._io.tables import read_signal
+from .._io.tables.read_signal import read_signal
 from .._models.distributions import Box
 from .._models.events import Exceeds
 from .._settings import as_settings, require_known

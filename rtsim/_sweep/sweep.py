@@ -8,21 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.cluster import require_client
-from .._engine.threads import progress, thread_count
 from .._errors import InputError
 from .._io.files import PathLike
 from .._models.base import Dynamical
 from .._models.events import Exceeds
 from .._settings import require_known
+from .._simulate.cluster import require_client
+from .._simulate.threads import progress, thread_count
 from .._validation import as_count, as_seed, describe
 from .dispatch import run_points
 from .families import Family, OfFiles, OfModel
-from .findings import Sweep
 from .grid import Grid
 from .identity import digest
 from .job import Job, Row
 from .store import Store, locked, read_manifest
+from .sweep_result import Sweep
 from .table import Table
 
 _STUDY_OPTIONS = ("u", "x0", "steps", "samples")

@@ -12,8 +12,8 @@ from .._engine.tape import evaluate
 from .._errors import InputError
 from .._graph import nodes
 from .._graph.activations import Activation, ActivationLike, by_name_if_known
-from .._io.torch_layers import activation_layer, linear_layer
-from .._io.torch_modules import from_torch
+from .._io.importing.torch_layers import activation_layer, linear_layer
+from .._io.importing.torch_modules import from_torch
 from .._models.base import Dynamical, restore
 from .._models.mlp import MLP
 from .._validation import Floats, as_count, describe, require_memory

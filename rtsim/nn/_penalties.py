@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from .._errors import InputError
-from .._io.torch_layers import Elementwise
+from .._io.importing.torch_layers import Elementwise
 from .._stability.affine_form import as_norm
 from .._stability.weights import as_limits
 from .._validation import as_number, describe

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import rtsim as rt
-from rtsim._engine.threads import progress
+from rtsim._simulate.threads import progress
 from tests.support import random_dmm, random_rnn, scalar_system
 
 

@@ -6,12 +6,12 @@ import scipy.sparse
 from flint import fmpq
 
 import rtsim as rt
+from rtsim._algebras.modular import Field
 from rtsim._graph import nodes
-from rtsim._modular.budget import Budget
-from rtsim._modular.field import Field
-from rtsim._modular.rational import rational_span
-from rtsim._modular.spans import Span
-from rtsim._modular.subject import Subject
+from rtsim._realization.ranks.budget import Budget
+from rtsim._realization.ranks.model_on_alphabet import ModelOnAlphabet
+from rtsim._realization.ranks.rational import rational_span
+from rtsim._realization.ranks.spans import Span
 
 PRIMES = [3, 65537, 2**61 - 1]
 
@@ -42,9 +42,9 @@ def test_floats_and_sparse_weights_are_exact():
 
 def test_activations_keep_their_addition_theorems():
     net = rt.ODERNN([[1, 0, 0], [0, 1, 0], [0.5, 0.5, 0]], x0=[0.3, -1.7, 0])
-    subject = Subject(net, np.empty((1, 0)), np.random.default_rng(0))
-    system, tower = subject.system, subject.tower
-    values = tower.values(system.graph, subject.start(tower), np.empty((2, 0), np.uint64))
+    exact = ModelOnAlphabet(net, np.empty((1, 0)), np.random.default_rng(0))
+    system, tower = exact.system, exact.tower
+    values = tower.values(system.graph, exact.start(tower), np.empty((2, 0), np.uint64))
     a, b, middle = map(int, values[system.fields[0]][0])
     assert ((a + b) * (1 + middle**2) - 2 * middle * (1 + a * b)) % tower.field.prime == 0
     assert len({a, b, middle, 0}) == 4
@@ -54,7 +54,7 @@ def test_a_subspace_with_long_entries_is_recovered():
     entry, rng = Fraction(3**200, 7**90), np.random.default_rng(0)
 
     def draw():
-        field = Subject(rt.ODERNN([[1]]), None, rng).tower.field
+        field = ModelOnAlphabet(rt.ODERNN([[1]]), None, rng).tower.field
         return Span.of(field, np.array([[1, field.of_fraction(entry), 0]], np.uint64))
 
     assert rational_span(draw, Budget(60)).rows.tolist() == [[1, fmpq(3**200, 7**90), 0]]

@@ -10,16 +10,16 @@ from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 import rtsim as rt
-from rtsim._proofs.activations import facts_of
-from rtsim._proofs.balls import Ball, is_positive_definite, least_eigenvalue, spectral_norm
-from rtsim._proofs.enclosure import Enclosure, Form, sides_of, values_at
-from rtsim._proofs.expansion import bounds
-from rtsim._proofs.far_field import FarField
-from rtsim._proofs.profiles import Logarithmic, Rectified
-from rtsim._proofs.ranges import Range
-from rtsim._proofs.ridges import Family, Ridges
-from rtsim._proofs.subject import Subject
-from rtsim._proofs.tables import logarithmic_functions, normal_functions
+from rtsim._algebras.balls import Ball, is_positive_definite, least_eigenvalue, spectral_norm
+from rtsim._algebras.facts import facts_of
+from rtsim._algebras.interval import Range
+from rtsim._stability.proofs.boxed_model import BoxedModel
+from rtsim._stability.proofs.enclosure import AffineEnclosure, Enclosure, sides_of, values_at
+from rtsim._stability.proofs.expansion import bounds
+from rtsim._stability.proofs.far_field import FarField
+from rtsim._stability.proofs.profiles import Logarithmic, Rectified
+from rtsim._stability.proofs.ridges import Family, Ridges
+from rtsim._stability.proofs.tables import logarithmic_functions, normal_functions
 from tests.support import ACTIVATIONS, random_gated, random_mlp
 
 seeds = st.integers(0, 2**32)
@@ -65,7 +65,7 @@ def test_the_facts_of_each_activation(name):
 
 @np.errstate(all="ignore")
 def skeleton_of(model, **options):
-    return FarField(Subject(model, Range.between(-1, 2, model._inputs)), **options).skeleton()
+    return FarField(BoxedModel(model, Range.between(-1, 2, model._inputs)), **options).skeleton()
 
 
 @given(seeds, st.sampled_from(LINEAR_GROWTH), st.sampled_from(LINEAR_GROWTH))
@@ -151,7 +151,7 @@ def test_the_remainder_bounds_one_ridge(profile, width, noise):
     ]
     for weight in (1.0, -1.0):
         V = Ridges(np.zeros((1, 1)), (Family(profile, np.ones((1, 1)), np.array([weight])),))
-        found = bounds(V, Form(terms, np.zeros((count, 3))), 0.9)
+        found = bounds(V, AffineEnclosure(terms, np.zeros((count, 3))), 0.9)
         for e in [(1, 1), (1, -1), (-1, 1), (-1, -1), (0.3, -0.6)]:
             samples = terms[0] + np.tensordot(e, terms[1:], 1)
             assert (-V.margins(samples, 0.9) <= found.most_excess).all()

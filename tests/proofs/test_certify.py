@@ -105,10 +105,10 @@ def test_check_refuses_what_was_not_proved(certificates, name):
     assert not replace(found, rate=found.rate - 1e-3).check()
     assert not replace(found, moment_bound=found.moment_bound / 2).check()
     assert not replace(found, contraction_rate=0.1).check()
-    model = found._subject.model
+    model = found._boxed.model
     louder = model.mean.replace(weights=[3 * weight for weight in model.mean.weights])
     assert not replace(
-        found, _subject=replace(found._subject, model=model.replace(mean=louder))
+        found, _boxed=replace(found._boxed, model=model.replace(mean=louder))
     ).check()
 
 

@@ -6,8 +6,8 @@ from scipy.integrate import quad_vec
 from scipy.linalg import expm
 
 import rtsim as rt
-from rtsim._modular.budget import Overrun
 from rtsim._realization.isolation import call_within
+from rtsim._realization.ranks.budget import Overrun
 from tests.support import load_cases, padded_rnn, random_rnn, realization_model, scalar_system
 
 CASES = load_cases("realization")

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import rtsim as rt
 from rtsim._engine import targets
-from rtsim._simulate import chains
+from rtsim._simulate import sampling_job as chains
 from tests.support import (
     case_model,
     load_cases,

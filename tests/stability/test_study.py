@@ -91,7 +91,7 @@ def test_the_summary_tells_the_properties_apart():
 
 def estimated(model, u=None, **options):
     """A study that has to do without any proof."""
-    with mock.patch("rtsim._proofs.prove._attempts", return_value=[]):
+    with mock.patch("rtsim._stability.proofs.prove._attempts", return_value=[]):
         return rt.study(model, u, samples=100, seed=0, **options)
 
 

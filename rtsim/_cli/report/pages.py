@@ -1,0 +1,141 @@
+"""What a report says of each kind of result: the verdict, then pictures, then tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ... import plot
+from ..._engine.targets import versions
+from ..._realization.analysis import Analysis
+from ..._results import Result, counted
+from ..._stability.study_result import Study
+from ..._sweep.identity import file_digest
+from ..._sweep.sweep_result import Sweep
+from .markup import element, figure, page, table
+
+Content = tuple[str, list[str]]
+_MOST_ROWS, _MOST_FILES, _MOST_ERRORS = 2000, 200, 20
+_MEANINGS = {
+    "stable": "Its state stays bounded in mean square, from every start.",
+    "unstable": "From some start, its state grows without bound in mean square.",
+    "inconclusive": "Whether its state stays bounded in mean square was not decided.",
+}
+_SHOWN = ("far_field", "far_field_low", "far_field_high", "second_moment", "y_mean")
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What is needed to repeat a run."""
+
+    command: str
+    files: Sequence[str | Path]
+    study_file: str | None = None
+
+
+def _of_study(found: Study) -> Content:
+    how = "by a proof" if found.basis == "proof" else "by an estimate, not a proof"
+    is_decided = found.verdict != "inconclusive"
+    title = f"The model is {found.verdict}, {how}" if is_decided else "The study is inconclusive"
+    rows = [(key.strip(), text) for key, text in found._rows().items() if text and key != "next"]
+    growth = "The sample's mean square size of the state. A sample can miss rare paths that grow."
+    return title, [
+        element("p", _MEANINGS[found.verdict]),
+        element("p", f"What was shown: {found.reason}"),
+        element("p", found.advice),
+        element("h2", "Pictures"),
+        figure(found.plot, "The mean of the outputs, and where their paths lie."),
+        figure(partial(plot.moment_growth, found), growth),
+        element("h2", "Findings"),
+        table(rows),
+    ]
+
+
+def _of_analysis(found: Analysis) -> Content:
+    def answer(value: Any) -> Any:
+        return (
+            "undecided" if value is None else {"True": "yes", "False": "no"}.get(str(value), value)
+        )
+
+    titles = {True: "The model is minimal", False: "The model is not minimal"}
+    questions = {
+        "minimal": "Is it as small as a system with these outputs can be?",
+        "weakly_observable": "Do its outputs tell each state from those near it?",
+        "accessible": "Can inputs move its state in every direction?",
+    }
+    scope = "all inputs" if found.alphabet is None else counted(len(found.alphabet), "letter")
+    answers = [
+        (text, answer(getattr(found, name)), found.basis[name]) for name, text in questions.items()
+    ]
+    rows = [
+        (name, answer(own.value), own.reason)
+        for name, own in found._findings.items()
+        if name != "gramians"
+    ]
+    lost = [(name, repr(own)) for name, own in found.lost.items()]
+    return titles.get(found.minimal, "Whether the model is minimal was not decided"), [
+        element("p", f"It has {counted(found.dim, 'state')}, and was analysed over {scope}."),
+        table(answers, ("Question", "Answer", "Basis")),
+        element("h2", "Ranks"),
+        figure(found.plot, "A rank below the number of states means that some direction is lost."),
+        *([table(lost, ("Rank", "What is lost"))] if lost else []),
+        element("h2", "Findings"),
+        table(rows, ("Property", "Answer", "Why")),
+    ]
+
+
+def _cell(value: Any) -> Any:
+    return "" if value != value else f"{value:.4g}" if isinstance(value, float) else value
+
+
+def _of_sweep(found: Sweep) -> Content:
+    frame = found.to_pandas()
+    extras = [name for name in frame.columns if name.startswith(("escape", "rmse", "coverage"))]
+    shown = frame[list(dict.fromkeys([*found.axes, "verdict", "basis", *_SHOWN, *extras]))]
+    rows = (
+        [_cell(value) for value in row] for row in shown.head(_MOST_ROWS).itertuples(index=False)
+    )
+    notes = [
+        (kind, count, text)
+        for kind in ("error", "warning")
+        for text, count in frame[kind].value_counts().head(_MOST_ERRORS).items()
+    ]
+    stable, cut = (frame["verdict"] == "stable").sum(), len(frame) > _MOST_ROWS
+    return f"Stable at {stable:,} of {counted(len(frame), 'point')}", [
+        element(
+            "p",
+            f"The sweep ran over {', '.join(found.axes)}, and found {'; '.join(found._counts)}.",
+        ),
+        element("p", "Stable means that the state stays bounded in mean square, from every start."),
+        element("h2", "Picture"),
+        figure(found.plot, "The verdicts. A cell that holds several points shows their shares."),
+        *(
+            [element("h2", "Errors and warnings"), table(notes, ("Kind", "Points", "Text"))]
+            * bool(notes)
+        ),
+        element("h2", f"The first {_MOST_ROWS:,} points" if cut else "Points"),
+        element("p", "far_field is the log growth of E|x|^2 far out, with its 95% interval."),
+        table(rows, list(shown.columns)),
+    ]
+
+
+def _of_any(found: Any) -> Content:
+    title, _, rest = repr(found).partition("\n")
+    return title, [element("pre", rest) * bool(rest), figure(found.plot, "The outputs over time.")]
+
+
+_CONTENTS: dict[type, Any] = {Study: _of_study, Analysis: _of_analysis, Sweep: _of_sweep}
+
+
+def report(found: Result, source: Provenance) -> bytes:
+    title, parts = _CONTENTS.get(type(found), _of_any)(found)
+    files = [(own, file_digest(Path(own).expanduser())) for own in source.files[:_MOST_FILES]]
+    parts += [
+        element("h2", "To repeat this run"),
+        element("pre", source.command),
+        *([element("pre", source.study_file)] if source.study_file else []),
+        table(files, ("File", "SHA-256")),
+        table(versions().items()),
+    ]
+    return page(title, parts).encode(errors="backslashreplace")

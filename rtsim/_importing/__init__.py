@@ -1,1 +1,0 @@
-"""Trace another framework's computation into a graph, and tell which kind of model it is."""

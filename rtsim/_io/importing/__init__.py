@@ -1,0 +1,1 @@
+"""All that touches torch or ONNX: tracing, recognition, checkpoints and the way back."""

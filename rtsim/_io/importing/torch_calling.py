@@ -1,0 +1,190 @@
+"""Call a module with states and inputs in whichever way its `forward` takes them."""
+
+import contextlib
+import inspect
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..._errors import InputError
+from ..._validation import Floats, describe
+from .torch_running import Following, InDouble, locate, place_name
+from .trace import Symbols, Trace
+
+_TIME_NAMES = {"t", "time", "_t", "t_", "_"}
+_MOST_SIZES_TRIED = 24
+_STATISTICS = torch.nn.modules.batchnorm._BatchNorm, torch.nn.modules.dropout._DropoutNd
+
+
+class CallFailed(InputError):
+    """The module itself raised."""
+
+
+def require_eval(module: torch.nn.Module, root: str) -> None:
+    for name, part in module.named_modules():
+        if isinstance(part, _STATISTICS) and part.training and vars(part).get("p") != 0:
+            raise InputError(
+                f"{place_name(name, root)} is {part} in training mode; call module.eval() first."
+            )
+
+
+def _parameters(module: torch.nn.Module) -> list[inspect.Parameter]:
+    if isinstance(module, torch.jit.ScriptModule):
+        method: Any = module.forward
+        names = [argument.name for argument in method.schema.arguments[1:]]
+        return [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
+    listed = inspect.signature(module.forward).parameters.values()
+    return [own for own in listed if own.kind not in (own.KEYWORD_ONLY, own.VAR_KEYWORD)]
+
+
+def convention_of(module: torch.nn.Module, inputs: int, kind: str | None) -> str:
+    """A letter for each argument: t, x, u, v for ``concat(x, u)``, or p for the halves of x."""
+    if isinstance(module, torch.nn.RNNCellBase):
+        return "up" if isinstance(module, torch.nn.LSTMCell) else "ux"
+    listed = _parameters(module)
+    names = [own.name for own in listed]
+    needed = sum(own.default is own.empty and own.kind != own.VAR_POSITIONAL for own in listed)
+    is_open = any(own.kind == own.VAR_POSITIONAL for own in listed)
+    is_named = needed > 1 and names[0] in _TIME_NAMES
+    has_time = kind == "ode" and (is_named or (needed > 1 + bool(inputs) and names[1] != "u"))
+    if needed - has_time > 1 + bool(inputs):
+        raise InputError(
+            f"its forward takes ({', '.join(names)}). It must take (x), or (x, u) with the input's "
+            "size as inputs=; with kind='ode', the time t may come first."
+        )
+    names = names[has_time:]
+    if not inputs:
+        return "t" * has_time + "x"
+    return "t" * has_time + (
+        "v" if len(names) < 2 and not is_open else "ux" if names[0] == "u" else "xu"
+    )
+
+
+def _tensors(result: Any, like: torch.Tensor) -> list[torch.Tensor]:
+    while isinstance(result, torch.distributions.Independent):
+        result = result.base_dist
+    if isinstance(result, torch.distributions.Normal):
+        return [result.loc, result.scale]
+    parts = list(result) if isinstance(result, tuple | list) else [result]
+    if not parts or not all(isinstance(part, torch.Tensor | int | float) for part in parts):
+        raise InputError(
+            f"it must return a tensor, (mean, scale) or a Normal; got {describe(result)}."
+        )
+    return [part if isinstance(part, torch.Tensor) else like.new_full((), part) for part in parts]
+
+
+@dataclass(frozen=True)
+class Call:
+    module: torch.nn.Module
+    root: str
+    states: int
+    inputs: int
+    convention: str
+    # False for a module that takes only single vectors.
+    is_batched: bool = True
+
+    def _run(
+        self, mode: InDouble, x: Floats, u: Floats, prepare: Callable[..., None] = lambda *_: None
+    ) -> tuple[list[torch.Tensor], Any]:
+        device = next((own.device for own in self.module.parameters()), None)
+        t, states, inputs = (
+            torch.tensor(own, dtype=torch.float64, device=device) for own in (0.5, x, u)
+        )
+        prepare(t, states, inputs)
+        try:
+            with mode:
+                given = {"t": t, "x": states, "u": inputs, "p": states.chunk(2, -1)}
+                given["v"] = torch.cat([states, inputs], -1)
+                result = self.module(*(given[letter] for letter in self.convention))
+                return _tensors(result, states), result
+        except InputError:
+            raise
+        except Exception as error:
+            frames = reversed(list(traceback.walk_tb(error.__traceback__)))
+            place, line = locate(self.module, self.root, frames)
+            raise CallFailed(
+                f"{place}. Called with states={self.states} and inputs={self.inputs}, it raised "
+                f"{type(error).__name__}{line}: {str(error).strip()}"
+            ) from error
+
+    def _example(self) -> tuple[Floats, Floats]:
+        shape = (1,) * self.is_batched
+        return np.full((*shape, self.states), 0.5), np.full((*shape, self.inputs), 0.5)
+
+    def workable(self) -> tuple["Call", list[int]]:
+        """On batches if it takes them, and the sizes of its results for one member."""
+        failure = None
+        for call in (self, replace(self, is_batched=False)):
+            try:
+                results, _ = call._run(InDouble(self.module), *call._example())
+                # A module for single vectors may get through a batch of one by chance.
+                call(*(np.zeros((self.states + 2, size)) for size in (self.states, self.inputs)))
+            except CallFailed as error:
+                failure = failure or error
+            else:
+                return call, [result.numel() for result in results]
+        assert failure is not None
+        raise failure
+
+    def traced(self, bounded_norms: bool) -> tuple[list[Symbols], bool]:
+        """One member's results, flat, and whether they came as a distribution."""
+        trace = Trace(self.states, self.inputs)
+        mode = Following(self.module, self.root, trace, bounded_norms)
+
+        def prepare(t: torch.Tensor, x: torch.Tensor, u: torch.Tensor) -> None:
+            mode.follow(t, trace.time())
+            mode.follow(x, trace.state)
+            mode.follow(u, trace.input)
+
+        tensors, result = self._run(mode, *self._example(), prepare)
+        is_normal = isinstance(result, torch.distributions.Distribution)
+        return [mode.symbols(tensor).moved(np.ravel) for tensor in tensors], is_normal
+
+    def __call__(self, x: Floats, u: Floats) -> Floats:
+        """Its results side by side, with a row for each member."""
+        found = []
+        for pair in [(x, u)] if self.is_batched else zip(x, u, strict=True):
+            mode, rows = InDouble(self.module), len(x) if self.is_batched else 1
+            parts = [mode._copy(own).numpy(force=True) for own in self._run(mode, *pair)[0]]
+            if parts[0].size % rows or (self.is_batched and rows not in parts[0].shape):
+                raise CallFailed(f"for {rows} states it returns the shape {parts[0].shape}.")
+            first = parts[0].reshape(rows, -1)
+            if len(parts) == 2 and first.shape[1] == self.states:
+                own = parts[1].reshape(rows if rows in parts[1].shape else 1, -1)
+                parts[1] = (
+                    np.broadcast_to(own, first.shape) if own.shape[1] in (1, self.states) else own
+                )
+            found.append(np.hstack([np.reshape(own, (rows, -1)) for own in parts]))
+        return np.vstack(found)
+
+
+def first_width(module: torch.nn.Module) -> int | None:
+    """What the first layer that has a size reads."""
+    for part in module.modules():
+        for name in ("in_features", "num_features", "normalized_shape"):
+            if size := getattr(part, name, None):
+                return int(np.prod(size))
+    return None
+
+
+def infer_states(module: torch.nn.Module, inputs: int, convention: str, kind: str | None) -> int:
+    """The one size, among those of its weights, for which it returns a state of that size."""
+    sizes = {size for own in module.parameters() for size in own.shape}
+    candidates = sorted({n for size in sizes for n in (size, size - inputs, 2 * size) if n > 0})
+    fitting = []
+    for n in candidates[:_MOST_SIZES_TRIED]:
+        with contextlib.suppress(CallFailed):
+            found = Call(module, "module", n, inputs, convention).workable()[1]
+            is_fitting = sum(found) == n or (
+                kind not in ("ode", "map") and (found[0] == n or (kind and found == [2 * n]))
+            )
+            fitting += [n] if is_fitting else []
+    if len(fitting) != 1:
+        raise InputError(
+            "the size of its state does not show in its weights; give states= and inputs=."
+        )
+    return fitting[0]

@@ -1,0 +1,239 @@
+"""Run a torch module in float64 without changing it, and follow symbols through the run.
+
+Both modes sit below Python, where torch dispatches its operators. So any code may surround them:
+loops, hooks, parametrisations. What does not depend on the state is simply computed.
+"""
+
+import contextlib
+import functools
+import traceback
+from collections.abc import Iterable, Iterator
+from types import FrameType
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from ..._errors import InputError
+from ..._validation import Integers
+from . import aten
+from .trace import Symbols, Trace, Unsupported
+
+_TORCH_FOLDER = torch.__path__[0]
+_DISTRIBUTIONS_FOLDER = torch.distributions.__path__[0]
+Frames = Iterable[tuple[FrameType, int]]
+
+
+def _address(tensor: torch.Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
+
+
+def _whole_storage(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.as_strided([tensor.untyped_storage().nbytes() // tensor.element_size()], [1], 0)
+
+
+class InDouble(TorchDispatchMode):
+    """Every operator gets float64 copies of floats, and of the module's own tensors."""
+
+    def __init__(self, module: torch.nn.Module) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        owned = (*module.parameters(), *module.buffers())
+        self._owned = {_address(own) for own in owned if own.layout == torch.strided}
+        # The original is kept too, so that its address is not used again.
+        self._copies: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
+
+    def _copy(self, tensor: torch.Tensor) -> torch.Tensor:
+        dtype = torch.float64 if tensor.is_floating_point() else tensor.dtype
+        if tensor.layout != torch.strided or not tensor.numel():
+            return tensor.to_dense().to(dtype)
+        if dtype == tensor.dtype and _address(tensor) not in self._owned:
+            return tensor
+        if _address(tensor) not in self._copies:
+            self._copies[_address(tensor)] = tensor, _whole_storage(tensor).to(dtype, copy=True)
+        whole = self._copies[_address(tensor)][1]
+        return whole.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        args, kwargs = tree_map_only(torch.Tensor, self._copy, (args, kwargs or {}))
+        if getattr(kwargs.get("dtype"), "is_floating_point", False):
+            kwargs["dtype"] = torch.float64
+        return func(*args, **kwargs)
+
+
+@contextlib.contextmanager
+def borrowed(module: torch.nn.Module) -> Iterator[None]:
+    """With float64 parameters, since some functions compare types before they dispatch.
+
+    That, and whatever `forward` sets on the module, is undone. A negative scale is judged later.
+    """
+    attributes = [(vars(part), dict(vars(part))) for part in module.modules()]
+    stores: list[Any] = [
+        own for part in module.modules() for own in (part._parameters, part._buffers)
+    ]
+    tensors = [(store, name, tensor) for store in stores for name, tensor in store.items()]
+    distribution = torch.distributions.Distribution
+    validates = distribution._validate_args
+    try:
+        distribution.set_default_validate_args(False)
+        for store, name, tensor in tensors:
+            if tensor is not None and (torch.nn.parameter.is_lazy(tensor) or tensor.is_meta):
+                raise InputError(f"its tensor {name!r} has no values yet; load its weights first.")
+            if tensor is not None and tensor.is_floating_point():
+                store[name] = tensor.detach().double()
+        with torch.inference_mode(False), torch.no_grad():
+            yield
+    finally:
+        distribution.set_default_validate_args(validates)
+        for store, name, tensor in tensors:
+            store[name] = tensor
+        for current, before in attributes:
+            current.update(before)
+
+
+def place_name(name: str, root: str) -> str:
+    parts = (f"[{part}]" if part.isdecimal() else f".{part}" for part in name.split(".") if part)
+    return root + "".join(parts)
+
+
+def locate(module: torch.nn.Module, root: str, frames: Frames) -> tuple[str, str]:
+    """The innermost part that is running, and the user's line in it, if that is not torch's."""
+    names = {id(part): name for name, part in module.named_modules()}
+    for frame, line in frames:
+        if id(part := frame.f_locals.get("self")) in names:
+            file = frame.f_code.co_filename
+            place = f"{place_name(names[id(part)], root)} is a {type(part).__name__}"
+            return place, "" if file.startswith(_TORCH_FOLDER) else f" at {file}, line {line}"
+    return root, ""
+
+
+@functools.cache
+def _decompositions() -> Any:
+    return torch.export.default_decompositions()
+
+
+class Following(InDouble):  # type: ignore[no-untyped-call]
+    """A tensor that depends on the state has a shadow: a symbol for each value in its storage."""
+
+    def __init__(
+        self, module: torch.nn.Module, root: str, trace: Trace, bounded_norms: bool
+    ) -> None:
+        super().__init__(module)
+        self._trace, self._rules, self._root = trace, aten.rules(bounded_norms), root
+        self._module = module
+        self._shadows: dict[int, tuple[torch.Tensor, Integers]] = {}
+        self._outer: str | None = None
+
+    def _is_followed(self, value: Any) -> bool:
+        return (
+            isinstance(value, torch.Tensor)
+            and value.numel() > 0
+            and _address(value) in self._shadows
+        )
+
+    def _shadow(self, tensor: torch.Tensor) -> Integers:
+        if _address(tensor) not in self._shadows:
+            whole = _whole_storage(tensor)
+            is_whole = whole.numel() == tensor.numel() and tensor.is_contiguous()
+            numbers = np.zeros(whole.numel(), np.int64) if is_whole else self.symbols(whole).numbers
+            self._shadows[_address(tensor)] = tensor, numbers
+        numbers = self._shadows[_address(tensor)][1][tensor.storage_offset() :]
+        return np.lib.stride_tricks.as_strided(
+            numbers, tensor.shape, [8 * s for s in tensor.stride()]
+        )
+
+    def follow(self, tensor: torch.Tensor, value: Any) -> None:
+        if tensor.numel():
+            self._shadow(tensor)[...] = self._trace.symbols(value).numbers
+
+    def _value(self, tensor: torch.Tensor) -> Any:
+        if self._is_followed(tensor):
+            return Symbols(self._trace, self._shadow(tensor).copy())
+        return tensor.numpy(force=True).copy()
+
+    def symbols(self, tensor: torch.Tensor) -> Symbols:
+        return self._trace.symbols(self._value(self._copy(tensor)))
+
+    def _refusal(self, name: str, cause: str) -> str:
+        place, line = locate(self._module, self._root, traceback.walk_stack(None))
+        return f"{place}, whose operation {self._outer or name!r}{line} {cause}."
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = func.overloadpacket.__name__
+        run = functools.partial(super().__torch_dispatch__, func, types)
+        args, kwargs = tree_map_only(torch.Tensor, self._copy, (args, kwargs or {}))
+        if torch.Tag.nondeterministic_seeded in func.tags:
+            cause = "draws random numbers. Call module.eval() first, and return (mean, scale)"
+            raise InputError(self._refusal(name, cause))
+        is_free = func.is_view or torch.Tag.inplace_view in func.tags or name in aten.BY_SHAPE
+        if is_free or not any(map(self._is_followed, tree_leaves((args, kwargs)))):
+            return run(args, kwargs)
+        given = tree_map_only(torch.Tensor, self._value, (args, kwargs))
+        try:
+            found = self._apply(func, name.removesuffix("_"), args, kwargs, *given)
+        except Unsupported as error:
+            found = str(error)
+        result = run(args, kwargs)
+        if not any(isinstance(own, torch.Tensor) for own in tree_leaves(result)):
+            # A distribution that validates its arguments only looks at them.
+            files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(None))
+            if not any(file.startswith(_DISTRIBUTIONS_FOLDER) for file in files):
+                cause = "makes the Python code depend on the state's value"
+                raise InputError(self._refusal(name, cause))
+            return result
+        values = () if isinstance(found, str) else found if isinstance(found, tuple) else (found,)
+        for place, tensor in enumerate(tree_leaves(result)):
+            if place < len(values):
+                self.follow(tensor, values[place])
+            elif isinstance(tensor, torch.Tensor) and tensor.numel():
+                cause = found if isinstance(found, str) else "is not supported"
+                self.follow(tensor, self._trace.opaque(tensor.shape, self._refusal(name, cause)))
+        return result
+
+    def _apply(self, func: Any, name: str, args: Any, kwargs: Any, values: Any, named: Any) -> Any:
+        """Symbols for the results."""
+        if "out" in kwargs:
+            raise Unsupported("is not supported with out=")
+        if name in ("copy", "fill", "zero"):
+            return values[1] if values[1:] else 0.0
+        if name == "_unsafe_view":
+            return values[0].moved(np.reshape, values[1])
+        if name in ("unsafe_split", "unsafe_split_with_sizes"):
+            return tuple(map(self._value, func(*args, **kwargs)))
+        if (
+            name == "_to_copy"
+            and args[0].is_floating_point()
+            and kwargs.get("dtype", args[0].dtype).is_floating_point
+        ):
+            return values[0]
+        if name in aten.COMPARISONS:
+            margin = values[0] - values[1] if aten.COMPARISONS[name] else values[1] - values[0]
+            return self._trace.comparison(margin, self._refusal(name, "is not continuous"))
+        if name in self._rules:
+            return self._rules[name](*values, **named)
+        if name in aten.MOVES and not any(a is True for a in args) and "reduce" not in kwargs:
+            return self._moved(func, args, kwargs)
+        plain = getattr(getattr(torch.ops.aten, name, None), func._overloadname, None)
+        if plain is None or plain not in _decompositions():
+            raise Unsupported("is not supported")
+        outer, self._outer = self._outer, self._outer or name
+        try:
+            with self:
+                found = _decompositions()[plain](*args, **kwargs)
+        finally:
+            self._outer = outer
+        if found is NotImplemented:
+            raise Unsupported("is not supported")
+        return tuple(map(self.symbols, tree_leaves(found)))
+
+    def _moved(self, func: Any, args: Any, kwargs: Any) -> Symbols:
+        def numbers(tensor: torch.Tensor) -> torch.Tensor:
+            if tensor.is_floating_point():
+                return torch.tensor(self.symbols(tensor).numbers, dtype=torch.float64)
+            if self._is_followed(tensor):
+                raise Unsupported("chooses entries by the state's value")
+            return tensor.cpu()
+
+        args, kwargs = tree_map_only(torch.Tensor, numbers, (args, kwargs))
+        return Symbols(self._trace, func(*args, **kwargs).numpy().astype(np.int64))

@@ -1,0 +1,1 @@
+"""Read columns of tables: text, DataFrames and array files."""

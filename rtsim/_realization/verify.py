@@ -1,0 +1,210 @@
+"""Check that a polynomial system is a network's embedding."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._algebras.polynomial import Polynomials
+from .._errors import InputError, quietly
+from .._models.base import Continuous
+from .._models.embedding import Embedding
+from .._models.network import NETWORKS, Network
+from .._models.polynomial import PolynomialSystem
+from .._models.signal import Signal
+from .._models.units import Units
+from .._results import Result
+from .._simulate.simulate import simulate
+from .._simulate.solution import Solution
+from .._validation import Floats, as_seed, describe
+
+_EPSILON = float(np.finfo(float).eps)
+_POINTS_PER_LETTER = 2
+_MOST_TERMS_EXPANDED = 2_000_000
+_TRAJECTORY_TOLERANCE = 1e-6
+_MEMBERS, _SEGMENTS, _MOST_STEPS = 4, 8, 20_000
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Check(Result):
+    """One comparison: its `name`, whether it is `ok`, its `error`, and the `tolerance` on that."""
+
+    name: str
+    ok: bool
+    error: float
+    tolerance: float
+    method: str
+
+    def __repr__(self) -> str:
+        outcome = "ok" if self.ok else "FAILED"
+        return f"{self.name:<13} {outcome:<7} error {self.error:<8.2g} {self.method}"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Verification(Result):
+    """Whether all `checks` are `ok`, their `max_error`, and the names of any `skipped`."""
+
+    ok: bool
+    max_error: float
+    checks: tuple[Check, ...]
+    skipped: tuple[str, ...]
+    seed: int
+
+    @staticmethod
+    def of(checks: list[Check], skipped: tuple[str, ...], seed: int) -> "Verification":
+        ok, max_error = all(c.ok for c in checks), max(c.error for c in checks)
+        return Verification(ok, max_error, tuple(checks), skipped, seed)
+
+    def __repr__(self) -> str:
+        lines = [f"Verification: {'ok' if self.ok else 'FAILED'}, seed {self.seed}"]
+        lines += [f"  {check!r}" for check in self.checks]
+        lines += [f"  {name:<13} skipped, since it is too large" for name in self.skipped]
+        return "\n".join(lines)
+
+
+def _check(name: str, errors: Any, tolerance: float, method: str) -> Check:
+    error = float(np.max(np.nan_to_num(errors, nan=np.inf, posinf=np.inf), initial=0))
+    return Check(name, error <= tolerance, error, tolerance, method)
+
+
+def _relative_to_terms(polynomials: Polynomials, point: Floats, exact: Floats) -> Floats:
+    """Each polynomial's error at `point`, as a share of the sum of its terms' sizes."""
+    monomials = np.append(point, 1).astype(np.longdouble)[polynomials.factors].prod(axis=1)
+    coefficients = polynomials.coefficients.astype(np.longdouble)
+    error = np.abs(coefficients @ monomials - exact)
+    size = abs(coefficients) @ np.abs(monomials) + np.abs(exact)
+    return np.asarray(error / np.where(size > 0, size, 1), dtype=float)
+
+
+def _algebraic_checks(
+    system: PolynomialSystem, reference: Embedding, expand: bool, rng: np.random.Generator
+) -> Iterator[Check]:
+    from .._algebras import rational as exact
+    from . import identity
+
+    evaluator, no_input = exact.Evaluator(), np.empty(0, object)
+    factored, tensors, outputs = [], [], []
+    readout = system._polynomials(None) if expand else None
+    for letter in range(len(reference.alphabet)):
+        field = system._polynomials(letter) if expand else None
+        for _ in range(_POINTS_PER_LETTER):
+            # No coordinate is small, so that no term is.
+            point = rng.uniform(0.5, 1.5, system.dim) * rng.choice([-1, 1], system.dim)
+            v = exact.rationals(point)
+            wanted = identity.lifted_velocity(reference, v, letter, evaluator)
+            y = evaluator.value(reference._readout, v, no_input)
+            if isinstance(system, Embedding):
+                index = exact.rationals(np.array([float(letter)]))
+                gaps = [evaluator.value(system._field, v, index) - wanted]
+                gaps.append(evaluator.value(system._readout, v, no_input) - y)
+                factored.append(np.abs(exact.floats(np.concatenate(gaps))).max())
+            if field is not None and readout is not None:
+                tensors.append(_relative_to_terms(field, point, exact.floats(wanted)).max())
+                outputs.append(_relative_to_terms(readout, point, exact.floats(y)).max())
+
+    if factored:
+        yield _check("identity", factored, 0, "DF f = P(F) at random points, in exact arithmetic")
+    if tensors:
+        # A coefficient is a sum of at most n products of at most `degree` weights.
+        bound = 8 * _EPSILON * (reference.network.dim + reference._inputs + reference.degree)
+        yield _check("tensors", tensors, bound, "expanded coefficients against the exact field")
+        yield _check("output", outputs, bound, "output matrix against the network's")
+
+
+def switching_run(
+    model: Continuous, letters: Floats, starts: Floats, rng: np.random.Generator
+) -> tuple[Callable[..., Solution], Solution]:
+    """``run(other, starts)``, which simulates under random words, and the model's own paths."""
+    word = rng.permuted(np.resize(rng.permutation(len(letters)), (_MEMBERS, _SEGMENTS)), axis=1)
+    accuracy: dict[str, Any] = {"rtol": 1e-12, "atol": 1e-14, "max_steps": _MOST_STEPS}
+
+    def run(other: Continuous, x0: Floats | None, relift: bool = False) -> Solution:
+        signal = Signal(times[:-1:2], letters[word])
+        return simulate(other, times, signal, x0, relift=relift, **accuracy)
+
+    # A model may blow up or be stiff; another is judged where this one can be followed.
+    for horizon in (model._units.time or 1) * 10.0 ** -np.arange(12):
+        times = np.linspace(0, horizon, 2 * _SEGMENTS + 1)
+        if (expected := run(model, starts)).ok:
+            break
+    return run, expected
+
+
+def relative_gap(found: Floats, expected: Floats) -> float:
+    return float(np.max(abs(found - expected) / np.maximum(1, abs(expected))))
+
+
+def path_check(name: str, gap: float, method: str) -> Check:
+    return _check(name, gap, _TRAJECTORY_TOLERANCE, method)
+
+
+def _trajectory_check(
+    system: PolynomialSystem, reference: Embedding, rng: np.random.Generator
+) -> Check:
+    network = reference.network
+    starts = network.x0 + 0.1 * rng.standard_normal((_MEMBERS, network.dim))
+    starts[0] = network.x0
+    run, expected = switching_run(network, reference.alphabet, starts, rng)
+
+    def error(relift: bool) -> float:
+        found = run(system, reference.lift(starts), relift)
+        pairs = [(found.x[..., -network.dim :], expected.x), (found.y, expected.y)]
+        return float(np.max([relative_gap(*pair) for pair in pairs]))
+
+    method = f"network against embedding under switching inputs, to t = {expected.t[-1]:g}"
+    found = error(relift=False)
+    if not found <= _TRAJECTORY_TOLERANCE and isinstance(system, Embedding):
+        found, method = error(relift=True), f"{method}; needed relift=True"
+    return path_check("trajectories", found, method)
+
+
+def _in_own_units(system: PolynomialSystem, network: Network) -> tuple[PolynomialSystem, Embedding]:
+    """The system, and the embedding that it should be, both rid of the user's units."""
+    letters = network._units.own_input(Embedding(network, system.alphabet).alphabet)
+    reference = Embedding(network._in_units(Units()), letters)
+    if isinstance(system, Embedding):
+        own_letters = system._units.own_input(system.alphabet)
+        return Embedding(system.network._in_units(Units()), own_letters), reference
+    return system._in_units(Units()).replace(alphabet=letters), reference
+
+
+def verify(
+    system: PolynomialSystem, network: Network | None = None, *, seed: int | None = None
+) -> Verification:
+    """Check a polynomial system against the network that it should embed.
+
+    With F the lift, f the network's field and P the polynomial one, the checks are:
+
+    - identity: ``DF·f = P∘F`` on an embedding's factored form, exactly, at random points;
+    - tensors and output: the expanded coefficients against it, within a rounding bound;
+    - start: `x0` against the lift of the network's;
+    - trajectories: both systems under switching inputs, within 1e-6.
+
+    Parameters
+    ----------
+    system : PolynomialSystem
+        What `embed` returned, or any system with the same order of states.
+    network : ODERNN, ODELSTM, GRUODE, LEM or NeuralODE, optional
+        An embedding's own by default.
+    seed : int, optional
+    """
+    if not isinstance(system, PolynomialSystem):
+        raise InputError(f"system must be a PolynomialSystem, got {describe(system)}.")
+    if network is None and isinstance(system, Embedding):
+        network = system.network
+    if not isinstance(network, Network):
+        raise InputError(f"network must be {NETWORKS}, got {describe(network)}.")
+    seed = as_seed(seed)
+    rng = np.random.default_rng(seed)
+    system, reference = _in_own_units(system, network)
+    if (system.dim, system._outputs) != (reference.dim, reference._outputs):
+        raise InputError(f"system is {system!r}, but the network's embedding is {reference!r}.")
+
+    expand = not isinstance(system, Embedding) or system._size[0] <= _MOST_TERMS_EXPANDED
+    checks = list(_algebraic_checks(system, reference, expand, rng))
+    gap = relative_gap(system.x0, reference.x0)
+    checks.append(_check("start", gap, 1e-12, "x0 against the lift of the network's"))
+    with quietly(), np.errstate(all="ignore"):
+        checks.append(_trajectory_check(system, reference, rng))
+    return Verification.of(checks, () if expand else ("tensors",), seed)

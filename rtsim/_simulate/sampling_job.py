@@ -1,0 +1,172 @@
+"""Advance the members of a DMM, for their moments, their paths or their quantiles."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._engine import _kernels
+from .._engine.tape import tape_of
+from .._graph.nodes import Graph
+from .._models.base import Discrete
+from .._validation import Floats
+from .arguments import SteppedInput
+from .cluster import Cluster
+from .threads import Poll, progress, progress_between, progress_to, run_tasks
+
+# Moments are merged once for each block and step; this many row operations a column hide that.
+_WORK_PER_COLUMN = 10_000
+_FEWEST_TILES, _MOST_TILES = 4, 16
+# Row operations that make a task long enough to hide what Python adds to it.
+_WORK_PER_TASK = 3_000_000
+_VALUES_PER_CHUNK = 2**21
+_NO_PATHS = np.empty((0, 0, 0))
+# A cluster gets spans of this many tasks, or of as many as have records of this size.
+_SLICES_PER_SPAN, _BYTES_PER_SPAN = 256, 2**23
+Moments = tuple[Floats, int]
+
+
+@dataclass(frozen=True)
+class SamplingJob:
+    """Independent paths of one model. A member's number alone decides its noise."""
+
+    model: Discrete
+    drive: SteppedInput
+    start: Floats
+    start_std: Floats | None
+    seed: int
+    dtype: str
+    threads: int
+    first_step: int = 0
+    noisy: bool = True
+
+    @property
+    def columns(self) -> int:
+        """The states, then any outputs that are not the states themselves."""
+        model = self.model
+        return model.dim + (0 if model._readout is None else model._outputs)
+
+    @property
+    def _transition(self) -> _kernels.Tape:
+        graph = self.model._transition if self.noisy else self.model._noise_free_transition
+        return tape_of(graph, self.dtype)
+
+    @property
+    def cost(self) -> int:
+        """Row operations in one step, roughly."""
+        return self._transition.cost + 60 * self.model.dim
+
+    def _prepare(self, steps: int, paths: NDArray[Any]) -> tuple[_kernels.Sampler, int]:
+        """The job, and the members in one task. Threads have no say, so they change no bit."""
+        tiles = min(max(_WORK_PER_COLUMN * self.columns // self.cost, _FEWEST_TILES), _MOST_TILES)
+        block = tiles * self._transition.target.lanes
+        sampler = self.sampler(steps, self.model._readout, block, paths)
+        return sampler, block * max(1, _WORK_PER_TASK // (tiles * self.cost * (steps + 1)))
+
+    def sampler(
+        self, steps: int, readout: Graph | None, block: int = 0, paths: NDArray[Any] = _NO_PATHS
+    ) -> _kernels.Sampler:
+        return _kernels.Sampler(
+            self._transition,
+            None if readout is None else tape_of(readout, self.dtype),
+            scale_is_variance=self.model._scale_is_variance,
+            seed=self.seed,
+            first_step=self.first_step,
+            steps=steps,
+            block=block,
+            start=self.start,
+            start_std=self.start_std,
+            input=self.drive.values,
+            input_width=self.drive.width,
+            paths=paths,
+        )
+
+    def _slices(self, steps: int, members: range, paths: NDArray[Any]) -> Iterator[Moments]:
+        sampler, per_task = self._prepare(steps, paths)
+
+        def task(first: int, count: int, poll: Poll) -> Moments:
+            records = np.zeros((steps + 1, 3 + 2 * self.columns))
+            return records, sampler.run(members.start + first, count, poll, records)
+
+        return run_tasks(task, len(members), per_task, self.threads)
+
+    def _slices_from(self, client: Any, steps: int, members: int) -> Iterator[Moments]:
+        """They come back unmerged, so that their order of merging is that of a local run."""
+        per_task, report = self._prepare(steps, _NO_PATHS)[1], progress.get()
+        most = max(1, _BYTES_PER_SPAN // (8 * (steps + 1) * (3 + 2 * self.columns)))
+        job = replace(self, threads=1), steps
+        with contextlib.closing(Cluster(client, _slices_of_span, job)) as cluster:
+            size = per_task * int(
+                np.clip(members // (per_task * 8 * cluster.slots), 1, min(most, _SLICES_PER_SPAN))
+            )
+            spans = (range(first, min(first + size, members)) for first in range(0, members, size))
+            for count, found in enumerate(cluster.in_order(spans), 1):
+                yield from found
+                if report is not None:
+                    report(min(count * size / members, 1))
+
+    def moments(self, steps: int, members: int, paths: NDArray[Any], client: Any = None) -> Moments:
+        """Each step's record (see rt_moments), and how many members met a negative variance.
+
+        The first members' paths go to `paths`, shaped (members, steps + 1, columns).
+        """
+        if client is None:
+            results = self._slices(steps, range(members), paths)
+        else:
+            with progress_to(None):
+                self.fill(paths)
+            results = self._slices_from(client, steps, members)
+        total, negatives = next(results)
+        for records, more in results:
+            _kernels.merge_records(total, records)
+            negatives += more
+        return total, negatives
+
+    def fill(self, paths: NDArray[Any]) -> None:
+        sampler, per_task = self._prepare(paths.shape[1] - 1, paths)
+        for _ in run_tasks(sampler.run, len(paths), per_task, self.threads):
+            pass
+
+    def quantiles(
+        self, steps: int, members: int, levels: Floats, sensor: Floats | None = None
+    ) -> tuple[Floats, int]:
+        """The quantiles, shaped (levels, steps + 1, columns), and the members alive at the end.
+
+        Time goes in chunks, so that memory stays small. The outputs get noise whose standard
+        deviations are `sensor`.
+        """
+        found = np.empty((len(levels), steps + 1, self.columns))
+        length = max(1, _VALUES_PER_CHUNK // (members * self.columns))
+        chains, rng = self, np.random.default_rng(self.seed)
+        for first in range(0, steps or 1, length):
+            last = min(first + length, steps)
+            values = np.empty((last - first + 1, self.columns, members), self.dtype)
+            with progress_between(first / (steps or 1), last / (steps or 1)):
+                chains.fill(values.transpose(2, 0, 1))
+            reached = np.array(values[-1, : self.model.dim].T, np.float64, order="C")
+            chains = replace(self, start=reached, start_std=None, first_step=last)
+            if sensor is not None:
+                outputs = values[:, -len(sensor) :]
+                outputs += sensor[:, None] * rng.standard_normal(outputs.shape)
+            found[:, first : last + 1] = quantiles_in_place(values, levels)
+        return found, int(np.count_nonzero(~np.isnan(chains.start[:, 0])))
+
+
+def _slices_of_span(job: tuple[SamplingJob, int], members: range) -> list[Moments]:
+    chains, steps = job
+    return list(chains._slices(steps, members, _NO_PATHS))
+
+
+def quantiles_in_place(values: NDArray[Any], levels: Floats) -> Floats:
+    """As np.nanquantile on the last axis, which takes many times as long as a sort."""
+    values.sort()
+    last = np.maximum(np.count_nonzero(~np.isnan(values[:, :1]), axis=2, keepdims=True) - 1, 0)
+    position = last * levels
+    below = position.astype(np.int64)
+    low, high = (np.take_along_axis(values, at, 2) for at in (below, np.minimum(below + 1, last)))
+    share = position - below
+    between: Floats = np.clip((1 - share) * low + share * high, low, high)
+    return np.moveaxis(between, 2, 0)
