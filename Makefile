@@ -73,6 +73,9 @@ clean:
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
+csrc/function_list.h: rtsim/_graph/functions.py
+	$(PYTHON) tools/list_functions.py
+
 .venv/built: $(SOURCES) | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
 	touch $@

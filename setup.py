@@ -2,6 +2,7 @@
 
 import os
 import platform
+import runpy
 from concurrent.futures import ThreadPoolExecutor
 from glob import glob
 from itertools import product
@@ -55,6 +56,7 @@ class BuildEveryTarget(build_ext):
         super().build_extension(ext)
 
 
+runpy.run_path("tools/list_functions.py", run_name="__main__")
 kernels = Extension(
     "rtsim._engine._kernels",
     ["rtsim/_engine/_kernels.pyx"],

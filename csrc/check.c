@@ -12,6 +12,9 @@
 
 typedef const char *fault;
 
+#define LIST_ARITY(name, arity) arity,
+static const int ARITIES[] = {RT_EACH_FUNCTION(LIST_ARITY)};
+
 /* What is left of the tape's arrays from an instruction's place on. */
 typedef struct {
     const int32_t *extra; /* the indices after the rows read */
@@ -68,16 +71,16 @@ static fault check_operands(const rt_tape *tape, const rt_instruction *now,
     switch ((rt_operation)now->operation) {
     case RT_AFFINE: return check_panels(now, target, left);
     case RT_POLYNOMIAL: return check_terms(now, target, left);
-    case RT_ACTIVATE:
-        REQUIRE(parameter <= RT_LOG, "an activation is unknown");
-        reads = n;
+    case RT_MAP:
+        REQUIRE(parameter < RT_FUNCTIONS, "a function is unknown");
+        reads = n * ARITIES[parameter];
         break;
     case RT_TABLE:
         REQUIRE(parameter >= 1 && now->values % 8 == 0, "a table is empty or out of line");
         reads = n;
         reals = parameter * (3 + RT_PIECE_TERMS) * (8 / target->real_bytes);
         break;
-    case RT_CHAIN:
+    case RT_SLOPE:
         REQUIRE(parameter >= 1, "a slope has no coefficients");
         reals = parameter;
         break;

@@ -4,15 +4,17 @@
 
 #include <stdint.h>
 
+#include "function_list.h"
+
 typedef enum {
     RT_AFFINE,
-    RT_ACTIVATE,
+    RT_MAP,
     RT_TABLE,
     RT_ADD,
     RT_SUBTRACT,
     RT_MULTIPLY,
     RT_MULTIPLY_ADD,
-    RT_CHAIN,
+    RT_SLOPE,
     RT_SELECT,
     RT_POLYNOMIAL,
     /* Only integrators have the rest. */
@@ -24,26 +26,9 @@ typedef enum {
     RT_ACROSS_GATHER,
 } rt_operation;
 
-/* In the order of the table in rtsim/_graph/activations.py. */
-typedef enum {
-    RT_IDENTITY,
-    RT_ZERO,
-    RT_ONE,
-    RT_TANH,
-    RT_SIGMOID,
-    RT_SOFTPLUS,
-    RT_RELU,
-    RT_LEAKY_RELU,
-    RT_ELU,
-    RT_SELU,
-    RT_SILU,
-    RT_GELU,
-    RT_EXP,
-    RT_ABS,
-    RT_NORMAL_CDF,
-    RT_STEP,
-    RT_LOG,
-} rt_activation;
+/* The parameter of an RT_MAP. */
+#define RT_NUMBER_FUNCTION(name, arity) RT_FUNCTION_##name,
+typedef enum { RT_EACH_FUNCTION(RT_NUMBER_FUNCTION) RT_FUNCTIONS } rt_function;
 
 /* Its indices list the rows written, then the rows read, then anything else. */
 typedef struct {
@@ -79,9 +64,9 @@ typedef enum { RT_DONE, RT_CANCELLED, RT_NO_MEMORY } rt_outcome;
 
 /* Strides count elements from one member to the next; 0 shares an array between members. */
 typedef struct {
-    const rt_tape *transition; /* (x, u) to (mean, scale) */
+    const rt_tape *transition; /* (x, u) to (mean, std); with noises, (x, u, noise) to the next x */
     const rt_tape *readout;    /* x to y, or NULL */
-    int scale_is_variance;
+    int64_t noises;            /* only `sample` takes any */
     uint64_t seed;
     int64_t first_step, steps;
     int64_t block; /* members that advance together */
@@ -101,8 +86,8 @@ typedef struct {
 /* Each step has a record: the count, then the means of (x, y, |x|^2), then their sums of
  * squared deviations. */
 typedef struct {
-    double *records; /* or NULL */
-    int64_t negative_variances;
+    double *records;        /* or NULL */
+    int64_t undefined_stds; /* members lost to a standard deviation of NaN */
 } rt_moments;
 
 /* A population that is resampled at every step, by the growth of (floor + |x|^2)^power. */

@@ -108,6 +108,16 @@ STEPS = {
     "maximum": lambda s, x, u: torch.maximum(x, s.b(x)) - torch.minimum(x, u[:, :1]),
     "where": _through(lambda h: torch.where(h > 0, h, 0.3 * h)),
     "quotient": _through(lambda h: h / (1 + h**2).sqrt() / 3),
+    "sine": _through(lambda h: h.sin() * h.cos()),
+    "tangent": _through(lambda h: h.tanh().tan().atan()),
+    "angle": lambda s, x, u: torch.atan2(s.a(joined(x, u)), 2 + x.sin()),
+    "logarithms": _through(lambda h: h.square().log1p() - (1 + h.exp()).log()),
+    "powers": _through(lambda h: (1 + h * h) ** 0.3 + (2 + h * h) ** -2 + 2 ** h.tanh()),
+    "softmax": _through(lambda h: h.softmax(-1)),
+    "log_softmax": _through(lambda h: h.log_softmax(-1)),
+    "extremes": lambda s, x, u: (
+        x - s.a(joined(x, u)).amax(-1, keepdim=True) + x.min(-1, keepdim=True)[0]
+    ),
     "cube": _through(lambda h: h - h**3 / 7),
     "residual": lambda s, x, u: x + 0.1 * s.b(s.a(joined(x, u)).tanh() + x),
     "skip": lambda s, x, u: s.a(joined(s.b(x).relu(), u)) - s.narrow(joined(x, s.b(x))),
@@ -182,3 +192,21 @@ def export(module, path, shapes=((3, N), (3, M)), **options):
             module.eval(), examples, path, **{"dynamo": False, "verbose": False} | options
         )
     return path
+
+
+class Tanks(nn.Module):
+    """Torricelli's law: the root's slope is infinite where a tank is empty."""
+
+    def __init__(self):
+        super().__init__()
+        self.k = nn.Parameter(torch.tensor([0.05, 0.05, 0.06, 0.04]))
+
+    def forward(self, x, u):
+        upper, lower = x.clamp(min=0).sqrt().split(1, -1)
+        inflow = torch.cat([self.k[3] * u, self.k[1] * upper], -1)
+        return inflow - torch.cat([self.k[0] * upper, self.k[2] * lower], -1)
+
+
+def module_of(function):
+    """A module without parameters or input."""
+    return type("Model", (nn.Module,), {"forward": lambda self, x: function(x)})()

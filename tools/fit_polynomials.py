@@ -15,6 +15,15 @@ def atanh_ratio(square: mp.mpf) -> mp.mpf:
     return 2 * mp.atanh(mp.sqrt(square)) / mp.sqrt(square)
 
 
+def atanh_tail(square: mp.mpf) -> mp.mpf:
+    """What `atanh_ratio` has beyond its first two terms, over their next power."""
+    return (atanh_ratio(square) - 2 - 2 * square / 3) / square**2
+
+
+def odd_ratio(f: Callable[[mp.mpf], mp.mpf]) -> Callable[[mp.mpf], mp.mpf]:
+    return lambda square: f(mp.sqrt(square)) / mp.sqrt(square)
+
+
 def normal_tail(centred: mp.mpf) -> mp.mpf:
     """Phi(-a) exp(a^2 / 2) (a + 4), as a function of (a - 4) / (a + 4)."""
     a = TAIL_SHIFT * (1 + centred) / (1 - centred)
@@ -48,6 +57,16 @@ def fit_tanh(degree: int) -> str:
     return f"{table('TANH_ODD', odd, error)}\n{table('TANH_EVEN', even, error)}"
 
 
+def in_parts(name: str, number: mp.mpf, widths: list[int]) -> str:
+    """Numbers with so many bits each, whose sum is `number`."""
+    parts: list[mp.mpf] = []
+    for width in widths:
+        rest = number - mp.fsum(parts)
+        with mp.workprec(width):
+            parts.append(+rest)
+    return table(name, parts, abs(number - mp.fsum(parts)))
+
+
 def fits(terms: tuple[int, ...], largest_tail: float) -> str:
     quarter = float(mp.pi / 4) ** 2
     tail_end = (largest_tail - TAIL_SHIFT) / (largest_tail + TAIL_SHIFT)
@@ -57,6 +76,9 @@ def fits(terms: tuple[int, ...], largest_tail: float) -> str:
         ("SINE_SERIES", lambda s: mp.sinc(mp.sqrt(s)), [0, quarter]),
         ("COSINE_SERIES", lambda s: mp.cos(mp.sqrt(s)), [0, quarter]),
         ("NORMAL_TAIL_SERIES", normal_tail, [-1, tail_end]),
+        ("LOG_TAIL_SERIES", atanh_tail, [1e-12, 0.02944]),
+        ("ERF_SERIES", odd_ratio(mp.erf), [1e-40, 1]),
+        ("ATAN_SERIES", odd_ratio(mp.atan), [1e-40, 0.17158]),
     ]
     return "\n".join(fit(*p, n) for p, n in zip(problems, terms, strict=True))
 
@@ -65,8 +87,12 @@ if __name__ == "__main__":
     print("/* Written by tools/fit_polynomials.py. Constant terms come first. */")
     print("#pragma once\n\n#if RT_DOUBLE")
     print(fit_tanh(2))
-    print(fits((11, 8, 7, 8, 23), 38))
+    print(fits((11, 8, 7, 8, 23, 8, 12, 12), 38))
+    print(in_parts("HALF_PI", mp.pi / 2, [33, 33, 33, 53]))
+    print(in_parts("TWO_THIRDS", mp.mpf(2) / 3, [53, 53]))
     print("#else")
     print(fit_tanh(1))
-    print(fits((5, 4, 4, 5, 10), 14))
+    print(fits((5, 4, 4, 5, 10, 3, 7, 6), 14))
+    print(in_parts("HALF_PI", mp.pi / 2, [12, 12, 12, 24]))
+    print(in_parts("TWO_THIRDS", mp.mpf(2) / 3, [24, 24]))
     print("#endif")

@@ -59,7 +59,6 @@ static void weigh_tile(population *p, int64_t index, int64_t step, vec *before, 
         vec square = {0}, variance = {0};
         for (int64_t i = 0; i < n; i++) {
             vec std = output_row(m, n + i)->v[t];
-            std = p->chain.job->scale_is_variance ? square_root(std) : std;
             vec f = (parent[i].v[t] = clamp(output_row(m, i)->v[t], -largest, largest)) * p->unit;
             vec s = (parent[n + i].v[t] = clamp(std, -largest, largest)) * p->unit;
             square += f * f + s * s;

@@ -1,4 +1,4 @@
-/* Sample x+ = mean(x, u) + scale(x, u) * noise.
+/* Sample x+ = mean(x, u) + std(x, u) * noise, or any x+ = f(x, u, noise).
  * A block of tiles advances one step at a time, so sums are reduced once per block and step. */
 #pragma once
 
@@ -57,7 +57,7 @@ static void start_tile(const sampler *s, tile *members, int64_t first, int64_t c
 static void load_inputs(const sampler *s, const tile *members, int64_t step)
 {
     const rt_sample_job *job = s->job;
-    int64_t inputs = job->transition->inputs;
+    int64_t inputs = job->transition->inputs - job->noises;
     const double *values = job->input + least(step, job->input_rows - 1) * inputs;
     row words[4];
     for (int64_t i = 0; i < inputs; i++) {
@@ -77,33 +77,52 @@ static void load_inputs(const sampler *s, const tile *members, int64_t step)
     }
 }
 
+/* Deviate i of a step that takes `count`; a step's deviates must be taken in order. */
+INLINE const row *deviate(const rt_sample_job *job, tile *members, int64_t step, int64_t count,
+                          int64_t i)
+{
+    uint64_t index = (uint64_t)(step * count + i);
+    if (index % 4 == 0 || (i == 0 && step == job->first_step))
+        random_normals(job->seed, STREAM_NOISE, index / 4, (uint64_t)members->first,
+                       members->deviates);
+    return members->deviates + index % 4;
+}
+
 static void advance_tile(const sampler *s, tile *members, int64_t step)
 {
     const rt_sample_job *job = s->job;
     copy_rows(s->transition.rows, members->values, s->states);
     if (job->transition->inputs)
         load_inputs(s, members, step);
+    row *noise = s->transition.rows + s->states + job->transition->inputs - job->noises;
+    for (int64_t i = 0; i < job->noises; i++)
+        copy_rows(noise + i, deviate(job, members, step, job->noises, i), 1);
     run(s->transition);
 
-    uint64_t negative = 0;
-    for (int64_t i = 0; i < s->states; i++) {
-        uint64_t index = (uint64_t)(step * s->states + i);
-        if (index % 4 == 0 || (i == 0 && step == job->first_step))
-            random_normals(job->seed, STREAM_NOISE, index / 4, (uint64_t)members->first,
-                           members->deviates);
-        const row *mean = output_row(s->transition, i);
-        const row *scale = output_row(s->transition, s->states + i);
-        EACH_VECTOR(t) {
-            vec std = scale->v[t];
-            if (job->scale_is_variance) {
-                negative |= tile_bits(std < 0, t);
-                std = square_root(std);
-            }
-            members->values[i].v[t] = mul_add(std, members->deviates[index % 4].v[t], mean->v[t]);
-        }
+    if (job->noises) {
+        for (int64_t i = 0; i < s->states; i++)
+            copy_rows(members->values + i, output_row(s->transition, i), 1);
+        return;
     }
-    if (negative)
-        s->moments->negative_variances += __builtin_popcountll(negative & members->live);
+    for (int64_t i = 0; i < s->states; i++) {
+        const row *drawn = deviate(job, members, step, s->states, i);
+        const row *mean = output_row(s->transition, i);
+        const row *std = output_row(s->transition, s->states + i);
+        EACH_VECTOR(t) members->values[i].v[t] = mul_add(std->v[t], drawn->v[t], mean->v[t]);
+    }
+}
+
+/* Among the lanes that the latest step lost. */
+static void count_undefined_stds(const sampler *s, uint64_t lost)
+{
+    uint64_t undefined = 0;
+    for (int64_t i = 0; i < s->states; i++)
+        EACH_VECTOR(t) {
+            vec mean = output_row(s->transition, i)->v[t];
+            vec std = output_row(s->transition, s->states + i)->v[t];
+            undefined |= tile_bits((std != std) & (mean * 0 == 0), t);
+        }
+    s->moments->undefined_stds += __builtin_popcountll(undefined & lost);
 }
 
 /* Compute the outputs, and drop the members with a state or an output that is not finite. */
@@ -139,8 +158,11 @@ static void visit_tile(sampler *s, tile *members, int64_t first, int64_t count, 
         start_tile(s, members, first, count);
     else if (members->live)
         advance_tile(s, members, job->first_step + step - 1);
+    uint64_t before = members->live;
     if (members->live)
         observe_tile(s, members);
+    if (members->live != before && step && !job->noises)
+        count_undefined_stds(s, before & ~members->live);
     if (members->live && s->moments->records)
         tally_tile(&s->sums, members->values, members->live);
     if (first < job->kept)

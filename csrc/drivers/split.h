@@ -48,7 +48,6 @@ static void score_paths(splitter *s, const row *noise, row *best)
         for (int64_t i = 0; i < n; i++, noise++)
             EACH_VECTOR(t) {
                 vec std = output_row(s->transition, n + i)->v[t];
-                std = chain->scale_is_variance ? square_root(std) : std;
                 x[i].v[t] = mul_add(std, noise->v[t], output_row(s->transition, i)->v[t]);
             }
         run(s->score);

@@ -24,7 +24,7 @@ INLINE void arithmetic(const operands *shared, rt_operation which)
     IN_GROUPS(arithmetic_rows, &o, which);
 }
 
-INLINE void chain_rows(const operands *o, int64_t first, int count, const real *coefficients,
+INLINE void slope_rows(const operands *o, int64_t first, int count, const real *coefficients,
                        int64_t terms)
 {
     vec value[GROUP][TILE], slope[GROUP][TILE];
@@ -40,13 +40,13 @@ INLINE void chain_rows(const operands *o, int64_t first, int count, const real *
 }
 
 /* P(value) * rate; the values are P's coefficients and the parameter counts them. */
-static __attribute__((noinline)) void chain(const operands *o)
+static __attribute__((noinline)) void polynomial_slope(const operands *o)
 {
     if (o->parameter == 3) { /* tanh and sigmoid: a local copy stays in registers */
         const real quadratic[] = {o->values[0], o->values[1], o->values[2]};
-        IN_GROUPS(chain_rows, o, quadratic, 3);
+        IN_GROUPS(slope_rows, o, quadratic, 3);
     } else {
-        IN_GROUPS(chain_rows, o, o->values, o->parameter);
+        IN_GROUPS(slope_rows, o, o->values, o->parameter);
     }
 }
 

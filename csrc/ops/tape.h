@@ -1,9 +1,9 @@
 /* Run a tape over one tile. */
 #pragma once
 
-#include "activate.h"
 #include "affine.h"
 #include "elementwise.h"
+#include "map.h"
 #include "polynomial.h"
 #ifdef RT_ROW_BYTES
 #include "across.h"
@@ -48,13 +48,13 @@ static __attribute__((noinline)) void run_at(machine m, int64_t order, int64_t s
                             now->writes, now->reads, now->parameter};
         switch ((rt_operation)now->operation) {
         case RT_AFFINE: affine(&o); break;
-        case RT_ACTIVATE: activate(&o); break;
+        case RT_MAP: FUNCTION_LOOPS[now->parameter](&o); break;
         case RT_TABLE: activate_by_table(&o); break;
         case RT_ADD: arithmetic(&o, RT_ADD); break;
         case RT_SUBTRACT: arithmetic(&o, RT_SUBTRACT); break;
         case RT_MULTIPLY: arithmetic(&o, RT_MULTIPLY); break;
         case RT_MULTIPLY_ADD: arithmetic(&o, RT_MULTIPLY_ADD); break;
-        case RT_CHAIN: chain(&o); break;
+        case RT_SLOPE: polynomial_slope(&o); break;
         case RT_SELECT: select_by_letter(&o); break;
         case RT_POLYNOMIAL: polynomial(&o); break;
 #ifdef RT_ROW_BYTES

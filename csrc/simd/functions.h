@@ -73,10 +73,10 @@ INLINE vec exponential(vec x)
     return power * (1 + (p.odd + p.odd) / (p.even - p.odd)) * choose(large, splat(2), splat(1));
 }
 
-/* exp(x) - 1 for x <= 0. */
+/* exp(x) - 1 for x <= 1. */
 INLINE vec exp_minus_one(vec x)
 {
-    exp_parts p = split_exp(clamp(x, EXP_LOW, 0), 1, 0, 1);
+    exp_parts p = split_exp(clamp(x, EXP_LOW, 1), 1, 0, 1);
     vec power = power_of_two(p.exponent);
     return mul_add(power, (p.odd + p.odd) / (p.even - p.odd), power - 1);
 }
@@ -118,14 +118,23 @@ INLINE vec normal_cdf(vec x)
     return choose(x > 0, 1 - tail, tail);
 }
 
+/* x = 2^exponent mantissa, with the mantissa in [sqrt(1/2), sqrt(2)). */
+typedef struct {
+    vec exponent, mantissa;
+} log_parts;
+
+INLINE log_parts split_log(vec x)
+{
+    bits offset = (bits)splat(1) - (bits)splat(0.70710678118654752);
+    bits exponent = ((bits)x + offset) >> MANTISSA_BITS;
+    return (log_parts){(vec)(exponent | (bits)splat(ROUNDER)) - (ROUNDER + EXPONENT_BIAS),
+                       (vec)((bits)x + (bits)splat(1) - (exponent << MANTISSA_BITS))};
+}
+
 /* log(x) for normal, positive x. */
 INLINE vec logarithm(vec x)
 {
-    /* Split x = 2^n m with m in [sqrt(1/2), sqrt(2)). */
-    bits offset = (bits)splat(1) - (bits)splat(0.70710678118654752);
-    bits exponent = ((bits)x + offset) >> MANTISSA_BITS;
-    vec m = (vec)((bits)x + (bits)splat(1) - (exponent << MANTISSA_BITS));
-    vec n = (vec)(exponent | (bits)splat(ROUNDER)) - (ROUNDER + EXPONENT_BIAS);
-    vec z = (m - 1) / (m + 1);
-    return mul_add(n, splat(LOG_2), z * SERIES(z * z, LOG_SERIES));
+    log_parts p = split_log(x);
+    vec z = (p.mantissa - 1) / (p.mantissa + 1);
+    return mul_add(p.exponent, splat(LOG_2), z * SERIES(z * z, LOG_SERIES));
 }

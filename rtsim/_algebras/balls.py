@@ -4,6 +4,7 @@ Rounding is bounded as in Rump, "Fast and parallel interval arithmetic": a sum o
 by at most k ε times the sum of their sizes, in any order of summation. NaN proves nothing.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,7 +37,7 @@ class Ball:
         return Ball(np.asarray(exact, float), np.zeros(np.shape(exact)))
 
     @staticmethod
-    def stack(parts: list["Ball"]) -> "Ball":
+    def stack(parts: Sequence["Ball"]) -> "Ball":
         return Ball(np.concatenate([p.mid for p in parts]), np.concatenate([p.rad for p in parts]))
 
     @property

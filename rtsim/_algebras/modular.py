@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from .._engine._kernels import modular_sums
 from .._graph import nodes
+from .._graph.graph import Algebra
 from .._validation import Floats, is_sparse
 
 Residues = NDArray[np.uint64]
@@ -85,19 +86,38 @@ class Field:
         matrix = b.reshape(terms * rows, b.shape[2] if b.ndim > 2 else 1)
         return self._sums(rows, a[::-1].T, matrix, 1, rows).reshape(b.shape[1:])
 
-    def linear(self, node: nodes.Node, sources: list[Residues]) -> Residues:
-        """An affine map without its bias, a sum or a gather, of vectors or of their columns."""
-        match node:
-            case nodes.Affine():
-                weight: Any = node.weight
-                x, layout = sources[0], [0, 1]
-                if is_sparse(weight):
-                    layout += [weight.indptr.astype(np.int64), weight.indices.astype(np.int64)]
-                columns = x if x.ndim > 1 else x[:, None]
-                found = self._sums(node.size, self.of_weights(weight), columns, *layout)
-                return found if x.ndim > 1 else found[:, 0]
-            case nodes.Sum():
-                return (self.add if node.sign > 0 else self.subtract)(*sources)
-            case nodes.Gather():
-                return (np.concatenate(sources) if len(sources) > 1 else sources[0])[node.indices]
-        raise NotImplementedError(node)
+
+class Rates(Algebra[Residues]):
+    """Linear nodes without their constants, on vectors or on their columns."""
+
+    description = "arithmetic modulo a prime"
+    multiply: Any = None
+
+    def __init__(self, field: Field) -> None:
+        self.field = field
+
+    def add(self, node: nodes.Node, a: Residues, b: Residues) -> Residues:
+        return self.field.add(a, b)
+
+    def subtract(self, node: nodes.Node, a: Residues, b: Residues) -> Residues:
+        return self.field.subtract(a, b)
+
+    def affine(self, node: nodes.Affine, x: Residues) -> Residues:
+        weight, columns, layout = node.weight, x if x.ndim > 1 else x[:, None], [0, 1]
+        if is_sparse(weight):
+            layout += [weight.indptr.astype(np.int64), weight.indices.astype(np.int64)]
+        found = self.field._sums(node.size, self.field.of_weights(weight), columns, *layout)
+        return found if x.ndim > 1 else found[:, 0]
+
+
+class Values(Rates):
+    """Polynomial nodes, on vectors."""
+
+    def constant(self, node: nodes.Constant) -> Residues:
+        return self.field.of_weights(node.values)
+
+    def affine(self, node: nodes.Affine, x: Residues) -> Residues:
+        return self.field.add(super().affine(node, x), self.field.of_weights(node.bias))
+
+    def multiply(self, node: nodes.Node, a: Residues, b: Residues) -> Residues:
+        return self.field.multiply(a, b)

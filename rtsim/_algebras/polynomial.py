@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
 
 import numpy as np
 import scipy
 
 from .._graph import nodes
+from .._graph.graph import Algebra, Graph
 from .._graph.monomials import degrees_of, distinct_rows, padded
 from .._validation import Floats, Integers
 
@@ -38,7 +38,7 @@ class Polynomials:
     def combined(self, weight: "scipy.sparse.csr_array[np.float64]") -> "Polynomials":
         return Polynomials(weight @ self.coefficients, self.factors, self.variables)
 
-    def take(self, indices: Integers) -> "Polynomials":
+    def __getitem__(self, indices: Integers) -> "Polynomials":
         return Polynomials(self.coefficients[indices], self.factors, self.variables)
 
     def collected(self) -> "Polynomials":
@@ -52,13 +52,16 @@ class Polynomials:
         width = degrees_of(factors, self.variables).max(initial=0)
         return Polynomials(coefficients, factors[:, :width], self.variables)
 
-    def plus(self, other: "Polynomials", sign: int = 1) -> "Polynomials":
+    def __sub__(self, other: "Polynomials") -> "Polynomials":
+        return self.__add__(other, -1)
+
+    def __add__(self, other: "Polynomials", sign: int = 1) -> "Polynomials":
         both = scipy.sparse.hstack([self.coefficients, sign * other.coefficients], format="csr")
         return Polynomials(
             scipy.sparse.csr_array(both), _all_factors([self, other]), self.variables
         )
 
-    def times(self, other: "Polynomials") -> "Polynomials":
+    def __mul__(self, other: "Polynomials") -> "Polynomials":
         a, b = self.coefficients, other.coefficients
         counts_b = np.diff(b.indptr).astype(np.int64)
         counts = np.diff(a.indptr) * counts_b
@@ -84,77 +87,63 @@ def stack(parts: Sequence[Polynomials]) -> Polynomials:
     return Polynomials(scipy.sparse.csr_array(blocks), _all_factors(parts), parts[0].variables)
 
 
-def _expand_node(
-    state: Polynomials, letter: int, node: nodes.Node, sources: list[Polynomials]
-) -> Polynomials:
-    match node:
-        case nodes.Constant():
-            return state.constant(node.values)
-        case nodes.Affine():
-            return (
-                sources[0]
-                .combined(scipy.sparse.csr_array(node.weight))
-                .plus(state.constant(node.bias))
-            )
-        case nodes.Sum():
-            return sources[0].plus(sources[1], node.sign)
-        case nodes.Product():
-            return sources[0].times(sources[1]).collected()
-        case nodes.Chain():
-            value = sources[0].collected()
-            terms = [state.constant(np.full(node.size, c, float)) for c in reversed(node.slope)]
-            slope = reduce(lambda total, term: total.times(value).plus(term), terms)
-            return slope.times(sources[1])
-        case nodes.Gather():
-            return (stack(sources) if len(sources) > 1 else sources[0]).take(node.indices)
-        case nodes.Select():
-            return sources[1 + letter]
-    raise NotImplementedError(node)
+class _Expansion(Algebra[Polynomials]):
+    description, joined = "polynomial expansion", staticmethod(stack)
+
+    def __init__(self, variables: int, letter: int) -> None:
+        self.state, self._letter = Polynomials.of_variables(variables), letter
+
+    def constant(self, node: nodes.Constant) -> Polynomials:
+        return self.state.constant(node.values)
+
+    def affine(self, node: nodes.Affine, x: Polynomials) -> Polynomials:
+        return x.combined(scipy.sparse.csr_array(node.weight)) + x.constant(node.bias)
+
+    def multiply(self, node: nodes.Node, a: Polynomials, b: Polynomials) -> Polynomials:
+        return (a * b).collected()
+
+    def polynomial_slope(self, node: nodes.PolynomialSlope, *operands: Polynomials) -> Polynomials:
+        """The last product is the largest, and is collected only once, with the result."""
+        slope = nodes.PolynomialSlope(node.size, node.sources[:1], node.P)
+        return self._by_parts(slope, [operands[0].collected()]) * operands[1]
+
+    def select(self, node: nodes.Node, _: Polynomials, *options: Polynomials) -> Polynomials:
+        return options[self._letter]
 
 
-def expand(graph: nodes.Graph, letter: int) -> Polynomials:
-    state = Polynomials.of_variables(graph.state.size)
-    return graph.interpret(partial(_expand_node, state, letter), state, state).collected()
+def expand(graph: Graph, letter: int) -> Polynomials:
+    algebra = _Expansion(graph.state.size, letter)
+    return graph.interpret(algebra, state=algebra.state, input=algebra.state).collected()
 
 
-def _measure_node(node: nodes.Node, sources: list[Floats]) -> Floats:
-    """Rows of (terms, degree); a polynomial without terms has degree minus infinity."""
+class _Sizes(Algebra[Floats]):
+    """For each entry, (terms, degree); a polynomial without terms has degree minus infinity."""
 
-    def of_constant(values: Floats) -> Floats:
-        return np.array([values != 0, np.where(values != 0, 0, -np.inf)])
+    description = "polynomial expansion"
 
-    def of_sum(a: Floats, b: Floats) -> Floats:
-        return np.array([a[0] + b[0], np.maximum(a[1], b[1])])
+    def constant(self, node: nodes.Constant) -> Floats:
+        return np.column_stack([node.values != 0, np.where(node.values != 0, 0, -np.inf)])
 
-    def of_product(a: Floats, b: Floats) -> Floats:
-        return np.array([a[0] * b[0], a[1] + b[1]])
+    def affine(self, node: nodes.Affine, x: Floats) -> Floats:
+        found, (rows, columns) = self.constant(nodes.constant(node.bias)), node.weight.nonzero()
+        np.add.at(found[:, 0], rows, x[columns, 0])
+        np.maximum.at(found[:, 1], rows, x[columns, 1])
+        return found
 
-    match node:
-        case nodes.Constant():
-            return of_constant(node.values)
-        case nodes.Affine():
-            (terms, degrees), linear = sources[0], of_constant(np.zeros(node.size))
-            rows, columns = node.weight.nonzero()
-            np.add.at(linear[0], rows, terms[columns])
-            np.maximum.at(linear[1], rows, degrees[columns])
-            return of_sum(linear, of_constant(node.bias))
-        case nodes.Sum():
-            return of_sum(*sources)
-        case nodes.Product():
-            return of_product(*sources)
-        case nodes.Chain():
-            parts = [of_constant(np.full(node.size, c)) for c in reversed(node.slope)]
-            slope = reduce(lambda total, part: of_sum(of_product(total, sources[0]), part), parts)
-            return of_product(slope, sources[1])
-        case nodes.Gather():
-            return np.hstack(sources)[:, node.indices]
-        case nodes.Select():
-            return np.asarray(np.max(sources[1:], axis=0))
-    raise NotImplementedError(node)
+    def add(self, node: nodes.Node, a: Floats, b: Floats) -> Floats:
+        return np.where([True, False], a + b, np.maximum(a, b))
+
+    subtract = add
+
+    def multiply(self, node: nodes.Node, a: Floats, b: Floats) -> Floats:
+        return np.column_stack([a[:, 0] * b[:, 0], a[:, 1] + b[:, 1]])
+
+    def select(self, node: nodes.Node, _: Floats, *options: Floats) -> Floats:
+        return np.asarray(np.max(options, axis=0))
 
 
-def measure(graph: nodes.Graph) -> tuple[int, int]:
+def measure(graph: Graph) -> tuple[int, int]:
     """The most terms that a letter expands to, and the highest degree, if no terms cancel."""
-    state = np.ones((2, graph.state.size))
-    terms, degrees = graph.interpret(_measure_node, state, state)
+    state = np.ones((graph.state.size, 2))
+    terms, degrees = graph.interpret(_Sizes(), state=state, input=state).T
     return int(terms.sum()), int(degrees.max(initial=0))

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from .._errors import InputError
-from .._graph.activations import TABLE
+from .._graph.functions import ACTIVATIONS
 from .._io.importing.assembly import KINDS
 from .._io.importing.blueprints import PLACEHOLDER
 from .._io.importing.checkpoints import CHECKPOINT_SUFFIXES, is_checkpoint, read_tensors
@@ -25,7 +25,7 @@ _kind = click.option("--kind", type=click.Choice(KINDS), help="What a single res
 _ADVICE = f"""
 The file holds no activations and no units, and the roles above follow from names alone.
   {PLACEHOLDER}     the activation after each layer; identity for none. One of:
-{textwrap.indent(textwrap.fill(", ".join(TABLE), 80), " " * 10)}
+{textwrap.indent(textwrap.fill(", ".join(ACTIVATIONS), 80), " " * 10)}
   NUMBER  how training scaled u and y, and how long a step or a unit of time is. Leave out
           what does not apply, or give --no-units.
 Add --noise variance or --noise logvar if the scale is no standard deviation. For a network that

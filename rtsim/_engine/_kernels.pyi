@@ -56,7 +56,7 @@ class Sampler:
         transition: Tape,
         readout: Tape | None,
         *,
-        scale_is_variance: bool,
+        noises: int,
         seed: int,
         first_step: int,
         steps: int,

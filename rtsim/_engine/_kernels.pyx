@@ -32,7 +32,7 @@ cdef extern from "rtsim.h" nogil:
     ctypedef struct rt_sample_job:
         const rt_tape *transition
         const rt_tape *readout
-        int scale_is_variance
+        int64_t noises
         uint64_t seed
         int64_t first_step, steps, block
         const double *start
@@ -46,7 +46,7 @@ cdef extern from "rtsim.h" nogil:
 
     ctypedef struct rt_moments:
         double *records
-        int64_t negative_variances
+        int64_t undefined_stds
 
     ctypedef struct rt_clone_job:
         int64_t members
@@ -278,7 +278,7 @@ cdef class Sampler:
     cdef object arrays
 
     def __cinit__(
-        self, Tape transition, Tape readout, *, bint scale_is_variance, uint64_t seed,
+        self, Tape transition, Tape readout, *, int64_t noises, uint64_t seed,
         int64_t first_step, int64_t steps, int64_t block, const double[:, ::1] start,
         const double[::1] start_std, const double[:, :, ::1] input,
         const double[::1] input_width, paths
@@ -289,7 +289,7 @@ cdef class Sampler:
         strides = [stride // paths.itemsize for stride in paths.strides]
         self.c = rt_sample_job(
             transition=&transition.c, readout=_optional_tape(readout),
-            scale_is_variance=scale_is_variance, seed=seed, first_step=first_step, steps=steps,
+            noises=noises, seed=seed, first_step=first_step, steps=steps,
             block=block, start=&start[0, 0], start_std=_optional_vector(start_std),
             start_stride=_member_stride(start.shape[0], start.shape[1]), input=&input[0, 0, 0],
             input_width=_optional_vector(input_width), input_rows=input.shape[1],
@@ -299,7 +299,7 @@ cdef class Sampler:
         )
 
     def run(self, int64_t first, int64_t count, poll, double[:, ::1] records=None):
-        """Sample some members into `records`; returns how many met a negative variance."""
+        """Sample some members into `records`; returns how many met a std of NaN."""
         cdef _Watch watch = _Watch(poll)
         cdef rt_moments moments = rt_moments(NULL, 0)
         cdef rt_outcome outcome
@@ -308,7 +308,7 @@ cdef class Sampler:
         with nogil:
             outcome = self.target.sample(&self.c, first, count, &moments, &watch.c)
         watch.finish(outcome)
-        return moments.negative_variances
+        return moments.undefined_stds
 
     def clone(
         self, int64_t first, double[:, ::1] states, double[::1] growth, poll, *, int power,

@@ -1,13 +1,16 @@
 """Tapes for a single member, whose components lie across the lanes; see csrc/ops/across.h."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from .._graph.nodes import Graph
-from .._validation import Floats, Integers
+from .._graph.graph import Graph
+from .._validation import Integers
 from . import _kernels
 from .instructions import Code, Instruction, Operation, Program
 from .stages import assemble_for_stages
-from .tape import once_per_graph
+from .tape import Template, once_per_structure
+from .weights import Slots
 
 
 class _Across(Program):
@@ -15,13 +18,15 @@ class _Across(Program):
 
     def __init__(self, code: Code, lanes: int) -> None:
         self._lanes, self._places = lanes, np.zeros(code.count, np.int64)
-        super().__init__(self._rows_for(len(code.state)), self._rows_for(len(code.input)))
-        self._zero = self.constant(np.zeros(1))
+        super().__init__(
+            self._rows_for(len(code.state)), self._rows_for(len(code.input)), code.slots
+        )
+        self._zero = self.pin(np.zeros(1, np.int64))
         self._settle(code.state, self.state)
         self._settle(code.input, self.input)
-        for own, values in code.constants:
+        for values, slots in code.constants:
             # An affine map without columns yields its bias.
-            self._settle(own, self._affine(own[:0], values[:, None]))
+            self._settle(values, self._affine(values[:0], slots[:, None]))
         for step in code.instructions:
             self._settle(step.writes, self._translate(step))
         # The integrator treats the last row's spare lanes as states, so they must stand still.
@@ -36,7 +41,7 @@ class _Across(Program):
         self._places[components] = rows[:1] * self._lanes + np.arange(len(components))
 
     def _emit_across(
-        self, operation: Operation, places: Integers, size: int, values: Floats
+        self, operation: Operation, places: Integers, size: int, values: Integers
     ) -> Integers:
         rows, lanes = np.divmod(places, self._lanes)
         return self.emit(Instruction(operation, rows, values=values, lanes=lanes), size)
@@ -46,7 +51,7 @@ class _Across(Program):
             return components
         places = np.repeat(self._zero * self._lanes, size * self._lanes)
         places[: len(components)] = self._places[components]
-        return self._emit_across(Operation.ACROSS_GATHER, places, size, np.empty(0))
+        return self._emit_across(Operation.ACROSS_GATHER, places, size, places[:0])
 
     def _aligned(self, components: Integers) -> Integers:
         """Rows that begin with the components, which are moved only if they must be."""
@@ -55,9 +60,9 @@ class _Across(Program):
         in_place = np.array_equal(wanted[: len(components)], self._places[components])
         return rows if in_place else self._gathered(components)
 
-    def _affine(self, components: Integers, block: Floats) -> Integers:
+    def _affine(self, components: Integers, block: Integers) -> Integers:
         size = self._rows_for(len(block))
-        padded = np.zeros((size * self._lanes, block.shape[1]))
+        padded = np.zeros((size * self._lanes, block.shape[1]), np.int64)
         padded[: len(block)] = block
         values = padded.reshape(size, self._lanes, -1).transpose(0, 2, 1).ravel()
         return self._emit_across(Operation.ACROSS_AFFINE, self._places[components], size, values)
@@ -66,13 +71,13 @@ class _Across(Program):
         size = self._rows_for(len(step.writes))
         if step.operation == Operation.AFFINE:
             rows = self._affine(step.reads, step.values)
-            fused = Instruction(Operation.ACTIVATE, rows, step.parameter)
+            fused = Instruction(Operation.MAP, rows, step.parameter)
             return self.emit(fused, size) if step.parameter else rows
         reads = np.concatenate([*map(self._aligned, step.reads.reshape(-1, len(step.writes)))])
-        return self.emit(Instruction(step.operation, reads, step.parameter, step.values), size)
+        return self.emit(replace(step, reads=reads), size)
 
 
-@once_per_graph
-def across_tape(graph: Graph, target: _kernels.Target) -> _kernels.Tape:
+@once_per_structure
+def across_tape(graph: Graph, slots: Slots, target: _kernels.Target) -> Template:
     """The graph must have no letters."""
-    return assemble_for_stages(_Across(Code(graph), target.lanes), target)
+    return assemble_for_stages(_Across(Code(graph, slots), target.lanes), target)

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from .._validation import Floats, Integers
+from .._validation import Integers
 from . import _kernels
 from .instructions import Instruction, Operation
 from .polynomials import Terms
 
-# The rows read, any further indices, and the values.
-Packed = tuple[Integers, Integers | list[int], Floats]
+# The rows read, any further indices, and the slots of the numbers.
+Packed = tuple[Integers, Integers | list[int], Integers]
 
 
-def _panels(reads: Integers, block: Floats, most: int) -> Packed:
+def _panels(reads: Integers, block: Integers, most: int) -> Packed:
     """Panels of nearly equal height, since a very short one would leave the core waiting."""
     count = -(-len(block) // most)
     short, taller = divmod(len(block), count)
@@ -49,10 +49,10 @@ def _grouped_terms(reads: Integers, terms: Terms, width: int) -> Packed:
     group, place = np.divmod(seat, width)
     before, within = paired * singles[group] * width, rank * width + place
 
-    values = np.zeros(value_sizes.sum())
+    values = np.zeros(value_sizes.sum(), np.int64)
     values[value_at[group] + width + before + within] = terms.coefficients
-    own_group, own_place = np.divmod(seat_of(np.arange(len(terms.constants))), width)
-    values[value_at[own_group] + own_place] = terms.constants
+    row_group, row_place = np.divmod(seat_of(np.arange(len(terms.constants))), width)
+    values[value_at[row_group] + row_place] = terms.constants
     rows = np.append(np.full(read_sizes.sum(), reads[-2]), reads[-1])
     at = read_at[group] + before + within * (1 + paired)
     rows[at], rows[at[paired] + 1] = reads[terms.first], reads[terms.second[paired]]

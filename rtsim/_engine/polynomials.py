@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy
 
 from .._graph import nodes
 from .._graph.monomials import degrees_of, distinct_rows
-from .._validation import Floats, Integers
+from .._validation import Integers
+from .weights import Slots
 
 Multiply = Callable[[Integers, Integers], Integers]
 
@@ -44,8 +44,8 @@ def _halves(factors: Integers, x: Integers, multiply: Multiply) -> Integers:
     for requests, distinct, place, operands in reversed(levels):
         values = multiply(*operands.T) if distinct.shape[1] > 1 else x[distinct[:, 0]]
         ends = np.cumsum([len(request[0]) for request in requests])
-        for (_, answers, places), own in zip(requests, np.split(place, ends[:-1]), strict=True):
-            answers[places] = values[own]
+        for (_, answers, places), taken in zip(requests, np.split(place, ends[:-1]), strict=True):
+            answers[places] = values[taken]
     return pairs
 
 
@@ -54,9 +54,9 @@ class Terms:
     """Polynomials in values. Row ``letter * size + i`` is equation i under that letter."""
 
     size: int
-    constants: Floats  # for each row
+    constants: Integers  # a slot for each row
     rows: Integers
-    coefficients: Floats
+    coefficients: Integers  # slots
     first: Integers
     second: Integers  # -1 in a term with one factor
 
@@ -65,23 +65,24 @@ class Terms:
         return len(self.constants) // self.size
 
 
-def to_terms(node: nodes.Polynomial, x: Integers, multiply: Multiply) -> Terms:
-    terms = scipy.sparse.vstack(node.coefficients, format="coo")
-    rows = terms.row.astype(np.int64)
-    used, monomial = np.unique(terms.col, return_inverse=True)
+def to_terms(node: nodes.Polynomial, x: Integers, multiply: Multiply, slots: Slots) -> Terms:
+    counts = np.concatenate([np.diff(matrix.indptr) for matrix in node.coefficients])
+    count, rows = len(counts), np.repeat(np.arange(len(counts)), counts)
+    data = np.concatenate([slots.of(matrix.data) for matrix in node.coefficients])
+    columns = np.concatenate([matrix.indices for matrix in node.coefficients])
+    used, monomial = np.unique(columns, return_inverse=True)
     factors = node.factors[used]
     degree = degrees_of(factors, len(x))[monomial]
-    constants = np.bincount(rows[degree == 0], terms.data[degree == 0], terms.shape[0])
+    fixed = rows[degree == 0]
+    constants = slots.derived(count, lambda c: np.bincount(fixed, c, count), data[degree == 0])
     varying = degree > 0
     first, second = _halves(factors, x, multiply)[monomial[varying]].T
     second = np.where(degree[varying] > 1, second, -1)
-    return Terms(
-        node.size, constants.astype(float), rows[varying], terms.data[varying], first, second
-    )
+    return Terms(node.size, constants, rows[varying], data[varying], first, second)
 
 
 def without_products(
-    terms: Terms, multiply: Multiply, evaluate: Callable[[Terms], Integers]
+    terms: Terms, multiply: Multiply, evaluate: Callable[[Terms], Integers], slots: Slots
 ) -> Terms:
     """The same as linear terms, in as few products as either of two ways needs.
 
@@ -104,10 +105,10 @@ def without_products(
         products = multiply(*pairs.T)[pair]
     else:
         count = len(groups)
-        constants, sum_rows = np.zeros(terms.letters * count), letter * count + group
+        constants, sum_rows = np.zeros(terms.letters * count, np.int64), letter * count + group
         sums = evaluate(Terms(count, constants, sum_rows, coefficients, other, single))
         rows, group = distinct_rows(np.column_stack([rows, group]))[0].T
-        products, coefficients = multiply(sums, groups[:, 1])[group], np.ones(len(rows))
+        products, coefficients = multiply(sums, groups[:, 1])[group], slots.of(np.ones(len(rows)))
     return replace(
         terms,
         rows=np.concatenate([terms.rows[~paired], rows]),

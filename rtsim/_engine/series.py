@@ -1,24 +1,24 @@
 """The two tapes of the Taylor method: a field's value, and its coefficient of any later order.
 
-An activation v = σ(a) obeys v' = w a'. Its slope w = σ'(a) is computed like any other value, as
-a polynomial in v where σ' = P(σ), so every order costs a few Cauchy products. csrc/ops/series.h
-describes how the series lie in memory.
+A function v = σ(a) obeys v' = w a', and its slope w is computed like any other value, so every
+order costs a few Cauchy products. csrc/ops/series.h describes how the series lie in memory.
 """
 
-import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._graph import nodes
-from .._graph.activations import ActivationLike, by_name_if_known, slope_polynomial
-from .._graph.nodes import Graph
+from .._graph.graph import Graph
+from .._graph.jets import analytic_form, slopes_of, with_slopes
 from .._validation import Integers, require_memory
 from . import _kernels
 from .instructions import Code, Instruction, Operation, Program
 from .polynomials import Terms, without_products
-from .tape import assign_rows, once_per_graph, pinned_rows, write_tape
+from .tape import Template, assign_rows, once_per_structure, pinned_rows, write_tape
+from .weights import Slots
 
 MOST_ORDER = 32
 # An odd length spreads the series over the cache's sets.
@@ -28,10 +28,21 @@ _SERIES_ROWS = MOST_ORDER + 1
 class _FirstOrder(Code):
     """A field's instructions, with each slope and each product of two series spelt out."""
 
-    def __init__(self, graph: Graph) -> None:
-        # For each activation, its slope, and a series that begins with its argument.
-        self.companions: dict[Instruction, tuple[Integers, Integers]] = {}
-        super().__init__(graph)
+    def __init__(self, graph: Graph, slots: Slots) -> None:
+        graph = analytic_form(graph)
+        self._slopes = slopes_of(graph, graph.depending_on(graph.state))
+        self._kept: dict[nodes.Node, dict[int, Integers]] = {}
+        super().__init__(with_slopes(graph, self._slopes), slots)
+        self.result = self.values[graph.result]
+        # For each function and each operand that moves: the operand, the slope by it, and a series
+        # that begins with the operand.
+        self.companions = {
+            self._producers[node]: [
+                (self.values[node.sources[i]], self._as_series(self.values[w]), kept[i])
+                for i, w in self._slopes[node].items()
+            ]
+            for node, kept in self._kept.items()
+        }
         # The integrator writes over the state while it still needs the result.
         self.copy_results(self.result < len(self.state))
 
@@ -39,81 +50,57 @@ class _FirstOrder(Code):
         """Which values are inputs or constants."""
         return np.isin(values, self.pinned[len(self.state) :])
 
-    def _lower(self, node: nodes.Node, sources: list[Integers]) -> Integers:
-        match node:
-            case nodes.Activate():
-                return self._activate(by_name_if_known(node.activation), sources[0])
-            case nodes.Product():
-                return self._multiply(*sources)
-            case nodes.Chain():
-                return self._multiply(self._horner(node.slope, sources[0]), sources[1])
-        return super()._lower(node, sources)
-
-    def _polynomial(self, terms: Terms, letter: Integers) -> Instruction:
-        def evaluate(linear: Terms) -> Integers:
-            return self.emit(Code._polynomial(self, linear, letter), linear.size)
-
-        return super()._polynomial(without_products(terms, self._multiply, evaluate), letter)
-
-    def _filled(self, value: float, size: int) -> Integers:
-        return np.repeat(self.constant(np.array([value], float)), size)
-
     def _as_series(self, values: Integers) -> Integers:
         return self.copy(values) if self.is_fixed(values).any() else values
 
-    def _multiply(self, a: Integers, b: Integers) -> Integers:
+    def _product(self, a: Integers, b: Integers) -> Integers:
         for factor, other in ((a, b), (b, a)):
             if self.is_fixed(factor).all():
-                return self.emit(
-                    Instruction(Operation.SCALE, np.concatenate([factor, other])), len(a)
-                )
-        return super()._multiply(self._as_series(a), self._as_series(b))
+                reads = np.concatenate([factor, other])
+                return self.emit(Instruction(Operation.SCALE, reads), len(a))
+        return super()._product(self._as_series(a), self._as_series(b))
 
     def _horner(self, P: tuple[float, ...], v: Integers) -> Integers:
-        """P(v); a CHAIN with the rate 1 stands for a quadratic."""
+        """P(v); a SLOPE with the rate 1 stands for a quadratic."""
         if len(P) <= 3:
             reads = np.concatenate([self._as_series(v), self._filled(1, len(v))])
-            return self.emit(
-                Instruction(Operation.CHAIN, reads, 3, np.array([*P, 0, 0][:3], float)), len(v)
-            )
-        reads = np.concatenate(
-            [self._multiply(self._horner(P[1:], v), v), self._filled(P[0], len(v))]
-        )
-        return self.emit(Instruction(Operation.ADD, reads), len(v))
+            quadratic = self.slots.of(np.array([*P, 0, 0][:3], float))
+            return self.emit(Instruction(Operation.SLOPE, reads, 3, quadratic), len(v))
+        parts = self._product(self._horner(P[1:], v), v), self._filled(P[0], len(v))
+        return self.emit(Instruction(Operation.ADD, np.concatenate(parts)), len(v))
 
-    def _activate(self, activation: ActivationLike, a: Integers) -> Integers:
-        if activation == "identity":
-            return a
-        if activation in ("zero", "one"):
-            return self._filled(activation == "one", len(a))
-        if activation in ("silu", "gelu"):
-            return self._multiply(
-                a, self._activate("sigmoid" if activation == "silu" else "normal_cdf", a)
-            )
-        instruction = self._plain_activation(activation, a)
-        v = self.emit(instruction, len(a))
-        if activation == "softplus":
-            slope = self._activate("sigmoid", a)
-        elif activation == "log":
-            slope = self._activate("exp", self._multiply(self._filled(-1, len(v)), v))
-        elif activation == "normal_cdf":
-            slope = self._activate("exp", self._horner((-math.log(2 * math.pi) / 2, 0, -0.5), a))
-        else:
-            slope = self._horner(slope_polynomial(activation), v)
-        self.companions[instruction] = slope, self.copy(a)
-        return v
+    def _of_terms(self, terms: Terms, letter: Integers) -> Integers:
+        linear = partial(super()._of_terms, letter=letter)
+        return linear(without_products(terms, self._product, linear, self.slots))
+
+    def multiply(self, node: nodes.Node, a: Integers, b: Integers) -> Integers:
+        return self._product(a, b)
+
+    def polynomial_slope(self, node: nodes.PolynomialSlope, *operands: Integers) -> Integers:
+        if len(node.P) == 1 and len(operands) == 1:
+            return self._filled(node.P[0], node.size)
+        slope = self._horner(node.P, operands[0])
+        return self._product(slope, operands[1]) if operands[1:] else slope
+
+    def function(self, node: nodes.Map, *operands: Integers) -> Integers:
+        if node.function.P == (0,):
+            return self._filled(node.function.at_zero or 0, node.size)
+        values = super().function(node, *operands)
+        if node in self._producers:
+            self._kept[node] = {i: self.copy(operands[i]) for i in self._slopes[node]}
+        return values
 
 
 class _LaterOrders(Program):
     """The same values as in `first`, each standing for its coefficient of the current order."""
 
     def __init__(self, first: _FirstOrder) -> None:
-        super().__init__(len(first.state), len(first.input))
+        super().__init__(len(first.state), len(first.input), first.slots)
         self.count, self._first = first.count, first
         self._zero = self.new(1)
         self.series = [self.state, self._zero]
         self.convolutions: list[Instruction] = []
-        guards = [kept for _, kept in first.companions.values()]
+        guards = [kept for terms in first.companions.values() for *_, kept in terms]
         for step in first.instructions:
             # The copy that begins a guard's series has no later orders of its own.
             if not any(step.writes is kept for kept in guards):
@@ -130,22 +117,31 @@ class _LaterOrders(Program):
         self.convolutions.append(replace(step, operation=operation, reads=np.concatenate(series)))
         return self.convolutions[-1]
 
+    def _composed(self, step: Instruction) -> Instruction:
+        """The sum over a function's operands that move, which may be none."""
+        terms = []
+        for operand, *series in self._first.companions[step]:
+            terms.append(self._convolution(step, Operation.SERIES_COMPOSE, *series))
+            terms[-1].reads = np.concatenate([self._moving(operand), terms[-1].reads])
+            terms[-1].pieces = None
+        if len(terms) == 1:
+            return terms[0]
+        size = len(step.writes)
+        parts = [self.emit(term, size) for term in terms] or [np.repeat(self._zero, 2 * size)]
+        return Instruction(Operation.ADD, np.concatenate(parts), writes=step.writes)
+
     def _translate(self, step: Instruction) -> Instruction:
         size, reads = len(step.writes), self._moving(step.reads)
         if step in self._first.companions:
-            composed = self._convolution(
-                step, Operation.SERIES_COMPOSE, *self._first.companions[step]
-            )
-            composed.reads, composed.values = np.concatenate([reads, composed.reads]), np.empty(0)
-            return composed
+            return self._composed(step)
         match step.operation:
             case Operation.MULTIPLY:
                 return self._convolution(step, Operation.SERIES_PRODUCT, reads)
-            case Operation.CHAIN:
+            case Operation.SLOPE:
                 return self._convolution(step, Operation.SERIES_QUADRATIC, reads[:size])
             case Operation.AFFINE:
                 varying = reads != self._zero
-                block = np.column_stack([np.zeros(size), step.values[:, 1:][:, varying]])
+                block = np.column_stack([np.zeros(size, np.int64), step.values[:, 1:][:, varying]])
                 return replace(step, reads=reads[varying], values=block)
             case Operation.SCALE:
                 reads[:size] = step.reads[:size]
@@ -155,13 +151,13 @@ class _LaterOrders(Program):
         return replace(step, reads=reads, terms=terms)
 
 
-@once_per_graph
-def taylor_tapes(graph: Graph, target: _kernels.Target) -> tuple[_kernels.Tape, _kernels.Tape]:
+@once_per_structure
+def taylor_tapes(graph: Graph, slots: Slots, target: _kernels.Target) -> list[Template]:
     """The tapes of order 0 and of the later orders, which share their rows.
 
-    The graph's activations must be analytic.
+    The graph must be analytic.
     """
-    first = _FirstOrder(graph)
+    first = _FirstOrder(graph, slots)
     later = _LaterOrders(first)
     first.count = later.count
     pinned = pinned_rows(first)
@@ -177,4 +173,4 @@ def taylor_tapes(graph: Graph, target: _kernels.Target) -> tuple[_kernels.Tape, 
     later_rows, later_count = assign_rows(later, fixed_rows, count)
     rows = max(first_count, later_count + MOST_ORDER)
     series_tape = write_tape(later, later_rows, rows, target, MOST_ORDER)
-    return write_tape(first, first_rows, rows, target), series_tape
+    return [write_tape(first, first_rows, rows, target), series_tape]

@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from .._graph.nodes import Graph
+from .._graph.graph import Graph
 from . import _kernels
 from ._kernels import STAGE_ROWS
 from .instructions import Code, Program
-from .tape import assign_rows, once_per_graph, pinned_rows, write_tape
+from .tape import Template, assign_rows, once_per_structure, pinned_rows, write_tape
+from .weights import Slots
 
 
-def assemble_for_stages(program: Program, target: _kernels.Target) -> _kernels.Tape:
+def assemble_for_stages(program: Program, target: _kernels.Target) -> Template:
     """A field that writes its results straight to the slopes of any Runge-Kutta stage.
 
     Only an instruction whose every value is one result, and nothing else, can do that. After the
@@ -32,6 +33,6 @@ def assemble_for_stages(program: Program, target: _kernels.Target) -> _kernels.T
     return write_tape(program, row, count + STAGE_ROWS * len(slopes), target, STAGE_ROWS - 1)
 
 
-@once_per_graph
-def stages_tape(graph: Graph, target: _kernels.Target) -> _kernels.Tape:
-    return assemble_for_stages(Code(graph), target)
+@once_per_structure
+def stages_tape(graph: Graph, slots: Slots, target: _kernels.Target) -> Template:
+    return assemble_for_stages(Code(graph, slots), target)

@@ -1,25 +1,33 @@
-"""Assemble instructions into a tape, and keep each graph's tapes."""
+"""Assemble instructions into tapes, once for each structure of graph, and run them."""
 
 import functools
 import weakref
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import InputError
-from .._graph.nodes import Graph
-from .._validation import Floats, Integers
+from .._graph import nodes
+from .._graph.activations import ActivationLike
+from .._graph.graph import Graph
+from .._validation import Floats, Integers, require_memory
 from . import _kernels, targets
 from .instructions import Code, Instruction, Operation, Program
 from .packing import pack
+from .weights import Slots, take_apart
 
 T = TypeVar("T")
+Lowering = Callable[[Graph, Slots, _kernels.Target], T]
+# The model's own, and the slots and copies that are alive while a tape is written.
+_BYTES_PER_WEIGHT = 48
+# A template takes 8 bytes a number, so only so many are kept, and none with more numbers.
+_MOST_STRUCTURES, _MOST_NUMBERS = 32, 2**21
 _CACHE_LINE = 64
 # Row operations for each row written, beside one for each row read.
 _EXTRA_COST = {
-    Operation.ACTIVATE: 20,
+    Operation.MAP: 20,
     Operation.TABLE: 500,
     Operation.SERIES_PRODUCT: 10,
     Operation.SERIES_QUADRATIC: 7,
@@ -44,7 +52,7 @@ def assign_rows(program: Program, fixed_rows: Integers, count: int) -> tuple[Int
     for time, instruction in enumerate(program.instructions):
         dying = by_last_use[bounds[time] : bounds[time + 1]]
         unassigned = instruction.writes[fixed_rows[instruction.writes] < 0]
-        in_place = instruction.operation == Operation.ACTIVATE and len(unassigned) == len(dying)
+        in_place = instruction.operation == Operation.MAP and len(unassigned) == len(dying)
         if in_place and np.array_equal(dying, instruction.reads):
             row[unassigned] = row[dying]
             continue
@@ -57,22 +65,31 @@ def assign_rows(program: Program, fixed_rows: Integers, count: int) -> tuple[Int
     return row, count
 
 
-def _as_bytes(values: Floats, dtype: str) -> NDArray[np.uint8]:
-    """Values in the tape's type, padded so that whatever follows is aligned."""
-    if dtype == "float32" and np.abs(values).max(initial=0) > np.finfo(np.float32).max:
-        raise InputError("The model has a weight too large for dtype='float32'; use 'float64'.")
-    aligned = np.zeros(
-        len(values) + -len(values) % (_CACHE_LINE // np.dtype(dtype).itemsize), dtype
-    )
-    aligned[: len(values)] = values
-    return aligned.view(np.uint8)
+class Template(NamedTuple):
+    """A tape whose numbers are still slots."""
 
+    target: _kernels.Target
+    code: Integers
+    indices: NDArray[np.int32]
+    slots: Integers
+    # The pieces of users' activations, by their offsets in bytes.
+    tables: dict[int, Floats]
+    sizes: dict[str, int]
 
-def _joined_and_aligned(parts: list[NDArray[np.uint8]]) -> NDArray[np.uint8]:
-    size = sum(map(len, parts))
-    memory = np.empty(size + _CACHE_LINE, np.uint8)
-    first = -memory.ctypes.data % _CACHE_LINE
-    return np.concatenate(parts, out=memory[first : first + size])
+    def bound(self, numbers: Floats) -> _kernels.Tape:
+        dtype = np.dtype(self.target.dtype)
+        memory = np.empty(dtype.itemsize * len(self.slots) + _CACHE_LINE, np.uint8)
+        values = memory[-memory.ctypes.data % _CACHE_LINE :][: len(memory) - _CACHE_LINE]
+        try:
+            with np.errstate(over="raise"):
+                numbers = numbers.astype(dtype, copy=False)
+        except FloatingPointError:
+            advice = "The model has a weight too large for dtype='float32'; use 'float64'."
+            raise InputError(advice) from None
+        numbers.take(self.slots, out=values.view(dtype), mode="clip")
+        for offset, pieces in self.tables.items():
+            values[offset : offset + pieces.nbytes] = pieces.view(np.uint8)
+        return _kernels.Tape(self.target, self.code, self.indices, values, **self.sizes)
 
 
 def cost_of(instruction: Instruction) -> int:
@@ -90,33 +107,40 @@ def cost_of(instruction: Instruction) -> int:
 
 def write_tape(
     program: Program, row: Integers, rows: int, target: _kernels.Target, slide: int = 0
-) -> _kernels.Tape:
-    constants = np.concatenate([np.empty(0), *(values for _, values in program.constants)])
+) -> Template:
+    width = np.dtype(target.dtype).itemsize
+
+    def padded(slots: Integers) -> list[Integers]:
+        """So that whatever follows is aligned."""
+        return [slots, np.zeros(-len(slots) % (_CACHE_LINE // width), np.int64)]
+
+    constants = np.concatenate([np.empty(0, np.int64), *(slots for _, slots in program.constants)])
     indices: list[Any] = [row[program.result]]
-    values = [_as_bytes(constants, target.dtype)]
-    table, index_offset, value_offset = [], len(indices[0]), len(values[0])
+    numbers, code, tables = padded(constants), [], {}
+    index_offset, value_offset = len(indices[0]), width * sum(map(len, numbers))
     for step in program.instructions:
-        reads, extra, numbers = pack(step, row[step.reads], target)
+        reads, extra, slots = pack(step, row[step.reads], target)
+        if step.pieces is not None:
+            tables[value_offset], slots = (
+                step.pieces,
+                np.zeros(step.pieces.nbytes // width, np.int64),
+            )
         sizes = (len(step.writes), len(reads))
-        table.append((step.operation, *sizes, step.parameter, index_offset, value_offset))
+        code.append((step.operation, *sizes, step.parameter, index_offset, value_offset))
         indices += [row[step.writes], reads, extra]
-        values.append(
-            _as_bytes(numbers, "float64" if step.operation == Operation.TABLE else target.dtype)
-        )
+        numbers += padded(slots)
         index_offset += sum(sizes) + len(extra)
-        value_offset += len(values[-1])
-    return _kernels.Tape(
+        value_offset += width * sum(map(len, numbers[-2:]))
+    counts = {"states": program.state, "inputs": program.input, "outputs": program.result}
+    cost = sum(map(cost_of, program.instructions)) + len(program.state) + len(program.result)
+    return Template(
         target,
-        np.array(table, np.int64).reshape(-1, 6),
+        np.array(code, np.int64).reshape(-1, 6),
         np.concatenate(indices, dtype=np.int32, casting="unsafe"),
-        _joined_and_aligned(values),
-        rows=rows,
-        states=len(program.state),
-        inputs=len(program.input),
-        constants=len(constants),
-        outputs=len(program.result),
-        cost=sum(map(cost_of, program.instructions)) + len(program.state) + len(program.result),
-        slide=slide,
+        np.concatenate(numbers),
+        tables,
+        {name: len(values) for name, values in counts.items()}
+        | {"rows": rows, "constants": len(constants), "cost": cost, "slide": slide},
     )
 
 
@@ -126,30 +150,75 @@ def pinned_rows(program: Program) -> Integers:
     return fixed_rows
 
 
-def once_per_graph(build: Callable[[Graph, _kernels.Target], T]) -> Callable[[Graph, str], T]:
-    """Keep what `build` makes for a graph and a kind of target, as long as the graph lives."""
-    built: weakref.WeakKeyDictionary[Graph, dict[tuple[str, str], T]] = weakref.WeakKeyDictionary()
+@functools.lru_cache(_MOST_STRUCTURES)
+def _lowerings_of(structure: Hashable) -> dict[Hashable, tuple[Slots, Any]]:
+    return {}
 
-    @functools.wraps(build)
-    def cached(graph: Graph, kind: str) -> T:
-        own, key = built.get(graph) or built.setdefault(graph, {}), (targets.isa, kind)
-        if key not in own:
-            own[key] = build(graph, _kernels.Target(*key))
-        return own[key]
+
+@overload
+def once_per_structure(lower: Lowering[Template]) -> Callable[[Graph, str], _kernels.Tape]: ...
+@overload
+def once_per_structure(
+    lower: Lowering[list[Template]],
+) -> Callable[[Graph, str], list[_kernels.Tape]]: ...
+def once_per_structure(lower: Lowering[Any]) -> Callable[[Graph, str], Any]:
+    """From a function that makes a template, or a list of them, one that gives tapes.
+
+    Templates are kept by the graph's structure, and tapes as long as the graph lives.
+    """
+    tapes: weakref.WeakKeyDictionary[Graph, dict[tuple[str, str], Any]] = (
+        weakref.WeakKeyDictionary()
+    )
+
+    def bind(graph: Graph, key: tuple[str, str]) -> Any:
+        structure, arrays = take_apart(graph)
+        count = graph.weight_count
+        require_memory(_BYTES_PER_WEIGHT * count, f"Packing {count:,} weights", "shrink the model")
+        is_small = sum(array.size for array in arrays) <= _MOST_NUMBERS
+        lowerings = _lowerings_of(structure) if is_small else {}
+        if (lower, key) not in lowerings:
+            slots = Slots(arrays)
+            lowerings[lower, key] = slots, lower(graph, slots, _kernels.Target(*key))
+        slots, made = lowerings[lower, key]
+        numbers = slots.filled(arrays)
+        return [part.bound(numbers) for part in made] if type(made) is list else made.bound(numbers)
+
+    @functools.wraps(lower)
+    def cached(graph: Graph, kind: str) -> Any:
+        known, key = tapes.get(graph) or tapes.setdefault(graph, {}), (targets.isa, kind)
+        if key not in known:
+            known[key] = bind(graph, key)
+        return known[key]
 
     return cached
 
 
-@once_per_graph
-def tape_of(graph: Graph, target: _kernels.Target) -> _kernels.Tape:
-    code = Code(graph)
+@once_per_structure
+def tape_of(graph: Graph, slots: Slots, target: _kernels.Target) -> Template:
+    code = Code(graph, slots)
     return write_tape(code, *assign_rows(code, pinned_rows(code), len(code.pinned)), target)
 
 
-def evaluate(graph: Graph, state: Floats, input: Floats | None = None) -> Floats:
-    """The graph's result at states ``(..., n)``, and inputs with the same leading shape."""
-    arguments = state if input is None else np.concatenate([state, input], axis=-1)
+def evaluate(graph: Graph, state: Floats, *others: Floats) -> Floats:
+    """The graph's results at states ``(..., n)``. Its other arguments broadcast against them."""
+    if any(other.shape[:-1] != state.shape[:-1] for other in others):
+        batch = np.broadcast_shapes(*(array.shape[:-1] for array in (state, *others)))
+        state, *rest = (np.broadcast_to(a, (*batch, a.shape[-1])) for a in (state, *others))
+        others = tuple(rest)
+    arguments = np.concatenate([state, *others], axis=-1) if others else state
     results = np.empty((*state.shape[:-1], graph.result.size))
     tape = tape_of(graph, "float64")
     tape.evaluate(np.ascontiguousarray(arguments).reshape(-1), results.reshape(-1))
     return results
+
+
+@functools.lru_cache(128)
+def _graph_of(function: ActivationLike, arity: int) -> Graph:
+    first, *others = operands = [nodes.argument(1, key=str(i)) for i in range(arity)]
+    return Graph(operands, value=first.map(function, *others))
+
+
+def apply(function: ActivationLike, *operands: Floats) -> Floats:
+    """A function of the table, on arrays that broadcast."""
+    columns = (np.asarray(operand, float)[..., None] for operand in operands)
+    return evaluate(_graph_of(function, len(operands)), *columns)[..., 0]

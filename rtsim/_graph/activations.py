@@ -1,37 +1,14 @@
-"""The one table of activations."""
+"""Activations that a user defines by σ' = P(σ), and what follows from a P."""
 
 import math
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
 from .._errors import InputError
-from .._validation import ArrayLike, Immutable, as_shaped, describe
+from .._validation import ArrayLike, Immutable, as_shaped
 
 MAX_DEGREE = 16
-SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
-
-# name: (P, σ(0)) where σ' = P(σ) for a polynomial P. A row's position is its kernel's number.
-TABLE: dict[str, tuple[tuple[float, ...], float] | None] = {
-    "identity": ((1,), 0),
-    "zero": ((0,), 0),
-    "one": ((0,), 1),
-    "tanh": ((1, 0, -1), 0),
-    "sigmoid": ((0, 1, -1), 0.5),
-    "softplus": None,
-    "relu": None,
-    "leaky_relu": None,
-    "elu": None,
-    "selu": None,
-    "silu": None,
-    "gelu": None,
-    "exp": ((0, 1), 1),
-    "abs": None,
-}
-# The last kernels serve only derivatives and imported models.
-KERNELS = {name: number for number, name in enumerate([*TABLE, "normal_cdf", "step", "log"])}
-KINKED = frozenset({"relu", "leaky_relu", "elu", "selu", "abs"})
 
 
 class Activation(Immutable):
@@ -71,59 +48,19 @@ class Activation(Immutable):
 
 ActivationLike = str | Activation
 
-_BY_NAME = {name: Activation(*row) for name, row in TABLE.items() if row is not None}
-_NAMES = {activation: name for name, activation in _BY_NAME.items()}
 
-
-def as_activation(value: Any, name: str) -> ActivationLike:
-    if isinstance(value, Activation) or (isinstance(value, str) and value in TABLE):
-        return value
-    raise InputError(
-        f"{name} must be an rt.Activation or one of {', '.join(TABLE)}; got {describe(value)}."
-    )
-
-
-def as_activations(values: Any, name: str, count: int) -> tuple[ActivationLike, ...]:
-    if not isinstance(values, list | tuple) or len(values) != count:
-        raise InputError(f"{name} must list {count} activations, got {describe(values)}.")
-    return tuple(as_activation(value, f"{name}[{i}]") for i, value in enumerate(values))
-
-
-def by_name_if_known(activation: ActivationLike) -> ActivationLike:
-    return _NAMES.get(activation, activation) if isinstance(activation, Activation) else activation
-
-
-def with_polynomial(activation: ActivationLike) -> Activation | None:
-    """The same function by its P, if it has one."""
-    return _BY_NAME.get(activation) if isinstance(activation, str) else activation
-
-
-def slope_polynomial(activation: ActivationLike) -> tuple[float, ...]:
-    """The P with σ' = P(σ), of an activation that has one."""
-    return (_BY_NAME[activation] if isinstance(activation, str) else activation).P
-
-
-def is_odd_about_start(activation: ActivationLike) -> bool:
-    """Whether σ - σ(0) is odd, which is when P is even about σ(0)."""
-    if (known := with_polynomial(activation)) is None:
-        return False
-    start, P = Fraction(known.value_at_zero), list(map(Fraction, known.P))
+def is_odd_about(P: tuple[float, ...], start: float) -> bool:
+    """Whether σ - σ(0) is odd, which is when P is even about σ(0) = `start`."""
+    exact = list(map(Fraction, P))
     return not any(
-        sum(math.comb(j, k) * P[j] * start ** (j - k) for j in range(k, len(P)))
+        sum(math.comb(j, k) * exact[j] * Fraction(start) ** (j - k) for j in range(k, len(P)))
         for k in range(1, len(P), 2)
     )
 
 
-def require_analytic(kinks: frozenset[str], consequence: str) -> None:
-    if kinks:
-        raise InputError(
-            f"The activation {min(kinks)!r} is not analytic, so {consequence}. These are: "
-            f"{', '.join(name for name in TABLE if name not in KINKED)}, and any "
-            "rt.Activation(P, value_at_zero)."
-        )
-
-
-def saturation_rate(activation: ActivationLike) -> float:
+def saturation_rate(P: tuple[float, ...]) -> float:
     """How fast σ approaches a root of P, per unit of its argument; tanh has rate 1."""
-    slope = np.array(slope_polynomial(activation)[::-1])
-    return float(np.abs(np.polyval(np.polyder(slope), np.roots(slope))).max(initial=0)) / 2
+    slope = np.array(P[::-1])
+    return (
+        float(np.abs(np.polyval(np.polyder(slope), np.roots(slope))).max(initial=0)) / 2 if P else 0
+    )

@@ -86,7 +86,7 @@ def _has_settled(series: list[Decimal], direction: int) -> bool:
 
 @functools.lru_cache(maxsize=64)
 def tabulate(activation: Activation) -> tuple[int, Floats]:
-    """The number of pieces, and the table that csrc/ops/activate.h reads."""
+    """The number of pieces, and the table that csrc/ops/map.h reads."""
     with decimal.localcontext(decimal.Context(prec=60)):
         left_knots, left_pieces = _march(activation, -1)
         right_knots, right_pieces = _march(activation, 1)

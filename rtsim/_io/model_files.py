@@ -1,5 +1,6 @@
 """Models as safetensors files; docs/files.md defines the format."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -11,31 +12,35 @@ from numpy.typing import NDArray
 from .._errors import InputError
 from .._graph.activations import Activation
 from .._models.base import Model, restore
-from .._models.discretized import Discretized
 from .._models.distributions import Box
-from .._models.embedding import Embedding
 from .._models.formula import Formula
-from .._models.gru_ode import GRUODE
-from .._models.lem import LEM
-from .._models.markov import DMM, GatedDMM, GeneralDMM
-from .._models.mlp import MLP
-from .._models.neural_ode import NeuralODE
-from .._models.odelstm import ODELSTM
-from .._models.odernn import ODERNN
-from .._models.polynomial import PolynomialSystem
+from .._models.function import Function
 from .._models.units import Units
 from .._validation import describe, is_sparse
 from .files import PathLike, replacing
+from .importing.origin import Imported
 
-FORMAT = 1
-_KINDS: dict[str, type[Model]] = {
-    kind.__name__: kind
-    for kind in (
-        *(MLP, DMM, GatedDMM, ODERNN, ODELSTM, GRUODE, LEM, NeuralODE),
-        *(PolynomialSystem, Embedding, Discretized, Formula, GeneralDMM),
-    )
-}
+FORMAT = 2
 Tensors = dict[str, NDArray[Any]]
+
+
+def _kinds(base: type[Model] = Model) -> dict[str, type[Model]]:
+    """The package's own models that have equations, each under its name."""
+    found: dict[str, type[Model]] = {}
+    for kind in base.__subclasses__():
+        is_ours = kind.__module__.startswith("rtsim.") and not kind.__name__.startswith("_")
+        if is_ours and kind._equations is not Model._equations and kind is not Function:
+            found[kind.__name__] = kind
+        found |= _kinds(kind)
+    return found
+
+
+def _checksum(description: dict[str, Any], tensors: Tensors) -> str:
+    digest = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(json.dumps([name, tensor.dtype.str, tensor.shape]).encode())
+        digest.update(tensor.ravel().data)
+    return digest.hexdigest()
 
 
 def _encode(value: Any, name: str, tensors: Tensors) -> Any:
@@ -45,12 +50,15 @@ def _encode(value: Any, name: str, tensors: Tensors) -> Any:
         return {key: _encode(part, f"{name}.{prefix}{key}", tensors) for key, part in parts.items()}
 
     if isinstance(value, Model):
-        kind = next(key for key in reversed(_KINDS) if isinstance(value, _KINDS[key]))
+        kind = next(k.__name__ for k in type(value).__mro__ if k in _kinds().values())
         units = each(value._units.given(), "units.")
-        return {"kind": kind, "arguments": each(value._arguments), "units": units}
+        model = {"kind": kind, "arguments": each(value._arguments), "units": units}
+        if isinstance(value._origin, Imported):
+            model["origin"] = each(value._origin._asdict(), "origin.")
+        return model
     if isinstance(value, np.ndarray):
         # safetensors writes an array's memory as it lies, whatever its strides.
-        tensors[name[1:]] = np.ascontiguousarray(value)
+        tensors[name[1:]] = np.asarray(value, order="C")
         return {"tensor": name[1:]}
     if is_sparse(value):
         parts = {"data": value.data, "indices": value.indices, "indptr": value.indptr}
@@ -70,9 +78,15 @@ def _decode(data: Any, tensors: Tensors) -> Any:
 
     match data:
         case {"kind": kind, "arguments": dict(arguments), "units": dict(units)}:
-            if kind not in _KINDS:
-                raise InputError(f"its kind, {kind!r}, is none of {', '.join(_KINDS)}.")
-            return restore(_KINDS[kind], each(arguments), Units(**each(units)))
+            if kind not in (kinds := _kinds()):
+                raise InputError(f"its kind, {kind!r}, is none of {', '.join(kinds)}.")
+            origin = Imported(**each(data["origin"])) if "origin" in data else None
+            if origin and not (
+                isinstance(origin.formula, Formula | None)
+                and isinstance(origin.emission, Function | None)
+            ):
+                raise InputError("its origin is damaged: it must hold a formula and an emission.")
+            return restore(kinds[kind], each(arguments), Units(**each(units)), origin)
         case {"tensor": name}:
             if name not in tensors:
                 raise InputError(f"the tensor {name!r} is missing.")
@@ -99,17 +113,23 @@ def save(model: Model, path: PathLike) -> None:
     if not isinstance(model, Model):
         raise InputError(f"model must be an rtsim model, got {describe(model)}.")
     tensors: Tensors = {}
-    description = json.dumps({"format": FORMAT, **_encode(model, "", tensors)})
+    description = {"format": FORMAT, **_encode(model, "", tensors)}
+    description["sha256"] = _checksum(description, tensors)
     with replacing(path) as stream:
-        stream.write(safetensors.numpy.save(tensors, {"rtsim": description}))
+        stream.write(safetensors.numpy.save(tensors, {"rtsim": json.dumps(description)}))
 
 
-def _read_description(metadata: dict[str, str]) -> dict[str, Any]:
-    description: dict[str, Any] = json.loads(metadata["rtsim"])
-    if (found := description["format"]) != FORMAT:
+def _model_in(metadata: dict[str, str], tensors: Tensors) -> Any:
+    description = json.loads(metadata["rtsim"])
+    if (found := description["format"]) not in range(1, FORMAT + 1):
         newer = "; upgrade rtsim" if found > FORMAT else ""
-        raise InputError(f"it has format {found}, and this release reads format {FORMAT}{newer}.")
-    return description
+        raise InputError(f"it has format {found}, and this release reads 1 to {FORMAT}{newer}.")
+    # Decoding comes first, since it can say which part is wrong.
+    model = _decode(description, tensors)
+    stated = description.pop("sha256", None)
+    if (found > 1 or stated is not None) and stated != _checksum(description, tensors):
+        raise InputError("it is damaged or was edited: its checksum does not match its contents.")
+    return model
 
 
 def read_model(file: Path) -> Any:
@@ -118,9 +138,8 @@ def read_model(file: Path) -> Any:
 
     try:
         with safetensors.safe_open(file, "numpy") as stored:
-            description = _read_description(stored.metadata())
             names = stored.keys()
-            return _decode(description, {name: stored.get_tensor(name) for name in names})
+            return _model_in(stored.metadata(), {name: stored.get_tensor(name) for name in names})
     except safetensors.SafetensorError as error:
         raise InputError(
             f"Cannot load {file}: it is truncated, or not a safetensors file ({error})."

@@ -1,16 +1,19 @@
 """What every model shares, and what the verbs need of continuous and discrete ones."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from operator import attrgetter
+from types import MappingProxyType
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from .._algebras.symbolic import exactly, expressions_of, symbols
 from .._engine.tape import evaluate
-from .._errors import InputError, import_extra
+from .._errors import InputError
 from .._graph import nodes
-from .._graph.nodes import Graph
+from .._graph.graph import Graph
 from .._results import counted
 from .._validation import (
     ArrayLike,
@@ -22,14 +25,32 @@ from .._validation import (
     refuse_shape,
 )
 from .distributions import Box
+from .parameters import Arrays, as_changes, exchanged, named_arrays
 from .signal import Signal
+from .system import Parameters, System
 from .units import Units
 
+# The arguments that hold arrays, and yet are no parameters.
+_FIXED = ("x0", "alphabet", "exponents")
 
-def restore(kind: type["Model"], arguments: dict[str, Any], units: Units) -> Any:
+
+class Origin(Protocol):
+    """How an imported model's equations follow from the parameters of its source."""
+
+    @property
+    def parameters(self) -> Arrays: ...
+
+    def rebuilt(self, model: Any, changes: Arrays) -> Any: ...
+
+    def with_emission(self, emission: Any) -> "Origin": ...
+
+
+def restore(
+    kind: type["Model"], arguments: dict[str, Any], units: Units, origin: Origin | None = None
+) -> Any:
     """A model from its constructor's arguments and its units."""
     model = kind(**arguments)
-    model._set(_units=units.updated(model._inputs, model._outputs, {}))
+    model._set(_units=units.updated(model._inputs, model._outputs, {}), _origin=origin)
     return model
 
 
@@ -38,6 +59,7 @@ class Model(Immutable):
     _inputs: int
     _outputs: int
     _units = Units()
+    _origin: Origin | None = None
     # The constructor's arguments, checked. A default stays None, so that it follows new sizes.
     _arguments: dict[str, Any]
 
@@ -54,8 +76,61 @@ class Model(Immutable):
     def replace(self, **changes: Any) -> Self:
         """A model with some of the constructor's arguments changed, and the same units."""
         self._require_arguments(changes)
-        model: Self = restore(type(self), self._arguments | changes, self._units)
+        origin = self._origin if changes.keys() <= {"x0", "emission"} else None
+        if origin is not None and "emission" in changes:
+            origin = origin.with_emission(changes["emission"])
+        model: Self = restore(type(self), self._arguments | changes, self._units, origin)
         return model
+
+    def _equations(self, p: Parameters) -> Graph:
+        """As `System` describes them. An architecture needs only this and its constructor."""
+        raise NotImplementedError
+
+    def _output(self, p: Parameters, x: nodes.Node) -> nodes.Node:
+        return x
+
+    def _arrays(self, of_model: Callable[["Model"], Arrays] | None = None) -> dict[str, Floats]:
+        """The parameters by the names that `_equations` reads, unless `of_model` has others."""
+        found: dict[str, Floats] = {}
+        for name, value in self._arguments.items():
+            if name not in _FIXED:
+                found |= named_arrays(value, name, of_model or (lambda part: part._arrays()))
+        return found
+
+    @cached_property
+    def _system(self) -> System:
+        p, x = Parameters(self._arrays()), nodes.argument(self.dim)
+        y = self._output(p, x)
+        return System(self._equations(p), None if y is x else Graph([x], output=y), p.taken)
+
+    @cached_property
+    def parameters(self) -> Mapping[str, Floats]:
+        """The weights by dotted names, such as ``"leak"`` or ``"mean.weights.0"``; read-only.
+
+        A model from torch has torch's names. The start and the units are no parameters.
+        """
+        if self._origin is not None:
+            return MappingProxyType(self._origin.parameters)
+        return MappingProxyType(self._arrays(attrgetter("parameters")))
+
+    def with_parameters(self, values: Mapping[str, ArrayLike]) -> Self:
+        """The same model with new values for some of its `parameters`, each in its old shape.
+
+        A number fills a whole array. The kernels' program is not made again.
+        """
+        changes = as_changes(values, self.parameters)
+        if self._origin is not None:
+            rebuilt: Self = self._origin.rebuilt(self, changes)
+            return rebuilt
+        model, system = self._with_arrays(changes), self._system
+        # The graphs serve again, unless a name is that of an imported part's source.
+        if all(system.parameters.get(name) is self.parameters[name] for name in changes):
+            model._set(_system=replace(system, parameters={**system.parameters, **changes}))
+        return model
+
+    def _with_arrays(self, changes: Arrays) -> Self:
+        names = self._arguments.keys() & {name.split(".")[0] for name in changes}
+        return self.replace(**{k: exchanged(self._arguments[k], k, changes) for k in names})
 
     def with_units(
         self,
@@ -83,23 +158,23 @@ class Model(Immutable):
         return self._in_units(self._units.updated(self._inputs, self._outputs, changes))
 
     def _in_units(self, units: Units) -> Self:
-        model: Self = restore(type(self), self._arguments, units)
+        model: Self = restore(type(self), self._arguments, units, self._origin)
         return model
 
     def _own_symbols(self, u: list[Any]) -> list[Any]:
         if self._units.u is None:
             return u
         scalings = zip(u, *map(exactly, self._units.u), strict=True)
-        return [(own - mean) / std for own, mean, std in scalings]
+        return [(given - mean) / std for given, mean, std in scalings]
 
     def _users_expressions(self, y: list[Any]) -> list[Any]:
         if self._units.y is None:
             return y
         scalings = zip(y, *map(exactly, self._units.y), strict=True)
-        return [mean + std * own for own, mean, std in scalings]
+        return [mean + std * value for value, mean, std in scalings]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return restore, (type(self), self._arguments, self._units)
+        return restore, (type(self), self._arguments, self._units, self._origin)
 
     def _details(self) -> list[str]:
         raise NotImplementedError
@@ -127,8 +202,10 @@ class Dynamical(Model):
 
     @cached_property
     def _readout(self) -> Graph | None:
-        """From the state to the output in the model's own units; None if they are the same."""
-        raise NotImplementedError
+        return self._system.bound_readout
+
+    def _graph_arguments(self) -> tuple[nodes.Argument, nodes.Argument]:
+        return nodes.argument(self.dim), nodes.argument(self._inputs, "input")
 
     def _require_input(self, u: object) -> None:
         if u is None and self._inputs:
@@ -142,6 +219,8 @@ class Dynamical(Model):
         return self._units.users_output(x if self._readout is None else evaluate(self._readout, x))
 
     def _in_sympy(self, graph: Graph) -> tuple[list[Any], list[Any], list[Any]]:
+        if self._letters is not None:
+            raise InputError("It is built on a polynomial system; convert that system itself.")
         x, u = symbols("x", self.dim), symbols("u", self._inputs)
         results = expressions_of(graph, x, self._own_symbols(u))
         y = x if self._readout is None else expressions_of(self._readout, x, [])
@@ -155,8 +234,7 @@ class Dynamical(Model):
 class Continuous(Dynamical):
     @cached_property
     def _field(self) -> Graph:
-        """From the state and the input to the velocity."""
-        raise NotImplementedError
+        return self._system.bound_equations
 
     def rhs(self, u: ArrayLike | Signal | None = None) -> Callable[[float, ArrayLike], Floats]:
         """The velocity as ``f(t, x)``, for ``scipy.integrate.solve_ivp``, in the user's time.
@@ -187,7 +265,6 @@ class Continuous(Dynamical):
             if states.shape[-1:] != (self.dim,):
                 refuse_shape("x", f"({self.dim},) or ({self.dim}, k)", states.T.shape)
             held = inputs[switches.searchsorted(t, "right") - 1]
-            held = np.broadcast_to(held, (*states.shape[:-1], len(held)))
             return rate * evaluate(self._field, states, held).T
 
         return velocity
@@ -200,19 +277,21 @@ class Continuous(Dynamical):
 
 
 class Discrete(Dynamical):
-    _scale_is_variance = False
-
     @cached_property
     def _transition(self) -> Graph:
-        """From the state and the input to ``concat(mean, scale)``."""
-        raise NotImplementedError
+        return self._system.bound_equations
 
     @cached_property
     def _noise_free_transition(self) -> Graph:
-        graph = self._transition
-        mean = nodes.gather([graph.result], np.arange(self.dim))
-        silence = nodes.constant(np.zeros(self.dim))
-        return Graph(graph.state, graph.input, nodes.concatenate(mean, silence))
+        mean = self._transition.results["mean"]
+        return self._transition.giving(mean=mean, std=mean.like(0))
+
+    @cached_property
+    def _step(self) -> Graph:
+        """From the state, the input and standard normal "noise" to the "next" state."""
+        graph, noise = self._transition, nodes.argument(self.dim, "noise")
+        following = graph.results["std"] * noise + graph.results["mean"]
+        return Graph([graph.state, graph.input, noise], next=following)
 
     def transition(self, x: ArrayLike, u: ArrayLike | None = None) -> tuple[Floats, Floats]:
         """The mean and the standard deviation of the next state.
@@ -227,18 +306,14 @@ class Discrete(Dynamical):
         x = as_points(np.atleast_1d(read_array(x, "x")), "x", self.dim)
         u = as_points(np.atleast_1d(read_array([] if u is None else u, "u")), "u", self._inputs)
         try:
-            shape = np.broadcast_shapes(x.shape[:-1], u.shape[:-1])
+            np.broadcast_shapes(x.shape[:-1], u.shape[:-1])
         except ValueError:
             raise InputError(f"x of shape {x.shape} cannot pair with u of {u.shape}.") from None
         self._units.warn_if_untrained(u)
-        x, u = (np.broadcast_to(a, (*shape, a.shape[-1])) for a in (x, self._graph_input(u)))
-        mean, scale = np.split(evaluate(self._transition, x, u), 2, axis=-1)
-        with np.errstate(invalid="ignore"):
-            return mean, np.sqrt(scale) if self._scale_is_variance else scale
+        mean, std = np.split(evaluate(self._transition, x, self._graph_input(u)), 2, axis=-1)
+        return mean, std
 
     def to_sympy(self) -> tuple[tuple[list[Any], list[Any]], list[Any], list[Any]]:
         """``((mean, std), variables, output)`` in the user's units; the variables are x, then u."""
         results, variables, output = self._in_sympy(self._transition)
-        mean, scale = results[: self.dim], results[self.dim :]
-        std = list(map(import_extra("sympy").sqrt, scale)) if self._scale_is_variance else scale
-        return (mean, std), variables, output
+        return (results[: self.dim], results[self.dim :]), variables, output

@@ -1,15 +1,16 @@
 """A continuous model as a deep Markov model, by the Euler-Maruyama step."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from .._errors import InputError
 from .._graph import nodes
+from .._graph.graph import Graph
 from .._validation import ArrayLike, Floats, as_number, as_vector, describe, frozen
 from .base import Continuous, Discrete, as_start
+from .system import Parameters
 from .units import Units
 
 
@@ -34,16 +35,12 @@ class Discretized(Discrete):
         if x0 is None:
             self._set(x0=frozen(np.array(net.x0)))
 
-    @cached_property
-    def _transition(self) -> nodes.Graph:
-        field, step = self.net._field, self.dt / (self.net._units.time or 1)
-        mean = nodes.add(field.state, nodes.scale(step, field.result))
-        scale = nodes.constant(self.noise * np.sqrt(step))
-        return nodes.Graph(field.state, field.input, nodes.concatenate(mean, scale))
+    def _equations(self, p: Parameters) -> Graph:
+        field, step = self.net._equations(p.within("net")), self.dt / (self.net._units.time or 1)
+        return field.giving(mean=field.state + step * field.result, std=np.sqrt(step) * p["noise"])
 
-    @cached_property
-    def _readout(self) -> nodes.Graph | None:
-        return self.net._readout
+    def _output(self, p: Parameters, x: nodes.Node) -> nodes.Node:
+        return self.net._output(p.within("net"), x)
 
     def _graph_input(self, u: Floats) -> Floats:
         return self.net._graph_input(u)

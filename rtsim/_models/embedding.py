@@ -7,15 +7,18 @@ import numpy as np
 import scipy
 
 from .._algebras import polynomial as expansion
+from .._algebras.interval import INTERVALS, Range
 from .._engine.tape import evaluate
 from .._errors import InputError
 from .._graph import nodes
+from .._graph.graph import Graph
 from .._graph.lifting import Lifting
 from .._graph.monomials import to_exponents
 from .._validation import ArrayLike, Floats, as_points, describe, frozen, read_array, require_memory
 from .base import restore
 from .network import NETWORKS, Network
 from .polynomial import PolynomialSystem
+from .system import Parameters
 from .units import Units
 
 MAX_TERMS = 20_000_000
@@ -38,14 +41,31 @@ class Embedding(PolynomialSystem):
                 f"alphabet has {len(letters):,} letters, and the most is {MAX_LETTERS:,}; "
                 "signal.quantize(levels).alphabet gives fewer."
             )
-        layout, own_letters = network._layout(len(letters)), network._units.own_input(letters)
-        lifting = Lifting(network._field, network._readout, layout, own_letters)
+        layout, inputs = network._layout(len(letters)), network._units.own_input(letters)
+        lifting = Lifting(network._field_and_output, layout, inputs)
         self._keep(network=network, alphabet=letters)
         self._set(_lifting=lifting, _units=network._units, dim=lifting.dim)
         self._set(_inputs=network._inputs, _outputs=network._outputs)
+        self._require_no_jump()
+
+    def _require_no_jump(self) -> None:
+        """A state would pass smoothly through a branch cut, where the network jumps."""
+        graph, letters = self._lifting.network, [letter.values for letter in self._lifting.letters]
+        for node in graph.maps:
+            if (cut := node.function.cut) is not None:
+                x = Range.between(-np.inf, np.inf, self.network.dim)
+                u = Range(np.min(letters, axis=0), np.max(letters, axis=0))
+                with np.errstate(all="ignore"):
+                    ranges = graph.giving(value=node).values(INTERVALS, state=x, input=u)
+                if cut(*map(ranges.__getitem__, node.sources)).any():
+                    raise InputError(
+                        f"The function {node.name!r} is not analytic: it may jump at its branch "
+                        "cut. So the network has no polynomial embedding."
+                    )
 
     @cached_property
     def x0(self) -> Floats:  # type: ignore[override]
+        self.network._require_analytic_at_start(self.alphabet)
         return frozen(self.lift(self.network.x0))
 
     def lift(self, x: ArrayLike) -> Floats:
@@ -60,13 +80,11 @@ class Embedding(PolynomialSystem):
         """The network's states ``(..., n)`` within the lifted states ``(..., dim)``."""
         return as_points(v, "v", self.dim)[..., -self.network.dim :].copy()
 
-    @cached_property
-    def _field(self) -> nodes.Graph:
+    def _equations(self, p: Parameters) -> Graph:
         return self._lifting.field
 
-    @cached_property
-    def _readout(self) -> nodes.Graph:
-        return self._lifting.readout
+    def _output(self, p: Parameters, x: nodes.Node) -> nodes.Node:
+        return self._lifting.readout(state=x)
 
     @cached_property
     def degree(self) -> int:
@@ -90,7 +108,7 @@ class Embedding(PolynomialSystem):
         require_memory(terms * _BYTES_PER_TERM, f"Expanding {terms:,} terms", remedy)
         letters = range(len(self.alphabet))
         parts = [expansion.expand(self._field, letter) for letter in letters]
-        whole = expansion.stack([*parts, expansion.expand(self._readout, 0)]).collected()
+        whole = expansion.stack([*parts, expansion.expand(self._lifting.readout, 0)]).collected()
         matrix, dim = scipy.sparse.csr_array(whole.coefficients), self.dim
         arguments = {
             "coefficients": [matrix[letter * dim : (letter + 1) * dim] for letter in letters],

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._errors import InputError
 from .._graph import nodes
+from .._graph.graph import Graph
 from .._results import brief, counted
 from .._validation import ArrayLike, Floats, Immutable, as_array, as_choice, refuse_shape
 from .base import Dynamical
@@ -40,18 +41,19 @@ class Exceeds(Immutable):
             refuse_shape("level", "(), or (batch,)", levels.shape)
         self._set(level=levels if levels.ndim else float(levels), weights=vector, of=of)
 
-    def _score(self, model: Dynamical) -> tuple[nodes.Graph, Any]:
+    def _score(self, model: Dynamical) -> tuple[Graph, Any]:
         """A function of the state, and the value above which the event happens."""
-        value = x = nodes.argument(model.dim)
+        x = nodes.argument(model.dim)
+        value: nodes.Node = x
         if self.of == "output":
             if (readout := model._readout) is not None:
-                value = readout.interpret(nodes.with_sources, x, readout.input)
+                value = readout(state=x)
             if (units := model._units.y) is not None:
                 value = nodes.affine(value, np.diag(units[1]), units[0])
         if self.weights is None:
             # In units of the level, whose square might overflow.
             unit = float(np.max(self.level, initial=1))
-            relative, level = nodes.scale(1 / unit, value), self.level / unit
+            relative, level = 1 / unit * value, self.level / unit
             score, level = nodes.dot(relative, relative), level * abs(level)
         elif len(self.weights) == value.size:
             score, level = nodes.affine(value, self.weights[None]), self.level
@@ -60,7 +62,7 @@ class Exceeds(Immutable):
                 f"event has {counted(len(self.weights), 'weight')}, but the model has "
                 f"{counted(value.size, self.of)}."
             )
-        return nodes.Graph(x, nodes.argument(0), score), level
+        return Graph([x], score=score), level
 
     def __repr__(self) -> str:
         weights = "" if self.weights is None else f", weights={brief(self.weights)}"

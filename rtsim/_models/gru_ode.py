@@ -1,11 +1,9 @@
 """The GRU-ODE."""
 
-from functools import cached_property
-
-import numpy as np
-
 from .._graph import nodes
-from .network import Gated
+from .._graph.graph import Graph
+from .recurrent import Gated
+from .system import Parameters
 
 
 class GRUODE(Gated):
@@ -27,10 +25,8 @@ class GRUODE(Gated):
 
     _GATES, _PARTS = 3, 1
 
-    @cached_property
-    def _field(self) -> nodes.Graph:
-        h, u = nodes.argument(self.dim), nodes.argument(self._inputs)
-        reset, update = nodes.split([self._layer([0, 1], h, u, "sigmoid")], 2)
-        candidate = self._layer([2], nodes.multiply(reset, h), u, "tanh")
-        rate = nodes.subtract(nodes.constant(np.ones(self.dim)), update)
-        return nodes.Graph(h, u, nodes.multiply(rate, nodes.subtract(candidate, h)))
+    def _equations(self, p: Parameters) -> Graph:
+        h, u = self._graph_arguments()
+        reset, update = nodes.split([self._layer(p, [0, 1], h, u, "sigmoid")], 2)
+        candidate = self._layer(p, [2], reset * h, u, "tanh")
+        return Graph([h, u], velocity=(1 - update) * (candidate - h))

@@ -1,9 +1,9 @@
 """Long Expressive Memory."""
 
-from functools import cached_property
-
 from .._graph import nodes
-from .network import Gated
+from .._graph.graph import Graph
+from .recurrent import Gated
+from .system import Parameters
 
 
 class LEM(Gated):
@@ -26,11 +26,10 @@ class LEM(Gated):
 
     _GATES, _PARTS = 4, 2
 
-    @cached_property
-    def _field(self) -> nodes.Graph:
-        state, u = nodes.argument(self.dim), nodes.argument(self._inputs)
+    def _equations(self, p: Parameters) -> Graph:
+        state, u = self._graph_arguments()
         x, z = nodes.split([state], 2)
-        z_rate, x_rate = nodes.split([self._layer([0, 1], x, u, "sigmoid")], 2)
-        dz = nodes.multiply(z_rate, nodes.subtract(self._layer([2], x, u, "tanh"), z))
-        dx = nodes.multiply(x_rate, nodes.subtract(self._layer([3], z, u, "tanh"), x))
-        return nodes.Graph(state, u, nodes.concatenate(dx, dz))
+        z_rate, x_rate = nodes.split([self._layer(p, [0, 1], x, u, "sigmoid")], 2)
+        dz = z_rate * (self._layer(p, [2], x, u, "tanh") - z)
+        dx = x_rate * (self._layer(p, [3], z, u, "tanh") - x)
+        return Graph([state, u], velocity=nodes.concatenate(dx, dz))

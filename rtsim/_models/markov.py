@@ -1,20 +1,26 @@
 """Deep Markov models."""
 
-from functools import cached_property
+from collections.abc import Callable
 
 from .._errors import InputError
 from .._graph import nodes
+from .._graph.graph import Graph
 from .._validation import ArrayLike, as_choice, describe
 from .base import Discrete, as_start
 from .formula import Formula
 from .function import Function, as_function
 from .mlp import MLP, as_part
+from .system import Parameters
 
 NOISES = ("std", "variance", "logvar")
+# From the name of one of a DMM's networks, and what it reads, to what it gives.
+Networks = Callable[[str, nodes.Node], nodes.Node]
 
 
-def _without_log(scale: nodes.Node, noise: str) -> nodes.Node:
-    return nodes.activate(nodes.scale(0.5, scale), "exp") if noise == "logvar" else scale
+def _std_of(scale: nodes.Node, noise: str) -> nodes.Node:
+    if noise == "logvar":
+        return (0.5 * scale).map("exp")
+    return scale.map("sqrt") if noise == "variance" else scale
 
 
 class _Markov(Discrete):
@@ -28,17 +34,21 @@ class _Markov(Discrete):
         self._keep(**parts, emission=emission, x0=as_start(x0, dim))
         self._set_sizes(dim, width - dim, dim if emission is None else emission._outputs)
 
-    def _mean_and_scale(self, joined: nodes.Node) -> tuple[nodes.Node, nodes.Node]:
+    @staticmethod
+    def _wiring(networks: Networks, joined: nodes.Node, noise: str) -> dict[str, nodes.Node]:
+        """The mean and the std, from concat(x, u). `rtsim.nn` runs it on torch's layers."""
         raise NotImplementedError
 
-    @cached_property
-    def _transition(self) -> nodes.Graph:
-        x, u = nodes.argument(self.dim), nodes.argument(self._inputs)
-        return nodes.Graph(x, u, nodes.concatenate(*self._mean_and_scale(nodes.concatenate(x, u))))
+    def _equations(self, p: Parameters) -> Graph:
+        def networks(name: str, argument: nodes.Node) -> nodes.Node:
+            network: MLP = getattr(self, name)
+            return network._applied(p.within(name), argument)
 
-    @cached_property
-    def _readout(self) -> nodes.Graph | None:
-        return None if self.emission is None else self.emission._graph
+        (x, u), noise = self._graph_arguments(), self._arguments.get("noise", "std")
+        return Graph([x, u], **self._wiring(networks, nodes.concatenate(x, u), noise))
+
+    def _output(self, p: Parameters, x: nodes.Node) -> nodes.Node:
+        return x if self.emission is None else self.emission._applied(p.within("emission"), x)
 
 
 def _as_state_map(value: MLP, name: str) -> MLP:
@@ -83,10 +93,10 @@ class DMM(_Markov):
         scale = as_part(scale, "scale", mean.dim, mean._outputs)
         noise = as_choice(noise, "noise", NOISES)
         self._finish(mean.dim, mean._outputs, emission, x0, mean=mean, scale=scale, noise=noise)
-        self._set(_scale_is_variance=noise == "variance")
 
-    def _mean_and_scale(self, joined: nodes.Node) -> tuple[nodes.Node, nodes.Node]:
-        return self.mean._apply(joined), _without_log(self.scale._apply(joined), self.noise)
+    @staticmethod
+    def _wiring(networks: Networks, joined: nodes.Node, noise: str) -> dict[str, nodes.Node]:
+        return {"mean": networks("mean", joined), "std": _std_of(networks("scale", joined), noise)}
 
     def _details(self) -> list[str]:
         return [*super()._details(), f"noise={self.noise!r}"]
@@ -138,10 +148,11 @@ class GatedDMM(_Markov):
             scale=as_part(scale, "scale", dim, dim),
         )
 
-    def _mean_and_scale(self, joined: nodes.Node) -> tuple[nodes.Node, nodes.Node]:
-        gate, proposal, linear = (n._apply(joined) for n in (self.gate, self.proposal, self.linear))
+    @staticmethod
+    def _wiring(networks: Networks, joined: nodes.Node, noise: str) -> dict[str, nodes.Node]:
+        gate, proposal, linear = (networks(name, joined) for name in ("gate", "proposal", "linear"))
         mean = nodes.blend(linear, proposal, gate)
-        return mean, self.scale._apply(nodes.activate(proposal, "relu"))
+        return {"mean": mean, "std": networks("scale", proposal.map("relu"))}
 
 
 class GeneralDMM(_Markov):
@@ -162,14 +173,11 @@ class GeneralDMM(_Markov):
             raise InputError(f"formula must give a mean and a scale, got {describe(formula)}.")
         noise = as_choice(noise, "noise", NOISES)
         self._finish(formula.dim, formula.sizes[0], emission, x0, formula=formula, noise=noise)
-        self._set(_scale_is_variance=noise == "variance")
 
-    @cached_property
-    def _transition(self) -> nodes.Graph:
-        graph = self.formula._graph
-        mean, scale = nodes.halves(graph.result)
-        result = nodes.concatenate(mean, _without_log(scale, self.noise))
-        return nodes.Graph(graph.state, graph.input, result)
+    def _equations(self, p: Parameters) -> Graph:
+        x, u = self._graph_arguments()
+        mean, scale = nodes.halves(self.formula._applied(p.within("formula"), x, u))
+        return Graph([x, u], mean=mean, std=_std_of(scale, self.noise))
 
     def _details(self) -> list[str]:
         return [*super()._details(), f"noise={self.noise!r}"]

@@ -1,12 +1,12 @@
 """The multilayer perceptron."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 from .._errors import InputError
 from .._graph import nodes
-from .._graph.activations import ActivationLike, as_activation, as_activations
+from .._graph.activations import ActivationLike
+from .._graph.functions import as_activation, as_activations
 from .._validation import (
     ArrayLike,
     Floats,
@@ -19,6 +19,7 @@ from .._validation import (
     require_within,
 )
 from .function import SHALLOWER, Function, as_function
+from .system import Parameters
 
 MOST_LAYERS, WIDEST = 10_000, 2**20
 
@@ -77,6 +78,7 @@ class MLP(Function):
         )
         width = matrices[0].shape[1]
         self._set(biases=vectors, dim=width, _inputs=width, _outputs=len(matrices[-1]))
+        self._set(_sizes=(width, 0))
 
     @property
     def _layers(self) -> list[tuple[Floats, Floats, ActivationLike]]:
@@ -84,15 +86,13 @@ class MLP(Function):
         hidden = hidden if isinstance(hidden, tuple) else (hidden,) * (len(self.weights) - 1)
         return list(zip(self.weights, self.biases, (*hidden, self.output), strict=True))
 
-    def _apply(self, x: nodes.Node) -> nodes.Node:
-        for weight, bias, activation in self._layers:
-            x = nodes.activate(nodes.affine(x, weight, bias), activation)
+    def _applied(self, p: Parameters, x: nodes.Node, u: nodes.Node | None = None) -> nodes.Node:
+        x = nodes.concatenate(x, u) if u and u.size else x
+        for i, (_, _, activation) in enumerate(self._layers):
+            x = nodes.matvec(p[f"weights.{i}"], x, p.get(f"biases.{i}"))
+            # An embedding would give an identity states of its own.
+            x = x if activation == "identity" else x.map(activation)
         return x
-
-    @cached_property
-    def _graph(self) -> nodes.Graph:
-        x = nodes.argument(self.dim)
-        return nodes.Graph(x, nodes.argument(0), self._apply(x))
 
     def _details(self) -> list[str]:
         sizes = "-".join(map(str, [self.dim, *map(len, self.weights)]))

@@ -1,40 +1,18 @@
-"""What continuous-time networks share: a layout for their embedding, a read-out, and gates."""
-
-from functools import cached_property
-from typing import Any, Self
+"""What the continuous-time models that `embed` takes share."""
 
 import numpy as np
 
+from .._engine.tape import evaluate
+from .._errors import InputError
 from .._graph import nodes
-from .._graph.activations import ActivationLike
+from .._graph.autodiff import along, partials
+from .._graph.graph import Graph
 from .._graph.lifting import Layout
-from .._validation import ArrayLike, Floats, as_shaped, frozen, read_array, refuse_shape
+from .._validation import ArrayLike, Floats, read_array
 from .alphabets import as_alphabet
-from .base import Continuous, as_start, restore
-from .formula import Formula
-from .function import as_function
-from .mlp import MLP
+from .base import Continuous
 
 NETWORKS = "an ODERNN or an ODELSTM, or else a GRUODE, LEM or NeuralODE"
-
-
-def as_square(value: ArrayLike, name: str) -> Floats:
-    matrix = as_shaped(value, name, "n", "n")
-    if not matrix.size or matrix.shape[0] != matrix.shape[1]:
-        refuse_shape(name, "(n, n), with n >= 1", matrix.shape)
-    return matrix
-
-
-def as_readout(value: ArrayLike | None, dim: int) -> Floats | None:
-    """The matrix C; a vector is one row."""
-    if value is None:
-        return None
-    if read_array(value, "C").ndim == 1:
-        return as_shaped(value, "C", dim)[None]
-    matrix = as_shaped(value, "C", "p", dim)
-    if not matrix.size:
-        refuse_shape("C", f"(p, {dim}), with p >= 1", matrix.shape)
-    return matrix
 
 
 class Network(Continuous):
@@ -50,85 +28,23 @@ class Network(Continuous):
             alphabet = np.empty((1, 0))
         return as_alphabet(alphabet, "alphabet", self._inputs)
 
-
-class Recurrent(Network):
-    """A network of cells, whose output is ``C x + offset``."""
-
-    def replace(self, **changes: Any) -> Self:
-        """As for any model. An `emission` sets C, or gives a NeuralODE if C cannot express it."""
-        from .neural_ode import NeuralODE
-
-        if "emission" not in changes:
-            return super().replace(**changes)
-        emission, has_offset = changes.pop("emission"), "offset" in self._arguments
-        net, C, offset = super().replace(**changes), None, None
-        if emission is not None:
-            as_function(emission, "emission", net.dim)
-            layers = emission._layers if isinstance(emission, MLP) else []
-            if [own for _, _, own in layers] == ["identity"]:
-                C, offset = (
-                    emission.weights[0],
-                    emission.biases[0] if emission.biases[0].any() else None,
-                )
-            if C is None or (offset is not None and not has_offset):
-                parts = {"field": Formula.of(net._field), "emission": emission, "x0": net.x0}
-                return restore(NeuralODE, parts, net._units)  # type: ignore[no-any-return]
-        return net.replace(C=C, **({"offset": offset} if has_offset else {}))
-
     @property
-    def C(self) -> Floats:
-        given: Floats | None = self._arguments["C"]
-        return frozen(np.eye(self.dim)) if given is None else given
+    def _field_and_output(self) -> Graph:
+        x = self._field.state
+        output = self._readout(state=x) if self._readout else x
+        return self._field.giving(velocity=self._field.result, output=output)
 
-    @cached_property
-    def _readout(self) -> nodes.Graph | None:
-        offset = self._arguments.get("offset")
-        if self._arguments["C"] is None and offset is None:
-            return None
-        x = nodes.argument(self.dim)
-        return nodes.Graph(x, nodes.argument(0), nodes.affine(x, self.C, offset))
-
-
-class Gated(Recurrent):
-    """Each gate has a square matrix in `U`, and the input's weights and a bias in `W` and `b`."""
-
-    U: Floats
-    W: Floats
-    b: Floats
-    # How many gates and how many states a cell has.
-    _GATES: int
-    _PARTS: int
-
-    def __init__(
-        self,
-        U: ArrayLike,
-        W: ArrayLike | None = None,
-        b: ArrayLike | None = None,
-        C: ArrayLike | None = None,
-        *,
-        x0: ArrayLike | None = None,
-    ) -> None:
-        n = len(as_square(as_shaped(U, "U", self._GATES, "n", "n")[0], "each matrix of U"))
-        self._keep_cells(n, U, W, b, C, x0)
-
-    def _keep_cells(self, n: int, U: Any, W: Any, b: Any, C: Any, x0: Any, **others: Any) -> None:
-        gates, dim = self._GATES, self._PARTS * n
-        C = as_readout(C, dim)
-        self._keep(
-            **others,
-            U=as_shaped(U, "U", gates, n, n),
-            W=as_shaped(np.zeros((gates, n, 0)) if W is None else W, "W", gates, n, "m"),
-            b=as_shaped(np.zeros((gates, n)) if b is None else b, "b", gates, n),
-            C=C,
-            x0=as_start(x0, dim),
-        )
-        self._set_sizes(dim, self.W.shape[2], dim if C is None else len(C))
-
-    def _layer(
-        self, gates: list[int], h: nodes.Node, u: nodes.Node, activation: ActivationLike
-    ) -> nodes.Node:
-        """Several gates that read h, as one layer, which runs faster."""
-        argument = nodes.affine(h, np.concatenate(self.U[gates]), self.b[gates].ravel())
-        if self._inputs:
-            argument = nodes.add(argument, nodes.affine(u, np.concatenate(self.W[gates])))
-        return nodes.activate(argument, activation)
+    def _require_analytic_at_start(self, letters: Floats) -> None:
+        """That no function has a pole or a branch point there, as a root has at zero."""
+        graph, inputs = self._field_and_output, self._graph_input(letters)
+        moving = graph.depending_on(graph.state)
+        for node in graph.maps:
+            if node.function.is_singular:
+                pairs = zip(partials(node, closed=True), node.sources, strict=True)
+                slopes = [along(w, node.like(1)) for w, source in pairs if source in moving]
+                checked = graph.giving(all=nodes.concatenate(node, *filter(None, slopes)))
+                if not np.isfinite(evaluate(checked, self.x0, inputs)).all():
+                    raise InputError(
+                        f"The function {node.name!r} is not analytic at the network's start, or "
+                        "not defined there; give it another x0."
+                    )

@@ -1,27 +1,14 @@
 """The neural ODE with an MLP or an imported formula for its field."""
 
-from functools import cached_property
-
 from .._errors import InputError
 from .._graph import nodes
+from .._graph.graph import Graph
 from .._validation import ArrayLike
 from .base import as_start
 from .formula import Formula
 from .function import Function, as_function
-from .mlp import MLP
 from .network import Network
-
-
-def _graph_of(function: Function, states: int) -> nodes.Graph:
-    """Without an MLP's identity activations, which an embedding would turn into states."""
-    if not isinstance(function, MLP):
-        return function._graph
-    x, u = nodes.argument(states), nodes.argument(function.dim - states)
-    value = nodes.concatenate(x, u) if u.size else x
-    for weight, bias, activation in function._layers:
-        value = nodes.affine(value, weight, bias)
-        value = value if activation == "identity" else nodes.activate(value, activation)
-    return nodes.Graph(x, u, value)
+from .system import Parameters
 
 
 class NeuralODE(Network):
@@ -50,10 +37,9 @@ class NeuralODE(Network):
         self._keep(field=field, emission=emission, x0=as_start(x0, n))
         self._set_sizes(n, field.dim - n, outputs)
 
-    @cached_property
-    def _field(self) -> nodes.Graph:
-        return _graph_of(self.field, self.dim)
+    def _equations(self, p: Parameters) -> Graph:
+        x, u = self._graph_arguments()
+        return Graph([x, u], velocity=self.field._applied(p.within("field"), x, u))
 
-    @cached_property
-    def _readout(self) -> nodes.Graph | None:
-        return None if self.emission is None else _graph_of(self.emission, self.dim)
+    def _output(self, p: Parameters, x: nodes.Node) -> nodes.Node:
+        return x if self.emission is None else self.emission._applied(p.within("emission"), x)

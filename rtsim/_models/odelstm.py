@@ -1,19 +1,22 @@
 """The ODE-LSTM."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
 from .._errors import InputError
 from .._graph import nodes
-from .._graph.activations import ActivationLike, as_activations
+from .._graph.activations import ActivationLike
+from .._graph.functions import as_activations
+from .._graph.graph import Graph
 from .._graph.lifting import Layout
 from .._validation import ArrayLike, Floats, describe
 from .base import restore
-from .network import Gated, as_square
 from .odernn import ODERNN
+from .recurrent import Gated, as_square
+from .system import Parameters
 
 
 class ODELSTM(Gated):
@@ -76,28 +79,21 @@ class ODELSTM(Gated):
         model: ODELSTM = restore(ODELSTM, arguments, net._units)
         return model
 
-    @cached_property
-    def _lowered(self) -> tuple[nodes.Graph, list[nodes.Node], nodes.Node]:
-        """The field, the layers that hold its gates in order, and σ₅(x)."""
-        n = len(self.U0)
-        state, u = nodes.argument(2 * n), nodes.argument(self._inputs)
+    def _equations(self, p: Parameters) -> Graph:
+        state, u = self._graph_arguments()
         x, z = nodes.split([state], 2)
-        squashed = nodes.activate(x, self.activations[4])
-        h = nodes.multiply(z, squashed)
+        h = z * x.map(self.activations[4])
         runs = groupby(range(4), self.activations.__getitem__)
-        layers = [self._layer(list(gates), h, u, activation) for activation, gates in runs]
+        layers = [self._layer(p, list(gates), h, u, activation) for activation, gates in runs]
         candidate, forget, admit, z_rate = nodes.split(layers, 4)
-        x_rate = nodes.add(nodes.multiply(forget, x), nodes.affine(x, self.U0))
-        x_rate = nodes.add(nodes.multiply(admit, candidate), x_rate)
-        return nodes.Graph(state, u, nodes.concatenate(x_rate, z_rate)), layers, squashed
-
-    @cached_property
-    def _field(self) -> nodes.Graph:
-        return self._lowered[0]
+        x_rate = admit * candidate + (forget * x + nodes.matvec(p["U0"], x))
+        return Graph([state, u], velocity=nodes.concatenate(x_rate, z_rate))
 
     def _layout(self, letters: int) -> Layout:
-        _, layers, squashed = self._lowered
+        squashed, *layers = self._field.maps
         places = np.arange(letters * 4 * squashed.size).reshape(letters, -1)
         ends = np.cumsum([layer.size for layer in layers])
-        layout = dict(zip(layers, np.split(places, ends[:-1], axis=1), strict=True))
+        layout = dict[nodes.Node, Any](
+            zip(layers, np.split(places, ends[:-1], axis=1), strict=True)
+        )
         return layout | {squashed: places.size + np.arange(squashed.size)[None]}

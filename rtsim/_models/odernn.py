@@ -1,15 +1,16 @@
 """The ODE-RNN."""
 
-from functools import cached_property
-
 import numpy as np
 
 from .._graph import nodes
-from .._graph.activations import ActivationLike, as_activation
+from .._graph.activations import ActivationLike
+from .._graph.functions import as_activation
+from .._graph.graph import Graph
 from .._graph.lifting import Layout
 from .._validation import ArrayLike, Floats, as_shaped, as_vector, frozen, read_array
 from .base import as_start
-from .network import Recurrent, as_readout, as_square
+from .recurrent import Recurrent, as_readout, as_square
+from .system import Parameters
 
 
 class ODERNN(Recurrent):
@@ -70,19 +71,16 @@ class ODERNN(Recurrent):
                 self._set(**{name: frozen(np.zeros(shape))})
         self._set_sizes(n, self.B.shape[1], outputs)
 
-    @cached_property
-    def _field(self) -> nodes.Graph:
-        x, u = nodes.argument(self.dim), nodes.argument(self._inputs)
-        argument = nodes.affine(x, self.A, self.bias)
+    def _equations(self, p: Parameters) -> Graph:
+        x, u = self._graph_arguments()
+        argument = nodes.matvec(p["A"], x, p.get("bias"))
         if self._inputs:
-            argument = nodes.add(argument, nodes.affine(u, self.B))
-        velocity = nodes.activate(argument, self.activation)
-        if self.leak.any():
-            velocity = nodes.add(nodes.multiply(nodes.constant(-self.leak), x), velocity)
-        return nodes.Graph(x, u, velocity)
+            argument += nodes.matvec(p["B"], u)
+        velocity, leak = argument.map(self.activation), p.get("leak")
+        return Graph([x, u], velocity=velocity if leak is None else -leak * x + velocity)
 
     def _layout(self, letters: int) -> Layout:
-        (neurons,) = (node for node in self._field.nodes if isinstance(node, nodes.Activate))
+        (neurons,) = self._field.maps
         return {neurons: np.arange(self.dim * letters).reshape(self.dim, letters).T}
 
     def _details(self) -> list[str]:

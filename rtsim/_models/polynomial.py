@@ -10,6 +10,7 @@ import scipy
 from .._algebras.polynomial import Polynomials
 from .._engine.tape import evaluate
 from .._graph import nodes
+from .._graph.graph import Graph
 from .._graph.monomials import degrees_of, to_exponents, to_factors
 from .._results import counted
 from .._validation import (
@@ -26,6 +27,7 @@ from .._validation import (
 from . import symbolic
 from .alphabets import as_alphabet, letter_indices
 from .base import Continuous, as_start, restore
+from .system import Parameters
 from .tensors import MAX_DEGREE, as_coefficients, as_exponents, as_matrix, handed_out
 from .units import Units
 
@@ -117,20 +119,19 @@ class PolynomialSystem(Continuous):
             return Polynomials.of_variables(self.dim)
         return Polynomials(scipy.sparse.csr_array(matrix), self._factors, self.dim).collected()
 
-    def _graph_of(self, matrices: Sequence[Any], input: nodes.Node) -> nodes.Graph:
-        v, coefficients = nodes.argument(self.dim), tuple(map(scipy.sparse.csr_array, matrices))
-        letter = input if input.size else nodes.constant(np.zeros(1))
-        result = nodes.Polynomial(matrices[0].shape[0], (letter, v), coefficients, self._factors)
-        return nodes.Graph(v, input, result)
+    def _node_of(self, matrices: Sequence[Any], letter: nodes.Node, v: nodes.Node) -> nodes.Node:
+        coefficients = tuple(map(scipy.sparse.csr_array, matrices))
+        return nodes.Polynomial(matrices[0].shape[0], (letter, v), coefficients, self._factors)
 
-    @cached_property
-    def _field(self) -> nodes.Graph:
-        return self._graph_of(self._arguments["coefficients"], nodes.argument(1))
+    def _equations(self, p: Parameters) -> Graph:
+        v, letter = nodes.argument(self.dim), nodes.argument(1, "input")
+        return Graph(
+            [v, letter], velocity=self._node_of(self._arguments["coefficients"], letter, v)
+        )
 
-    @cached_property
-    def _readout(self) -> nodes.Graph | None:
+    def _output(self, p: Parameters, x: nodes.Node) -> nodes.Node:
         output = self._arguments["output"]
-        return None if output is None else self._graph_of([output], nodes.argument(0))
+        return x if output is None else self._node_of([output], nodes.constant(np.zeros(1)), x)
 
     def _graph_input(self, u: Floats) -> Floats:
         return letter_indices(self.alphabet, u)[..., None].astype(float)
@@ -161,9 +162,8 @@ class PolynomialSystem(Continuous):
 
     def field(self, v: ArrayLike, letter: int = 0) -> Floats:
         """The velocity at the states ``(..., dim)``, per unit of the model's own time."""
-        points = as_points(v, "v", self.dim)
-        letters = np.full((*points.shape[:-1], 1), float(self._as_letter(letter)))
-        return evaluate(self._field, points, letters)
+        letters = np.array([self._as_letter(letter)], float)
+        return evaluate(self._field, as_points(v, "v", self.dim), letters)
 
     def tensor(self, degree: int, letter: int = 0) -> tuple[Integers, Floats, tuple[int, ...]]:
         """The terms of one degree in a letter's field.

@@ -12,9 +12,9 @@ from .discretized import Discretized
 from .formula import Formula
 from .markov import DMM, GatedDMM, GeneralDMM
 from .mlp import MLP
-from .network import Gated
 from .neural_ode import NeuralODE
 from .odernn import ODERNN
+from .recurrent import Gated
 
 # The networks that carry the state forward.
 _CARRIERS: dict[type, tuple[str, ...]] = {
@@ -24,23 +24,17 @@ _CARRIERS: dict[type, tuple[str, ...]] = {
 }
 
 
-def _result_at(graph: nodes.Graph, gain: float) -> nodes.Node:
-    return graph.interpret(nodes.with_sources, nodes.scale(gain, graph.state), graph.input)
-
-
 def _reading(function: Any, gain: float, states: int) -> Any:
     if isinstance(function, MLP):
         first, *rest = function.weights
         factors = np.where(np.arange(function.dim) < states, gain, 1)
         return function.replace(weights=[first * factors, *rest])
     graph = function._graph
-    return Formula.of(nodes.Graph(graph.state, graph.input, _result_at(graph, gain)))
+    return Formula.of(graph.giving(value=graph(state=gain * graph.state)))
 
 
 def _with_halves(model: GeneralDMM, mean: nodes.Node, scale: nodes.Node) -> GeneralDMM:
-    graph = model.formula._graph
-    joined = nodes.Graph(graph.state, graph.input, nodes.concatenate(mean, scale))
-    return model.replace(formula=Formula.of(joined))
+    return model.replace(formula=Formula.of(model.formula._graph.giving(mean=mean, scale=scale)))
 
 
 def with_gain(model: Dynamical, gain: float) -> Dynamical:
@@ -57,12 +51,10 @@ def with_gain(model: Dynamical, gain: float) -> Dynamical:
         case GeneralDMM():
             graph = model.formula._graph
             mean, scale = nodes.halves(graph.result)
-            return _with_halves(
-                model, _result_at(nodes.Graph(graph.state, graph.input, mean), gain), scale
-            )
+            return _with_halves(model, graph.giving(mean=mean)(state=gain * graph.state), scale)
     if not (names := _CARRIERS.get(type(model))):
         raise InputError(f"{model!r} has no gain; pass a function that builds the model.")
-    return model.replace(**{own: _reading(getattr(model, own), gain, model.dim) for own in names})
+    return model.replace(**{k: _reading(getattr(model, k), gain, model.dim) for k in names})
 
 
 def _mapped(scale: MLP, factor: float, shift: float) -> MLP:
@@ -92,8 +84,7 @@ def with_noise(model: Dynamical, level: float) -> Dynamical:
     if not isinstance(model, GeneralDMM):
         return model.replace(scale=_mapped(model.scale, factor, shift))
     mean, scale = nodes.halves(model.formula._graph.result)
-    moved = nodes.add(nodes.scale(factor, scale), nodes.constant(np.full(model.dim, float(shift))))
-    return _with_halves(model, mean, moved)
+    return _with_halves(model, mean, factor * scale + shift)
 
 
 def with_activation(model: Dynamical, activation: Any) -> Dynamical:

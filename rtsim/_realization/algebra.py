@@ -11,8 +11,7 @@ from flint import fmpq_mpoly_ctx, nmod_poly
 
 from .._algebras.modular import residues, zeros
 from .._algebras.rational import rationals
-from .._graph import nodes
-from .._graph.activations import with_polynomial
+from .._graph.nodes import Map
 from .._models.embedding import Embedding
 from .._models.polynomial import PolynomialSystem
 from .._validation import Floats
@@ -98,13 +97,17 @@ def tells_states_apart(embedding: Embedding) -> bool:
     v = fmpq_mpoly_ctx.get(ring.names(), ring.ordering()).gens()
     facts, nonzero, implications = [one - other for one, other in zip(y, twin, strict=True)], [], []
     for node, places in lifting.layout.items():
-        known = with_polynomial(node.activation) if isinstance(node, nodes.Activate) else None
+        assert isinstance(node, Map)
+        # Only an activation with a P is known to be monotone.
+        function = node.function
+        if function.arity > 1:
+            continue
         for i in places.ravel().tolist():
             value_gap, argument_gap = whole([v[i] - v[n + i], a[i] - a[n + i]], ring)
             implications.append((argument_gap, value_gap))
-            if known is None:
+            if not (function.is_activation and function.P):
                 continue
-            start, *P = rationals(np.array([known.value_at_zero, *known.P]))
+            start, *P = rationals(np.array([function.at_zero, *function.P], float))
             if len(P) == 1:
                 facts = whole([v[j] - start - P[0] * a[j] for j in (i, n + i)], ring) + facts
             elif sum(c * start**k for k, c in enumerate(P)):
@@ -165,10 +168,10 @@ def _relations(model: PolynomialSystem, letters: Floats, monomials: list[Any], r
         for _ in range(orders):
             flow.advance()
         x = [
-            nmod_poly(own.tolist(), field.prime) for own in flow.values[exact_model.system.state].T
+            nmod_poly(row.tolist(), field.prime) for row in flow.values[exact_model.system.state].T
         ]
-        series = [math.prod((x[i] for i in own), start=x[0] ** 0) for own in monomials]
-        grew = span.add(residues([[int(own[k]) for own in series] for k in range(orders)])) > 0
+        series = [math.prod((x[i] for i in term), start=x[0] ** 0) for term in monomials]
+        grew = span.add(residues([[int(path[k]) for path in series] for k in range(orders)])) > 0
     return Span.of(field, span.kernel())
 
 
@@ -185,7 +188,7 @@ def vanishing_polynomial(model: PolynomialSystem, letters: Floats) -> str | None
         rows = rational_span(
             partial(_relations, model, letters, monomials, rng), Budget(np.inf)
         ).rows
-        powers = [tuple(own.count(i) for i in range(n)) for own in monomials]
+        powers = [tuple(term.count(i) for i in range(n)) for term in monomials]
         for row in rows:
             (guess,) = whole([rational.from_dict(dict(zip(powers, row, strict=True)))], ring)
             with contextlib.suppress(Overrun):

@@ -50,7 +50,7 @@ def affine_dim(inquiry: Inquiry) -> Finding:
 
 
 def lumped_dim(inquiry: Inquiry) -> Finding:
-    if inquiry.exact_model.system.activations:
+    if inquiry.exact_model.system.functions:
         return undecided("only a polynomial system is lumped; see .embedding")
     dim = lumped_space(inquiry.exact_model, inquiry.rng, inquiry.budget).rank
     basis = PROOF if dim == inquiry.dim else PROBABILISTIC

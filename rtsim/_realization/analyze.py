@@ -6,7 +6,6 @@ import numpy as np
 
 from .._engine.tape import evaluate
 from .._errors import InputError
-from .._graph.activations import require_analytic
 from .._models.embedding import Embedding
 from .._models.network import NETWORKS, Network
 from .._models.polynomial import PolynomialSystem
@@ -19,11 +18,15 @@ if TYPE_CHECKING:
     from .analysis import Analysis
 
 
+_TYPICAL_INPUT = 0.318
+
+
 def _require_smooth_start(net: Network, letters: Floats | None) -> None:
-    kinks = net._field.kinks | (net._readout.kinks if net._readout else frozenset())
-    require_analytic(kinks, "ranks at a point say nothing of the network")
-    inputs = np.zeros((1, net._inputs)) if letters is None else net._graph_input(letters)
-    if not np.isfinite(evaluate(net._field, np.tile(net.x0, (len(inputs), 1)), inputs)).all():
+    net._field_and_output.require_analytic("ranks at a point say nothing of the network")
+    # Any input that is no special case stands for all.
+    typical = net._units.users_input(np.full((1, net._inputs), _TYPICAL_INPUT))
+    net._require_analytic_at_start(letters := typical if letters is None else letters)
+    if not np.isfinite(evaluate(net._field, net.x0, net._graph_input(letters))).all():
         raise InputError("model's field is not finite at its start; give it another x0.")
 
 

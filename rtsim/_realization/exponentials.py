@@ -12,25 +12,29 @@ from .ranks.budget import Budget, Overrun
 from .ranks.model_on_alphabet import Hull, ModelOnAlphabet
 from .ranks.search import Search
 from .ranks.spans import Span
-from .ranks.system import System
+from .ranks.system import LetterSystem
 from .ranks.tower import MOST_DEPTH, Tower, depth_of, discriminant, radicands
 
 
-def _exponentials(system: System) -> list[Node]:
-    return [node for node, activation in system.activations.items() if discriminant(activation)]
+def _exponentials(system: LetterSystem) -> list[Node]:
+    return [node for node, function in system.functions.items() if discriminant(function)]
 
 
-def _arguments(system: System, tower: Tower, point: Residues, input: Residues) -> Residues:
+def _arguments(system: LetterSystem, tower: Tower, point: Residues, input: Residues) -> Residues:
     values = tower.values(system.with_slopes, point, input)
     return np.concatenate([zeros(0), *(values[n.sources[0]][0] for n in _exponentials(system))])
 
 
-def generic_assumptions(system: System) -> frozenset[str]:
-    opaque = {own for own in system.activations.values() if discriminant(own) is None}
+def generic_assumptions(system: LetterSystem) -> frozenset[str]:
+    opaque = [row for row in system.functions.values() if discriminant(row) is None]
+    is_network_like = [row.is_activation or row.name in ("normal_cdf", "erf") for row in opaque]
     needed = {
-        "that activations with no addition theorem obey no relation but their symmetry": opaque
-        - {"log"},
-        "that the values of roots and quotients may be taken as free": "log" in opaque,
+        "that activations with no addition theorem obey no relation but their symmetry": any(
+            is_network_like
+        ),
+        "that the values of roots, logarithms and arctangents may be taken as free": not all(
+            is_network_like
+        ),
         f"that activations nested more than {MOST_DEPTH} deep are independent": depth_of(system)
         > MOST_DEPTH,
     }
@@ -51,7 +55,7 @@ def argument_moves(
 ) -> Span:
     """The rational span of how the exponentials' arguments differ between points of `hull`."""
     system, field = exact_model.system, exact_model.tower.field
-    if generic_assumptions(system) or len(radicands(system.activations.values())) > 1:
+    if generic_assumptions(system) or len(radicands(system.functions.values())) > 1:
         raise Overrun("no method applies to these activations")
     span = Span(field, sum(node.size for node in _exponentials(system)))
     while True:

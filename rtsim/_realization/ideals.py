@@ -9,10 +9,11 @@ from flint import fmpq_mpoly_ctx, fmpz_mpoly_ctx, fmpz_mpoly_vec
 
 from .._algebras.rational import rationals
 from .._graph import nodes
-from .._graph.nodes import Graph, Node
+from .._graph.graph import Algebra, Graph
+from .._graph.nodes import Node
 from .._validation import is_sparse
 from .ranks.budget import Overrun
-from .ranks.system import System
+from .ranks.system import LetterSystem
 
 # A polynomial of python-flint, whose annotations are incomplete.
 Polynomial: TypeAlias = Any
@@ -25,30 +26,24 @@ def ring_of(variables: int, order: str = "degrevlex") -> Any:
     return fmpz_mpoly_ctx.get(("x", variables), order)
 
 
+class _Polynomials(Algebra[Any]):
+    description = "polynomial algebra"
+
+    def __init__(self, ring: Any) -> None:
+        self.ring = fmpq_mpoly_ctx.get(ring.names(), ring.ordering())
+
+    def constant(self, node: nodes.Constant) -> Any:
+        return _vector(map(self.ring.constant, rationals(node.values)))
+
+    def affine(self, node: nodes.Affine, x: Any) -> Any:
+        dense = node.weight.toarray() if is_sparse(node.weight) else node.weight
+        return self.constant(nodes.constant(node.bias)) + rationals(dense) @ x
+
+
 def expanded(graph: Graph, places: range, ring: Any) -> dict[Node, Any]:
     """Each node as rational polynomials, with the ring's variables at `places` for the state."""
-    rational = fmpq_mpoly_ctx.get(ring.names(), ring.ordering())
-
-    def constants(values: Any) -> Any:
-        return _vector(map(rational.constant, rationals(values)))
-
-    def rule(node: Node, sources: list[Any]) -> Any:
-        match node:
-            case nodes.Constant():
-                return constants(node.values)
-            case nodes.Affine():
-                weight: Any = node.weight
-                dense = weight.toarray() if is_sparse(weight) else weight
-                return constants(node.bias) + rationals(dense) @ sources[0]
-            case nodes.Sum():
-                return sources[0] + node.sign * sources[1]
-            case nodes.Product():
-                return sources[0] * sources[1]
-            case nodes.Gather():
-                return np.concatenate(sources)[node.indices]
-        raise NotImplementedError(node)
-
-    return graph.values(rule, _vector(map(rational.gen, places)), _vector([]))
+    algebra = _Polynomials(ring)
+    return graph.values(algebra, state=_vector(map(algebra.ring.gen, places)))
 
 
 def _vector(polynomials: Iterable[Polynomial]) -> Any:
@@ -58,21 +53,25 @@ def _vector(polynomials: Iterable[Polynomial]) -> Any:
 def whole(polynomials: Iterable[Polynomial], ring: Any) -> list[Polynomial]:
     """All times one number, which clears their denominators."""
     terms = [polynomial.to_dict() for polynomial in polynomials]
-    factor = math.lcm(*(int(value.q) for own in terms for value in own.values()))
+    factor = math.lcm(*(int(value.q) for part in terms for value in part.values()))
     return [
-        ring.from_dict({key: (value * factor).p for key, value in own.items()}) for own in terms
+        ring.from_dict({key: (value * factor).p for key, value in part.items()}) for part in terms
     ]
 
 
-def fields_and_output(system: System, ring: Any, copies: int = 1) -> tuple[list[Field], list[Any]]:
+def fields_and_output(
+    system: LetterSystem, ring: Any, copies: int = 1
+) -> tuple[list[Field], list[Any]]:
     """For copies of the system side by side: each letter's field, and each copy's outputs.
 
     Scaling a field or an output changes no ideal and no algebra that is formed from them.
     """
     n = system.dim
     values = [expanded(system.graph, range(k * n, (k + 1) * n), ring) for k in range(copies)]
-    fields = [whole(np.concatenate([own[node] for own in values]), ring) for node in system.fields]
-    return fields, [whole(own[system.output], ring) for own in values]
+    fields = [
+        whole(np.concatenate([copy[node] for copy in values]), ring) for node in system.fields
+    ]
+    return fields, [whole(copy[system.output], ring) for copy in values]
 
 
 def lie_derivatives(fields: list[Field], polynomials: Iterable[Polynomial]) -> list[Polynomial]:

@@ -8,8 +8,9 @@ import numpy as np
 
 from .._algebras.modular import identity
 from .._models.embedding import Embedding
-from .._models.network import Network, Recurrent
+from .._models.network import Network
 from .._models.polynomial import PolynomialSystem
+from .._models.recurrent import Recurrent
 from .._validation import Floats
 from .exponentials import assumptions_at_start, generic_assumptions
 from .finding import CONDITIONAL, PROBABILISTIC, PROOF, Finding, follows, undecided

@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 
 from .._algebras.modular import Residues, identity
-from .._graph.activations import by_name_if_known
+from .._graph.functions import function_of
 from .._models.embedding import Embedding
 from .._models.network import Network
 from .._models.odernn import ODERNN
@@ -54,7 +54,7 @@ def _has_distinct_neurons(inquiry: Inquiry) -> bool:
     if not isinstance(net, ODERNN) or inquiry.letters is not None:
         return False
     rows = set(map(tuple, np.vstack([net.B, -net.B]).tolist()))
-    return by_name_if_known(net.activation) in ("tanh", "sigmoid") and len(rows) == 2 * net.dim
+    return function_of(net.activation).name in ("tanh", "sigmoid") and len(rows) == 2 * net.dim
 
 
 def _blind_dimension(inquiry: Inquiry, point: Residues, direction: Residues) -> int | None:

@@ -9,7 +9,7 @@ from .ranks.bounds import ACCESSIBILITY, SPAN
 
 def _has_equation(inquiry: Inquiry) -> Finding:
     """Whether some polynomial is known to be 0 on a polynomial system's reachable set."""
-    is_polynomial = inquiry.letters is not None and not inquiry.exact_model.system.activations
+    is_polynomial = inquiry.letters is not None and not inquiry.exact_model.system.functions
     if is_polynomial and (
         zero := inquiry.by_algebra(algebra.vanishing_polynomial, inquiry.model, inquiry.letters)
     ):

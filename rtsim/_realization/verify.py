@@ -80,10 +80,10 @@ def _relative_to_terms(polynomials: Polynomials, point: Floats, exact: Floats) -
 def _algebraic_checks(
     system: PolynomialSystem, reference: Embedding, expand: bool, rng: np.random.Generator
 ) -> Iterator[Check]:
-    from .._algebras import rational as exact
+    from .._algebras.rational import Exact, floats, rationals
     from . import identity
 
-    evaluator, no_input = exact.Evaluator(), np.empty(0, object)
+    exact = Exact()
     factored, tensors, outputs = [], [], []
     readout = system._polynomials(None) if expand else None
     for letter in range(len(reference.alphabet)):
@@ -91,17 +91,17 @@ def _algebraic_checks(
         for _ in range(_POINTS_PER_LETTER):
             # No coordinate is small, so that no term is.
             point = rng.uniform(0.5, 1.5, system.dim) * rng.choice([-1, 1], system.dim)
-            v = exact.rationals(point)
-            wanted = identity.lifted_velocity(reference, v, letter, evaluator)
-            y = evaluator.value(reference._readout, v, no_input)
+            v = rationals(point)
+            wanted = identity.lifted_velocity(reference, v, letter, exact)
+            y = reference._lifting.readout.interpret(exact, state=v)
             if isinstance(system, Embedding):
-                index = exact.rationals(np.array([float(letter)]))
-                gaps = [evaluator.value(system._field, v, index) - wanted]
-                gaps.append(evaluator.value(system._readout, v, no_input) - y)
-                factored.append(np.abs(exact.floats(np.concatenate(gaps))).max())
+                index = rationals(np.array([float(letter)]))
+                gaps = [system._field.interpret(exact, state=v, input=index) - wanted]
+                gaps.append(system._lifting.readout.interpret(exact, state=v) - y)
+                factored.append(np.abs(floats(np.concatenate(gaps))).max())
             if field is not None and readout is not None:
-                tensors.append(_relative_to_terms(field, point, exact.floats(wanted)).max())
-                outputs.append(_relative_to_terms(readout, point, exact.floats(y)).max())
+                tensors.append(_relative_to_terms(field, point, floats(wanted)).max())
+                outputs.append(_relative_to_terms(readout, point, floats(y)).max())
 
     if factored:
         yield _check("identity", factored, 0, "DF f = P(F) at random points, in exact arithmetic")
@@ -164,8 +164,8 @@ def _in_own_units(system: PolynomialSystem, network: Network) -> tuple[Polynomia
     letters = network._units.own_input(Embedding(network, system.alphabet).alphabet)
     reference = Embedding(network._in_units(Units()), letters)
     if isinstance(system, Embedding):
-        own_letters = system._units.own_input(system.alphabet)
-        return Embedding(system.network._in_units(Units()), own_letters), reference
+        its_letters = system._units.own_input(system.alphabet)
+        return Embedding(system.network._in_units(Units()), its_letters), reference
     return system._in_units(Units()).replace(alphabet=letters), reference
 
 

@@ -85,6 +85,13 @@ class SwitchedInput(NamedTuple):
     values: Floats  # (batch, segments, ·), as the model's field reads them
     batched: bool
 
+    @staticmethod
+    def held(value: Floats, start: float) -> "SwitchedInput":
+        return SwitchedInput(np.array([[start]], float), value[None, None], False)
+
+    def first(self, members: int) -> "SwitchedInput":
+        return SwitchedInput(self.switches[:members], self.values[:members], self.batched)
+
 
 def _of_each_member(model: Continuous, signals: Sequence[Any], starts: Floats) -> SwitchedInput:
     """Signals of different lengths; a shorter one is padded with switches that never come."""
@@ -107,7 +114,7 @@ def _of_each_member(model: Continuous, signals: Sequence[Any], starts: Floats) -
 def switched_input(model: Continuous, u: Any, t: Floats) -> SwitchedInput:
     """The input of a continuous model, over the times `t`, which may have a row for each member."""
     starts = t[:1] if t.ndim == 1 else t[:, 0]
-    if isinstance(u, list | tuple) and any(isinstance(own, Signal) for own in u):
+    if isinstance(u, list | tuple) and any(isinstance(part, Signal) for part in u):
         return _of_each_member(model, u, starts)
     u = checked_presence(model, u)
     if isinstance(u, Signal):
@@ -120,7 +127,7 @@ def switched_input(model: Continuous, u: Any, t: Floats) -> SwitchedInput:
         if len({len(starts), len(switches)} - {1}) > 1:
             raise InputError(f"t has a batch of {len(starts)}, but u has one of {len(switches)}.")
         if np.count_nonzero(late := switches[:, 0] > starts):
-            start, first = (own[late.argmax() % len(own)] for own in (starts, switches[:, 0]))
+            start, first = (row[late.argmax() % len(row)] for row in (starts, switches[:, 0]))
             raise InputError(f"u must start by t[0] = {start}, but it starts at {first}.")
         batched = u.t.ndim == 2 or u.values.ndim == 3
     else:
@@ -188,8 +195,11 @@ def steps_or_default(steps: int | None, model: Discrete, u: Any) -> int:
     return (input_rows(model, u) or DEFAULT_STEPS) if steps is None else steps
 
 
-def stepped_input(model: Discrete, u: Any, steps: int) -> SteppedInput:
-    """The input of a discrete model. A box stands for uniform draws from it."""
+def stepped_input(model: Discrete, u: Any, steps: int, whole: bool = False) -> SteppedInput:
+    """The input of a discrete model. A box stands for uniform draws from it.
+
+    Unless it is wanted `whole`, a signal is cut to the steps.
+    """
     u, units, m = checked_presence(model, u), model._units, model._inputs
     step_length = units.time or 1.0
     if isinstance(u, Box):
@@ -198,7 +208,7 @@ def stepped_input(model: Discrete, u: Any, steps: int) -> SteppedInput:
         low, high = units.own_input(corners)
         return SteppedInput(low[None, None], high - low, 0.0, step_length)
     if isinstance(u, Signal):
-        values = _with_batch_axis(u.values, 3)[:, : steps or 1]
+        values = _with_batch_axis(u.values, 3)[:, : None if whole else steps or 1]
         start_time, step_length = float(u.t.flat[0]), _step_length(u, units.time)
     else:
         array, rows = as_array([] if u is None else u, "u"), input_rows(model, u)

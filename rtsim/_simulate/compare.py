@@ -31,9 +31,12 @@ from .arguments import (
     require_continuous,
     require_dynamical,
     stepped_input,
+    switched_input,
 )
+from .integrate import Options, integrate
 from .sampling_job import SamplingJob
-from .simulate import simulate
+from .schedule import as_times
+from .simulate import ATOL, RTOL, starts_of
 from .start_fit import default_rows, fit_start
 from .threads import thread_count
 
@@ -128,15 +131,20 @@ class _Flow:
             raise InputError("A continuous model needs times: pass u or y as an rt.Signal.")
         if clock.t.shape != (rows,):
             raise InputError(f"y has {counted(rows, 'row')}, but u has {len(clock.t):,}.")
-        self._model, self._u, self._t = model, u, clock.t
+        self._model, self._t = model, as_times(clock.t)[0]
         self.plain = model.network if isinstance(model, Embedding) else model
+        self._drive = self._plain_drive = switched_input(model, u, self._t)
+        if isinstance(model, Embedding):
+            letters = model.alphabet[self._drive.values[..., 0].astype(int)]
+            self._plain_drive = self._drive._replace(values=self.plain._graph_input(letters))
 
     def paths(self, starts: Floats, rows: int) -> Floats:
-        t, limit = self._t[:rows], 10**4 + 100 * rows
-        return simulate(self.plain, t, self._u, starts, rtol=1e-10, atol=1e-12, max_steps=limit).x
+        options = Options(1e-10, 1e-12, max_steps=10**4 + 100 * rows)
+        return integrate(self.plain, self._t[:rows], self._plain_drive, starts, options).x
 
     def fit(self, x0: Any, measured: Floats, level: float, noise: Floats | None) -> Fit:
-        run = simulate(self._model, self._t, self._u, x0, relift=self.plain is not self._model)
+        options = Options(RTOL, ATOL, relift=self.plain is not self._model)
+        run = integrate(self._model, self._t, self._drive, starts_of(self._model, x0), options)
         fit = Fit(_rmse(run.y, measured), run.t, run.y, measured)
         if noise is None:
             return fit
@@ -156,20 +164,18 @@ class _Steps:
         if (listed := input_rows(model, u)) not in (None, rows - 1, rows):
             raise InputError(f"y has {counted(rows, 'row')}, but u has {listed:,}.")
         drive = stepped_input(model, u, rows if listed is None else listed)
-        self._chains = SamplingJob(
-            model, drive, model.x0, None, seed, "float64", thread_count(None)
-        )
+        self._job = SamplingJob(model, drive, model.x0, None, seed, "float64", thread_count(None))
         self.plain = model
 
     def paths(self, starts: Floats, rows: int) -> Floats:
         states = np.empty((len(starts), rows, self.plain.dim))
-        replace(self._chains, start=np.ascontiguousarray(starts), noisy=False).fill(states)
+        replace(self._job, start=np.ascontiguousarray(starts), noisy=False).fill(states)
         return states
 
     def fit(self, x0: Any, measured: Floats, level: float, noise: Floats | None) -> Fit:
         model, rows = self.plain, len(measured)
         start, start_std = random_start(model, x0)
-        job = replace(self._chains, start=start, start_std=start_std)
+        job = replace(self._job, start=start, start_std=start_std)
         (states,), levels = self.paths(start, rows), np.array([1 - level, 1 + level]) / 2
         if noise is not None and model._units.y is not None:
             noise = noise / model._units.y[1]

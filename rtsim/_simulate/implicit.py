@@ -1,7 +1,6 @@
 """SciPy's stiff solvers, on the compiled field and its Jacobian, one member at a time."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,39 +9,28 @@ import numpy as np
 import scipy
 
 from .._engine.tape import evaluate
-from .._graph import nodes
-from .._graph.tangents import derivative_of
+from .._graph.autodiff import directional
+from .._graph.graph import Graph
 from .._models.base import Continuous
 from .._models.embedding import Embedding
-from .._validation import Floats, Integers
+from .._validation import Floats
+from .problem import MAX_STEPS, NON_FINITE, OK, STEP_UNDERFLOW, STOPPED, Control, Paths, Problem
 from .schedule import Stops
 from .threads import progress
 
 SOLVERS = {"radau": "Radau", "lsoda": "LSODA"}
-OK, MAX_STEPS, STEP_UNDERFLOW, NON_FINITE, STOPPED = range(5)  # rt_status in csrc/rtsim.h
 _LOOKS = np.linspace(0, 1, 17)
 # SciPy raises a smaller one to this, with a warning.
 _SMALLEST_RTOL = 100 * np.finfo(float).eps
-
-
-def directional_derivative(field: nodes.Graph) -> Callable[[Floats, Floats, Floats], Floats]:
-    """The function from x, u and directions ``(k, n)`` to the field's derivatives along them."""
-    graph = derivative_of(field)
-
-    def along(state: Floats, held: Floats, directions: Floats) -> Floats:
-        state, held = (np.broadcast_to(own, (len(directions), len(own))) for own in (state, held))
-        return evaluate(graph, np.hstack([state, directions]), held)
-
-    return along
 
 
 class _Member:
     """Its clock starts again at each switch, so that a late start costs no resolution."""
 
     def __init__(self, job: "Implicit", number: int) -> None:
-        self.job, self.rows = job, job.x[number]
+        self.job, self.rows = job, job.paths.x[number]
         self.times, self.state, self.switches, self.values = (
-            own[number % len(own)] for own in (job.times, job.starts, job.switches, job.values)
+            array[0] for array in job.problem.of_member(number)
         )
         self.levels: Any = job.stops and job.stops.levels[number % len(job.stops.levels)]
         self.origin, self.elapsed, self.written, self.steps = self.times[0], 0.0, 0, 0
@@ -93,7 +81,9 @@ class _Member:
             return NON_FINITE
         solver, status = self.job.solver(self.state, u, length), OK
         while status == OK and self.elapsed < length:
-            status = self._take_step(solver) if self.steps < self.job.max_steps else MAX_STEPS
+            status = (
+                self._take_step(solver) if self.steps < self.job.control.max_steps else MAX_STEPS
+            )
         return status
 
     def run(self) -> int:
@@ -117,43 +107,35 @@ class Implicit:
     model: Continuous
     method: str
     stops: Stops | None
-    rate: float
-    rtol: float
-    atol: float
-    max_steps: int
-    times: Floats
-    starts: Floats
-    switches: Floats
-    values: Floats
-    x: Floats
-    reals: Floats
-    counts: Integers
+    control: Control
+    problem: Problem
+    paths: Paths
 
     @cached_property
-    def _along(self) -> Any:
-        return directional_derivative(self.model._field)
+    def _derivative(self) -> Graph:
+        return directional(self.model._field)
 
     def solver(self, start: Floats, u: Floats, length: float) -> Any:
-        field, unit = self.model._field, np.eye(len(start))
+        field, unit, (rate, rtol, atol, _) = self.model._field, np.eye(len(start)), self.control
         return getattr(scipy.integrate, SOLVERS[self.method])(
-            lambda _, x: self.rate * evaluate(field, x, u),
+            lambda _, x: rate * evaluate(field, x, u),
             0.0,
             start.copy(),
             length,
-            rtol=max(self.rtol, _SMALLEST_RTOL),
-            atol=max(self.atol, 1e-100),
-            jac=lambda _, x: self.rate * self._along(x, u, unit).T,
+            rtol=max(rtol, _SMALLEST_RTOL),
+            atol=max(atol, 1e-100),
+            jac=lambda _, x: rate * evaluate(self._derivative, x, u, unit).T,
         )
 
     def run(self, stop_x: Floats | None) -> None:
-        self.x[:], report = np.nan, progress.get()
-        for number in range(len(self.x)):
+        self.paths.x[:], report = np.nan, progress.get()
+        for number in range(len(self.paths.x)):
             # A failure is reported by its status.
             with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
                 status = (member := _Member(self, number)).run()
-            self.reals[:, number] = member.origin + member.elapsed, member.drift
-            self.counts[:, number] = status, member.steps
+            self.paths.reals[:, number] = member.origin + member.elapsed, member.drift
+            self.paths.counts[:, number] = status, member.steps
             if stop_x is not None and status == STOPPED:
                 stop_x[number] = member.state
             if report is not None:
-                report((number + 1) / len(self.x))
+                report((number + 1) / len(self.paths.x))

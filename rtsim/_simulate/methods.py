@@ -31,6 +31,11 @@ class Stepping(NamedTuple):
     method: int
 
 
+def _may_end_a_series(node: nodes.Node) -> bool:
+    """By a pole or a branch point, or in a softmax by overflow."""
+    return node.name == "softmax" or (isinstance(node, nodes.Map) and node.function.is_singular)
+
+
 def _quickest(model: Continuous, digits: float, interpolates: bool, across: bool) -> str:
     """The thresholds are where measured times cross."""
     result = model._field.result
@@ -39,7 +44,7 @@ def _quickest(model: Continuous, digits: float, interpolates: bool, across: bool
     is_plain = isinstance(result, nodes.Polynomial)
     # A Taylor step brings its own interpolant, where a Runge-Kutta step needs more stages.
     taylor_from = 9.5 if interpolates else 11.5 if is_plain else 12.5
-    if digits < taylor_from or across:
+    if digits < taylor_from or across or any(map(_may_end_a_series, model._field.nodes)):
         return "vern8"
     if isinstance(result, nodes.Polynomial):
         # Each product costs Taylor a whole convolution, so only a sparse system gains.
@@ -79,8 +84,8 @@ def choose_stepping(
     if method == "taylor":
         if graph.kinks:
             raise InputError(
-                f"method='taylor' needs analytic activations, but {min(graph.kinks)} has a kink; "
-                "use 'auto' or 'dopri5'."
+                f"method='taylor' needs analytic functions, but {min(graph.kinks)} has a kink or "
+                "a jump; use 'auto' or 'dopri5'."
             )
         field, series = taylor_tapes(graph, kind)
         order = taylor_order(digits)

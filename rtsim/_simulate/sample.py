@@ -33,7 +33,7 @@ def _as_levels(value: ArrayLike) -> Floats:
     return levels
 
 
-def _report_gaps(count: Floats, samples: int, negatives: int) -> None:
+def _report_gaps(count: Floats, samples: int, undefined: int) -> None:
     """One warning for all that makes statistics partial or missing."""
     causes = []
     if count[-1] < samples:
@@ -42,10 +42,10 @@ def _report_gaps(count: Floats, samples: int, negatives: int) -> None:
             f"{samples - int(count[-1]):,} of {counted(samples, 'member')} diverged, the first at "
             f"step {first}; statistics cover only the members alive (see .count)"
         )
-    if negatives:
+    if undefined:
         causes.append(
-            f"{counted(negatives, 'member')} met a negative variance, so end the scale network "
-            "in softplus or exp, or check its `noise`"
+            f"{counted(undefined, 'member')} met a negative variance or another undefined scale, "
+            "so end the scale network in softplus or exp, or check its `noise`"
         )
     if not count[-1]:
         causes.append(f"from step {int(count.argmin())} none is left, and statistics are NaN")
@@ -65,6 +65,60 @@ def _statistics(records: Floats) -> tuple[Floats, Floats]:
     means[count[:, 0] < 1] = np.nan
     spreads /= np.where(count > 1, count - 1, np.nan)
     return means, spreads
+
+
+def require_size(dmm: Discrete, steps: int, samples: int, kept_bytes: int, levels: int) -> None:
+    n, job = dmm.dim, f"{counted(samples, 'sample')} over {counted(steps, 'step')}"
+    per_step = (n + dmm._outputs + 4) * (4 + levels) * 8 + kept_bytes * n
+    require_memory((steps + 1) * per_step, f"The results of {job}", "lower keep or steps")
+    if samples * (steps + 1) > MAX_MEMBER_STEPS:
+        raise InputError(
+            f"{job} is a size of {samples * steps:.1e} sample-steps, and the limit is "
+            f"{MAX_MEMBER_STEPS:.0e}; lower samples or steps."
+        )
+
+
+def ensemble_from(
+    job: SamplingJob, steps: int, samples: int, levels: Floats, keep: int = 0, client: Any = None
+) -> Ensemble:
+    for name, batch in (("x0", len(job.start)), ("u", len(job.drive.values))):
+        if batch not in (1, samples):
+            raise InputError(f"{name} has a batch of {batch}, but samples is {samples}.")
+    dmm, drive, n = job.model, job.drive, job.model.dim
+    paths = np.empty((keep, steps + 1, n), job.dtype)
+    ranked = min(samples, QUANTILE_MEMBERS) if len(levels) else 0
+    split = samples / (samples + 2 * ranked)
+    with progress_between(0, split):
+        records, undefined = job.moments(steps, samples, paths, client)
+    with progress_between(split, 1):
+        empty = np.empty((0, steps + 1, job.columns))
+        bands = job.quantiles(steps, ranked, levels)[0] if ranked else empty
+
+    count, units = records[:, 0], dmm._units
+    _report_gaps(count, samples, undefined)
+    y = slice(job.columns - dmm._outputs, job.columns)
+    with np.errstate(over="ignore", invalid="ignore"):
+        means, variances = _statistics(records)
+        low, high = moment_interval(means[:, -1], variances[:, -1], count)
+        return Ensemble(
+            t=drive.start_time + drive.step_length * np.arange(steps + 1),
+            mean=means[:, :n],
+            var=variances[:, :n],
+            y_mean=units.users_output(means[:, y]),
+            y_var=units.users_output_variance(variances[:, y]),
+            second_moment=means[:, -1],
+            second_moment_low=low,
+            second_moment_high=high,
+            levels=levels,
+            quantiles=bands[..., :n],
+            y_quantiles=units.users_output(bands[..., y]),
+            quantile_members=ranked,
+            paths=paths,
+            count=count.astype(np.int64),
+            samples=samples,
+            diverged=samples - int(count[-1]),
+            seed=job.seed,
+        )
 
 
 def sample(
@@ -112,51 +166,7 @@ def sample(
         _as_levels(quantiles),
         _as_dtype(dtype),
     )
-    n, job = dmm.dim, f"{counted(samples, 'sample')} over {counted(steps, 'step')}"
-    per_step = (n + dmm._outputs + 4) * (4 + len(levels)) * 8 + keep * n * np.dtype(dtype).itemsize
-    require_memory((steps + 1) * per_step, f"The results of {job}", "lower keep or steps")
-    if samples * (steps + 1) > MAX_MEMBER_STEPS:
-        raise InputError(
-            f"{job} is a size of {samples * steps:.1e} sample-steps, and the limit is "
-            f"{MAX_MEMBER_STEPS:.0e}; lower samples or steps."
-        )
-    drive, (start, start_std) = stepped_input(dmm, u, steps), random_start(dmm, x0)
-    for name, batch in (("x0", len(start)), ("u", len(drive.values))):
-        if batch not in (1, samples):
-            raise InputError(f"{name} has a batch of {batch}, but samples is {samples}.")
-    chains = SamplingJob(dmm, drive, start, start_std, as_seed(seed), dtype, thread_count(threads))
-
-    paths = np.empty((keep, steps + 1, n), dtype)
-    ranked = min(samples, QUANTILE_MEMBERS) if len(levels) else 0
-    split = samples / (samples + 2 * ranked)
-    with progress_between(0, split):
-        records, negatives = chains.moments(steps, samples, paths, client)
-    with progress_between(split, 1):
-        empty = np.empty((0, steps + 1, chains.columns))
-        bands = chains.quantiles(steps, ranked, levels)[0] if ranked else empty
-
-    count, units = records[:, 0], dmm._units
-    _report_gaps(count, samples, negatives)
-    y = slice(chains.columns - dmm._outputs, chains.columns)
-    with np.errstate(over="ignore", invalid="ignore"):
-        means, variances = _statistics(records)
-        low, high = moment_interval(means[:, -1], variances[:, -1], count)
-        return Ensemble(
-            t=drive.start_time + drive.step_length * np.arange(steps + 1),
-            mean=means[:, :n],
-            var=variances[:, :n],
-            y_mean=units.users_output(means[:, y]),
-            y_var=units.users_output_variance(variances[:, y]),
-            second_moment=means[:, -1],
-            second_moment_low=low,
-            second_moment_high=high,
-            levels=levels,
-            quantiles=bands[..., :n],
-            y_quantiles=units.users_output(bands[..., y]),
-            quantile_members=ranked,
-            paths=paths,
-            count=count.astype(np.int64),
-            samples=samples,
-            diverged=samples - int(count[-1]),
-            seed=chains.seed,
-        )
+    require_size(dmm, steps, samples, keep * np.dtype(dtype).itemsize, len(levels))
+    drive, start = stepped_input(dmm, u, steps), random_start(dmm, x0)
+    job = SamplingJob(dmm, drive, *start, as_seed(seed), dtype, thread_count(threads))
+    return ensemble_from(job, steps, samples, levels, keep, client)

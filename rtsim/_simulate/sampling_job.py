@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .._engine import _kernels
 from .._engine.tape import tape_of
-from .._graph.nodes import Graph
+from .._graph.graph import Graph
 from .._models.base import Discrete
 from .._validation import Floats
 from .arguments import SteppedInput
@@ -69,10 +69,11 @@ class SamplingJob:
     def sampler(
         self, steps: int, readout: Graph | None, block: int = 0, paths: NDArray[Any] = _NO_PATHS
     ) -> _kernels.Sampler:
+        noise = self.model._transition.arguments.get("noise")
         return _kernels.Sampler(
             self._transition,
             None if readout is None else tape_of(readout, self.dtype),
-            scale_is_variance=self.model._scale_is_variance,
+            noises=noise.size if noise else 0,
             seed=self.seed,
             first_step=self.first_step,
             steps=steps,
@@ -109,7 +110,7 @@ class SamplingJob:
                     report(min(count * size / members, 1))
 
     def moments(self, steps: int, members: int, paths: NDArray[Any], client: Any = None) -> Moments:
-        """Each step's record (see rt_moments), and how many members met a negative variance.
+        """Each step's record (see rt_moments), and how many members met a std of NaN.
 
         The first members' paths go to `paths`, shaped (members, steps + 1, columns).
         """
@@ -119,11 +120,11 @@ class SamplingJob:
             with progress_to(None):
                 self.fill(paths)
             results = self._slices_from(client, steps, members)
-        total, negatives = next(results)
+        total, undefined = next(results)
         for records, more in results:
             _kernels.merge_records(total, records)
-            negatives += more
-        return total, negatives
+            undefined += more
+        return total, undefined
 
     def fill(self, paths: NDArray[Any]) -> None:
         sampler, per_task = self._prepare(paths.shape[1] - 1, paths)
@@ -140,24 +141,24 @@ class SamplingJob:
         """
         found = np.empty((len(levels), steps + 1, self.columns))
         length = max(1, _VALUES_PER_CHUNK // (members * self.columns))
-        chains, rng = self, np.random.default_rng(self.seed)
+        job, rng = self, np.random.default_rng(self.seed)
         for first in range(0, steps or 1, length):
             last = min(first + length, steps)
             values = np.empty((last - first + 1, self.columns, members), self.dtype)
             with progress_between(first / (steps or 1), last / (steps or 1)):
-                chains.fill(values.transpose(2, 0, 1))
+                job.fill(values.transpose(2, 0, 1))
             reached = np.array(values[-1, : self.model.dim].T, np.float64, order="C")
-            chains = replace(self, start=reached, start_std=None, first_step=last)
+            job = replace(self, start=reached, start_std=None, first_step=last)
             if sensor is not None:
                 outputs = values[:, -len(sensor) :]
                 outputs += sensor[:, None] * rng.standard_normal(outputs.shape)
             found[:, first : last + 1] = quantiles_in_place(values, levels)
-        return found, int(np.count_nonzero(~np.isnan(chains.start[:, 0])))
+        return found, int(np.count_nonzero(~np.isnan(job.start[:, 0])))
 
 
-def _slices_of_span(job: tuple[SamplingJob, int], members: range) -> list[Moments]:
-    chains, steps = job
-    return list(chains._slices(steps, members, _NO_PATHS))
+def _slices_of_span(shared: tuple[SamplingJob, int], members: range) -> list[Moments]:
+    job, steps = shared
+    return list(job._slices(steps, members, _NO_PATHS))
 
 
 def quantiles_in_place(values: NDArray[Any], levels: Floats) -> Floats:

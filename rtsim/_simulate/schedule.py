@@ -6,6 +6,7 @@ import numpy as np
 
 from .._errors import InputError
 from .._graph import nodes
+from .._graph.graph import Graph
 from .._models.base import Continuous
 from .._models.events import Exceeds
 from .._validation import ArrayLike, Floats, as_array, as_shaped, describe, refuse_shape
@@ -13,11 +14,11 @@ from .._validation import ArrayLike, Floats, as_array, as_shaped, describe, refu
 
 def _padded(rows: Any) -> tuple[Floats, Any]:
     """A shorter row repeats its last time."""
-    own = [as_shaped(row, f"t[{member}]", "times") for member, row in enumerate(rows)]
-    lengths = np.array([len(row) for row in own])
+    given = [as_shaped(row, f"t[{member}]", "times") for member, row in enumerate(rows)]
+    lengths = np.array([len(row) for row in given])
     if not lengths.all():
         raise InputError(f"t[{lengths.argmin()}] must hold at least the start.")
-    times = np.array([np.pad(row, (0, lengths.max() - len(row)), "edge") for row in own])
+    times = np.array([np.pad(row, (0, lengths.max() - len(row)), "edge") for row in given])
     padding = np.arange(lengths.max()) >= lengths[:, None]
     return times, padding if padding.any() else None
 
@@ -60,7 +61,7 @@ def common_batch(batches: dict[str, int]) -> int:
 
 
 class Stops(NamedTuple):
-    scores: nodes.Graph
+    scores: Graph
     levels: Floats  # (batch, conditions)
 
 
@@ -70,6 +71,6 @@ def as_stops(stop: Any, model: Continuous) -> Stops:
         raise InputError(f"stop must be an rt.Exceeds, or a list of them; got {describe(stop)}.")
     graphs, levels = zip(*(event._score(model) for event in events), strict=True)
     common_batch({f"stop[{i}]": np.size(level) for i, level in enumerate(levels)})
-    x, none = nodes.argument(model.dim), nodes.argument(0)
-    scores = nodes.concatenate(*(graph.interpret(nodes.with_sources, x, none) for graph in graphs))
-    return Stops(nodes.Graph(x, none, scores), np.column_stack(np.broadcast_arrays(*levels)))
+    x = nodes.argument(model.dim)
+    scores = nodes.concatenate(*(graph(state=x) for graph in graphs))
+    return Stops(Graph([x], scores=scores), np.column_stack(np.broadcast_arrays(*levels)))

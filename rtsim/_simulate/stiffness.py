@@ -1,31 +1,31 @@
 """Tell whether stiffness is what held an explicit method back."""
 
-from typing import Any
-
 import numpy as np
 import scipy
 
 from .._engine import _kernels
-from .._graph import nodes
+from .._engine.tape import evaluate
+from .._graph.autodiff import directional
+from .._graph.graph import Graph
 from .._models.base import Continuous
 from .._validation import Floats
-from .implicit import MAX_STEPS, OK, directional_derivative
 from .methods import Stepping
+from .problem import MAX_STEPS, OK, Control, Paths, Problem
 
 # A run that tries this many steps is looked into, even if it ends well.
 SUSPECT_STEPS = 100_000
 _MOST_DENSE_STATES, _PROBING_STEPS = 256, 200
 
 
-def _fastest_decay(field: nodes.Graph, x: Floats, u: Floats) -> float:
+def _fastest_decay(field: Graph, x: Floats, u: Floats) -> float:
     """The greatest size of an eigenvalue of the Jacobian that decays rather than oscillates."""
-    along, n = directional_derivative(field), len(x)
+    derivative, n = directional(field), len(x)
     try:
         if n <= _MOST_DENSE_STATES:
-            spectrum = np.linalg.eigvals(along(x, u, np.eye(n)))
+            spectrum = np.linalg.eigvals(evaluate(derivative, x, u, np.eye(n)))
         else:
             jacobian = scipy.sparse.linalg.LinearOperator(
-                (n, n), lambda v: along(x, u, v.reshape(1, n))[0], dtype=np.float64
+                (n, n), lambda v: evaluate(derivative, x, u, v.ravel()), dtype=np.float64
             )
             start = np.cos(np.arange(n))
             spectrum = scipy.sparse.linalg.eigs(jacobian, 1, v0=start, tol=0.01, maxiter=50)[0]
@@ -35,28 +35,28 @@ def _fastest_decay(field: nodes.Graph, x: Floats, u: Floats) -> float:
 
 
 def stiffness_of(
-    model: Continuous, stepping: Stepping, settings: tuple[Any, ...], arrays: Any, member: int
+    model: Continuous, stepping: Stepping, control: Control, problem: Problem, paths: Paths
 ) -> list[str]:
-    """Run a member again to where it got, and then set its next steps against the Jacobian."""
-    times, state, switches, values = (own[member % len(own)][None] for own in arrays[:4])
-    (reached, _), (status, steps) = (own[:, member] for own in arrays[5:7])
-    x, reals, counts = np.empty((1, 2, model.dim)), np.empty((2, 1)), np.empty((2, 1), np.int64)
+    """Run the busiest member again to where it got, and set its next steps against the Jacobian."""
+    member, probe = int(paths.steps.argmax()), Paths.empty(1, 2, model.dim)
+    problem, reached = problem.of_member(member), paths.reached[member]
 
     def advance(begin: float, end: float, start: Floats, most: int) -> None:
-        span = np.array([[begin, end]])
-        job: Any = (*settings[:3], most, span, start, switches, values, x, reals, counts)
-        _kernels.Integrator(*stepping, *job).run(0, 1, None)
+        part = problem._replace(times=np.array([[begin, end]]), starts=start)
+        limited = control._replace(max_steps=most)
+        _kernels.Integrator(*stepping, *limited, *part, *probe).run(0, 1, None)
 
-    begin, end = times[0, 0], times[0, -1]
-    if status not in (OK, MAX_STEPS) or not reached > begin:
+    begin, end = problem.times[0, [0, -1]]
+    if paths.status[member] not in (OK, MAX_STEPS) or not reached > begin:
         return []
-    advance(begin, middle := begin + 0.9 * (reached - begin), state, 2 * steps)
-    if not np.isfinite(state := x[:, 1].copy()).all():
+    middle = begin + 0.9 * (reached - begin)
+    advance(begin, middle, problem.starts, 2 * paths.steps[member])
+    if not np.isfinite(state := probe.x[:, 1].copy()).all():
         return []
     advance(middle, end, state, _PROBING_STEPS)
-    held = values[0, switches[0].searchsorted(middle, "right") - 1]
-    decay = settings[0] * _fastest_decay(model._field, state[0], held)
-    step = (reals[0, 0] - middle) / max(counts[1, 0], 1)
+    held = problem.values[0, problem.switches[0].searchsorted(middle, "right") - 1]
+    decay = control.rate * _fastest_decay(model._field, state[0], held)
+    step = (probe.reached[0] - middle) / max(probe.steps[0], 1)
     # A mode that mattered would need steps well within its time constant.
     if not decay * step > 1:
         return []

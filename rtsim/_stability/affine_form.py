@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.tape import evaluate
+from .._engine.tape import apply, evaluate
 from .._errors import InputError
 from .._graph import nodes
 from .._graph.activations import ActivationLike
-from .._graph.tangents import slope
+from .._graph.autodiff import directional
+from .._graph.graph import Graph
 from .._models.mlp import MLP
 from .._results import Result
 from .._validation import ArrayLike, Floats, as_array, describe, refuse_shape, require_memory
@@ -44,8 +45,8 @@ class AffineForm(Result):
 
     def _given(self, u: Floats) -> "AffineForm":
         """The form in the first arguments alone, where the last ones are `u`."""
-        own, rest = np.split(self.A, [self.A.shape[-1] - u.shape[-1]], axis=-1)
-        return AffineForm(own, self.b + (rest @ u[..., None])[..., 0])
+        first, rest = np.split(self.A, [self.A.shape[-1] - u.shape[-1]], axis=-1)
+        return AffineForm(first, self.b + (rest @ u[..., None])[..., 0])
 
     def __repr__(self) -> str:
         largest = self.norms()[0].max(initial=0)
@@ -54,12 +55,13 @@ class AffineForm(Result):
 
 def _secants(activation: ActivationLike, z: Floats) -> tuple[Floats, Floats, float]:
     """σ(z), Λ and σ(0), with ``σ(z) = Λ z + σ(0)``."""
-    argument = nodes.argument(1)
-    half = nodes.scale(0.5, argument)
-    midway = slope(activation, half, nodes.activate(half, activation))
-    both = nodes.concatenate(nodes.activate(argument, activation), midway)
-    found = evaluate(nodes.Graph(argument, nodes.argument(0), both), np.r_[z.ravel(), 0][:, None])
-    (value, derivative), at_zero = found[:-1].T.reshape(2, *z.shape), found[-1, 0]
+    x, value, at_zero = (
+        nodes.argument(1),
+        apply(activation, z),
+        float(apply(activation, np.zeros(()))),
+    )
+    slope = directional(Graph([x], value=x.map(activation)))
+    derivative = evaluate(slope, z[..., None] / 2, np.ones(1))[..., 0]
     return value, np.where(np.abs(z) < _SHORT, derivative, (value - at_zero) / z), at_zero
 
 

@@ -9,12 +9,12 @@ from .._errors import quietly, warn
 from .._models.base import Discrete
 from .._models.markov import DMM
 from .._results import Estimate
-from .._simulate.arguments import random_start, steps_or_default, whole_input
+from .._simulate.arguments import random_start, stepped_input, steps_or_default
 from .._simulate.ensemble import Ensemble
-from .._simulate.sample import sample
+from .._simulate.sample import ensemble_from, require_size
 from .._simulate.sampling_job import SamplingJob
 from .._simulate.threads import progress_between, progress_to, thread_count
-from .._validation import Floats
+from .._validation import Floats, as_array, as_count, as_seed
 from .certify import certify_within
 from .conditions import conditions_within
 from .equilibria import MOST_STATES, equilibria_under
@@ -64,13 +64,14 @@ def study_chain(
     seed: int | None,
     threads: int | None,
 ) -> Study:
-    steps = steps_or_default(steps, model, u)
+    steps = as_count(steps_or_default(steps, model, u), "steps", 0)
+    require_size(model, steps, samples := as_count(samples, "samples", 1), 0, len(LEVELS))
+    drive, start = stepped_input(model, u, steps, whole=True), random_start(model, x0)
+    job = SamplingJob(model, drive, *start, as_seed(seed), "float64", thread_count(threads))
     with progress_between(0, 0.9):
-        runs = sample(model, steps, samples, u, x0, seed=seed, quantiles=LEVELS, threads=threads)
-    steps, rng = len(runs.t) - 1, np.random.default_rng(runs.seed)
+        runs = ensemble_from(job, steps, samples, as_array(LEVELS, "quantiles"))
+    rng = np.random.default_rng(job.seed)
     with quietly(), progress_to(None), np.errstate(all="ignore"):
-        drive, start = whole_input(model, u), random_start(model, x0)
-        job = SamplingJob(model, drive, *start, runs.seed, "float64", thread_count(threads))
         certificate = certify_within(model, drive.corners)
         far, from_start = FarGrowth(job, certificate, rng), growth_from_start(job, rng)
         far_field = far.estimate

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._algebras.facts import facts_of
+from .._algebras.interval import bounds_of
 from .._errors import InputError
+from .._graph.functions import function_of
 from .._models.distributions import Box
 from .._models.markov import DMM
 from .._models.mlp import MLP
@@ -89,7 +90,9 @@ def conditions_within(
     )
     noise = slope + np.where(offset == 0, 0, offset / np.linalg.norm(x, p, axis=1))
     norms = [_weight_norms(network, dmm.dim, p) for network in (dmm.mean, dmm.scale)]
-    slopes = [facts_of(layer[2]).slopes for layer in dmm.mean._layers + dmm.scale._layers]
+    slopes = [
+        bounds_of(function_of(layer[2])).slopes for layer in dmm.mean._layers + dmm.scale._layers
+    ]
     return NormConditions(
         theorem_3=bool(mean.max() < 1 and noise.max() < K),
         mean_gain=float(mean.max()),

@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from .._engine.tape import evaluate
 from .._errors import InputError
-from .._graph import nodes
-from .._graph.tangents import derivative_of
+from .._graph.autodiff import directional
 from .._models.base import Continuous, Discrete, Dynamical
 from .._models.markov import DMM
 from .._results import Result, brief
@@ -58,24 +57,20 @@ class _Residual:
     """The velocity, or the mean's step, under one input."""
 
     def __init__(self, model: Dynamical, u: Floats) -> None:
-        n, self._u = model.dim, u
+        self._u = u
         if isinstance(model, Discrete):
             whole = model._transition
-            step = nodes.subtract(nodes.gather([whole.result], np.arange(n)), whole.state)
-            self._graph = nodes.Graph(whole.state, whole.input, step)
+            self._graph = whole.giving(step=whole.results["mean"] - whole.state)
         elif isinstance(model, Continuous):
             self._graph = model._field
-        self._tangent = derivative_of(self._graph)
-
-    def _run(self, graph: nodes.Graph, x: Floats) -> Floats:
-        return evaluate(graph, x, np.broadcast_to(self._u, (*x.shape[:-1], len(self._u))))
+        self._tangent = directional(self._graph)
 
     def __call__(self, x: Floats) -> Floats:
-        return self._run(self._graph, x)
+        return evaluate(self._graph, x, self._u)
 
     def jacobians(self, x: Floats) -> Floats:
-        pairs = np.concatenate(np.broadcast_arrays(x[:, None], np.eye(x.shape[1])), axis=2)
-        return np.nan_to_num(self._run(self._tangent, pairs).swapaxes(1, 2), posinf=0, neginf=0)
+        columns = evaluate(self._tangent, x[:, None], self._u, np.eye(x.shape[1]))
+        return np.nan_to_num(columns.swapaxes(1, 2), posinf=0, neginf=0)
 
 
 def _size(x: Floats) -> Floats:

@@ -23,13 +23,13 @@ _SKEW_ALLOWANCE = 1.15
 LEAST_PROBABILITY = 1e-40
 
 
-def _gains(chains: SamplingJob, steps: int) -> Floats:
+def _gains(job: SamplingJob, steps: int) -> Floats:
     """One over the score's spread at each step.
 
     Any positive gains define the same event. These keep a step that is near the level, but
     cannot reach it, from drawing all the clones.
     """
-    (middle, upper), _ = chains.quantiles(steps, _PILOT, np.array([0.5, 0.95]))
+    (middle, upper), _ = job.quantiles(steps, _PILOT, np.array([0.5, 0.95]))
     spread = (upper - middle)[1:, -1]
     widest = spread[np.isfinite(spread)].max(initial=0) or 1.0
     return np.asarray(widest / np.fmax(np.fmin(spread, widest), 1e-9 * widest))
@@ -84,11 +84,11 @@ def escape_probability(
         if batch > 1:
             raise InputError(f"{name} must not be a batch here, got one of {batch}.")
     score, level = event._score(dmm)
-    scored = DerivedDMM(dmm._transition, score, dmm._scale_is_variance)
-    chains = SamplingJob(scored, drive, start, start_std, as_seed(seed), "float64", threads)
+    scored = DerivedDMM(dmm._transition, score)
+    job = SamplingJob(scored, drive, start, start_std, as_seed(seed), "float64", threads)
     with np.errstate(all="ignore"):
-        gains = _gains(chains, steps)
-    sampler = chains.sampler(steps, score)
+        gains = _gains(job, steps)
+    sampler = job.sampler(steps, score)
 
     def task(run: int, _: int, poll: Poll) -> tuple[float, int, int, int]:
         return sampler.split(

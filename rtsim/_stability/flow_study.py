@@ -17,13 +17,15 @@ from .._results import Estimate
 from .._simulate.arguments import (
     DEFAULT_STEPS,
     SteppedInput,
+    SwitchedInput,
     box_corners,
     random_start,
     switched_input,
     view_starts,
 )
 from .._simulate.ensemble import ensemble_of
-from .._simulate.simulate import simulate
+from .._simulate.integrate import Options, integrate
+from .._simulate.schedule import as_times
 from .._simulate.threads import progress_to, thread_count
 from .._validation import Floats, as_count, as_seed, require_memory
 from .certify import certify_within
@@ -52,31 +54,27 @@ def _times(model: Continuous, u: Any, steps: int | None) -> Floats:
     default = len(given) if len(given) > 1 else DEFAULT_STEPS
     steps = default if steps is None else as_count(steps, "steps", 1, 10**7)
     length = given[-1] - given[-2] if len(given) > 1 else model._units.time or 1
-    return np.append(given, given[-1] + length * np.arange(1, steps + 1))[: steps + 1]
+    return as_times(np.append(given, given[-1] + length * np.arange(1, steps + 1))[: steps + 1])[0]
 
 
 def _switching(
-    model: Continuous, letters: Floats | None, u: Any, t: Floats, count: int, rng: Any
+    model: Continuous,
+    letters: Floats | None,
+    box: Floats | None,
+    u: Any,
+    t: Floats,
+    count: int,
+    rng: Any,
 ) -> Any:
     """For a box, or for no input where there are letters, a new draw at every step."""
     if letters is not None and model._inputs and (u is None or isinstance(u, Box)):
         if u is not None:
-            box = as_box(u, "u", model._inputs)
-            letters = letters[((box.low <= letters) & (letters <= box.high)).all(axis=1)]
+            ends = as_box(u, "u", model._inputs)
+            letters = letters[((ends.low <= letters) & (letters <= ends.high)).all(axis=1)]
         if not len(letters):
             raise InputError(f"u must hold a letter of the model's alphabet, got {u!r}.")
         return Signal(t, rng.choice(letters, (count, len(t))))
-    if isinstance(u, Box):
-        return Signal(t, rng.uniform(*box_corners(model, u), (count, len(t), model._inputs)))
-    return u
-
-
-def _first_members(u: Any, count: int) -> Any:
-    if not isinstance(u, Signal):
-        return u
-    return Signal(
-        u.t[:count] if u.t.ndim > 1 else u.t, u.values[:count] if u.values.ndim > 2 else u.values
-    )
+    return u if box is None else Signal(t, rng.uniform(*box, (count, len(t), model._inputs)))
 
 
 def _certificate(model: Continuous, corners: Floats) -> Certificate:
@@ -98,15 +96,15 @@ def _growth_from_start(x: Floats, t: Floats) -> Estimate:
     return long_run_mean(np.diff(logs) / np.diff(t))
 
 
-def _growth_at(model: Continuous, radius: float, u: Any, directions: Floats) -> Estimate:
+def _growth_at(model: Continuous, radius: float, u: Floats, directions: Floats) -> Estimate:
     """The worst member's growth, while all are scaled back to the radius at each unit of time."""
-    span, logs = [0, model._units.time or 1], []
+    span, logs = np.array([0.0, model._units.time or 1]), []
+    drive, options = SwitchedInput.held(u, 0), Options(1e-5, 1e-9, max_steps=_FAR_STEPS, threads=1)
     for _ in range(_FAR_ROUNDS):
         x = radius * directions
-        run = simulate(model, span, u, x, rtol=1e-5, atol=1e-9, max_steps=_FAR_STEPS, threads=1)
+        run = integrate(model, span, drive, x, options)
         if not run.ok:
-            held = np.repeat(switched_input(model, u, run.t).values[0], len(x), axis=0)
-            leaves = ~((evaluate(model._field, x, held) * x).sum(axis=1) <= 0)
+            leaves = ~((evaluate(model._field, x, u) * x).sum(axis=1) <= 0)
             return exactly(np.inf) if (np.isin(run.status, _BLOWN_UP) & leaves).any() else UNKNOWN
         sizes = np.hypot.reduce(np.abs(run.x[:, -1]), axis=1) + 1e-9
         logs.append(2 * np.log(sizes / radius) / span[1])
@@ -115,7 +113,7 @@ def _growth_at(model: Continuous, radius: float, u: Any, directions: Floats) -> 
     return around(late.max(), 1.5 * abs(late.max() - early.max()) + 1e-4 / span[1])
 
 
-def _far_growth(model: Continuous, scale: float, u: Any, rng: np.random.Generator) -> Estimate:
+def _far_growth(model: Continuous, scale: float, u: Floats, rng: np.random.Generator) -> Estimate:
     """At ever larger radii, until the integrator gives up; the last two show the bias."""
     directions, found = unit_rows(rng.standard_normal((2 * _FEW, model.dim))), []
     for radius in scale * _FAR_RADII:
@@ -166,19 +164,17 @@ def study_flow(
     require_memory(size, f"{samples:,} paths at {len(t):,} times", "lower samples or steps")
     starts = starts + (0 if std is None else std) * rng.standard_normal((samples, model.dim))
     box = box_corners(model, u) if isinstance(u, Box) and letters is None else None
-    u = _switching(model, letters, u, t, samples, rng)
-    run = simulate(model, t, u, starts, rtol=_RTOL, atol=_ATOL, threads=threads)
+    switched = switched_input(model, _switching(model, letters, box, u, t, samples, rng), t)
+    run = integrate(model, t, switched, starts, options := Options(_RTOL, _ATOL, threads=threads))
     blown_up = int(np.isin(run.status, _BLOWN_UP).sum())
 
     with quietly(), progress_to(None), np.errstate(all="ignore"):
-        values = (
-            switched_input(model, u, t).values if box is None else model._graph_input(box[None])
-        )
+        values = switched.values if box is None else model._graph_input(box[None])
         drive = SteppedInput(values, None, t[0], 1)
         if model._letters is None:
-            held = [model._units.users_input(d.values[0, 0]) for d in held_inputs(drive)]
+            held = [corner.values[0, 0] for corner in held_inputs(drive)]
         else:
-            held = list(model._letters[np.unique(values).astype(int)])
+            held = list(np.unique(values)[:, None])
         certificate, runs = _certificate(model, drive.corners), ensemble_of(run, LEVELS, seed)
         typical = np.sqrt(np.clip(np.fmax.reduce(runs.second_moment), 1, 1e12))
         far = max(
@@ -188,11 +184,10 @@ def study_flow(
         from_start = exactly(np.inf) if blown_up else _growth_from_start(run.x, t)
         far = exactly(np.inf) if blown_up and not certificate.holds else far
         verdict = judge(certificate, far, from_start, blown_up)
-        ends = [
-            simulate(model, t, level, starts[:_FEW], rtol=_RTOL, atol=_ATOL).y for level in held
-        ]
+        steady = (SwitchedInput.held(level, t[0]) for level in held)
+        ends = [integrate(model, t, level, starts[:_FEW], options).y for level in steady]
         middle = drive.corners.mean(axis=0) if model._letters is None else values[0, 0]
-        few = _first_members(u, _FEW)
+        few = switched.first(_FEW)
         return Study(
             *verdict,
             certificate=certificate,

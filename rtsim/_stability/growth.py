@@ -8,6 +8,7 @@ import numpy as np
 
 from .._engine.tape import evaluate
 from .._graph import nodes
+from .._graph.graph import Graph
 from .._models.derived import DerivedDMM
 from .._results import Estimate
 from .._simulate.arguments import SteppedInput
@@ -38,17 +39,14 @@ def held_inputs(drive: SteppedInput) -> list[SteppedInput]:
 
 
 def _next_moments(job: SamplingJob, x: Floats) -> list[Floats]:
-    """``concat(mean, scale)`` under each held input."""
-    graph = job.model._transition
-    inputs = [np.repeat(held.values[0], len(x), axis=0) for held in held_inputs(job.drive)]
-    return [evaluate(graph, x, u) for u in inputs]
+    """``concat(mean, std)`` under each held input."""
+    return [evaluate(job.model._transition, x, held.values[0]) for held in held_inputs(job.drive)]
 
 
 def noise_floor(job: SamplingJob) -> float:
     """E‖x‖² one step from the origin; zero if a path that gets there stays."""
-    mean, scale = np.hsplit(np.vstack(_next_moments(job, np.zeros((1, job.model.dim)))), 2)
-    variance = np.abs(scale) if job.model._scale_is_variance else scale**2
-    return float(np.nan_to_num((mean**2 + variance).sum(axis=1).max(), nan=1, posinf=1))
+    mean, std = np.hsplit(np.vstack(_next_moments(job, np.zeros((1, job.model.dim)))), 2)
+    return float(np.nan_to_num((mean**2 + std**2).sum(axis=1).max(), nan=1, posinf=1))
 
 
 def growth_from_start(job: SamplingJob, rng: np.random.Generator, power: int = 1) -> Estimate:
@@ -63,10 +61,11 @@ def growth_from_start(job: SamplingJob, rng: np.random.Generator, power: int = 1
     )
 
 
-def _far_radius(graph: nodes.Graph, inputs: Floats) -> float:
+def _far_radius(graph: Graph, inputs: Floats) -> float:
     biases = [node.bias for node in graph.nodes if isinstance(node, nodes.Affine)]
     constants = [node.values for node in graph.nodes if isinstance(node, nodes.Constant)]
-    return _FAR * min(np.abs(np.hstack([1, inputs.ravel(), *biases, *constants])).max(), 1e100)
+    sizes = np.abs(np.hstack([1, inputs.ravel(), *biases, *constants]))
+    return _FAR * min(sizes[sizes < np.inf].max(), 1e100)
 
 
 class FarGrowth:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import InputError
-from .._graph.activations import TABLE
+from .._graph.functions import ACTIVATIONS
 from .._io.files import PathLike, read_text, readable
 from .._io.tables.read_signal import read_signal
 from .._models.distributions import Box
@@ -41,7 +41,7 @@ _INPUT = {
 _RANGE = {"from": "a number", "to": "a number", "count": _WHOLE, "log": "true or false"}
 _STUDY = {"steps": _WHOLE, "samples": _WHOLE, "x0": "numbers"}
 _ESCAPE = {"level": "a number", "weights": "numbers", "of": "text"}
-_CHOICES: dict[str, Any] = {"activation": TABLE, "factorisation": FACTORISATIONS}
+_CHOICES: dict[str, Any] = {"activation": ACTIVATIONS, "factorisation": FACTORISATIONS}
 _LARGEST_FILE = 2**24
 
 

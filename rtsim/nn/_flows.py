@@ -5,12 +5,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn.functional import linear
+from torch import Tensor
 
 from .._graph.activations import ActivationLike
+from .._graph.graph import Graph
 from .._models import odelstm, odernn
-from ._layers import Trainable, array_of, as_size, drawn, layer_of, parameter_of
+from ._layers import Trainable, Trained, array_of, as_size, drawn, parameter_of
 
 
 class _Flow(Trainable):
@@ -21,17 +21,35 @@ class _Flow(Trainable):
     def _adopt(self, model: Any) -> None:
         for name in self._PARAMETERS:
             self.register_parameter(name, parameter_of(model._arguments[name]))
+        self._settings = {k: v for k, v in model._arguments.items() if k.startswith("activation")}
+        self._lowered: dict[tuple[bool, ...], tuple[Graph, Graph | None]] = {}
 
     def _arguments(self) -> dict[str, Any]:
-        return {name: array_of(getattr(self, name)) for name in self._PARAMETERS}
+        return {name: array_of(getattr(self, name)) for name in self._PARAMETERS} | self._settings
 
-    def _split(self, x: Tensor, u: Tensor | None) -> tuple[Tensor, Tensor]:
-        both = self._joined(x, u)
-        return both[..., : self.states], both[..., self.states :]
+    def _graphs(self) -> tuple[Graph, Graph | None]:
+        """The model's equations and read-out, for the parameters that the module now has."""
+        present = tuple(self._parameters.get(name, 0) is not None for name in self._PARAMETERS)
+        if present not in self._lowered:
+            system = self._KIND(**self._shaped_zeros())._system
+            self._lowered[present] = system.equations, system.readout
+        return self._lowered[present]
+
+    def _shaped_zeros(self) -> dict[str, Any]:
+        """The arguments without their values, which torch.func may be tracing."""
+        tensors = {name: getattr(self, name) for name in self._PARAMETERS}
+        return {
+            k: t if t is None else np.zeros(t.shape) for k, t in tensors.items()
+        } | self._settings
 
     def emission(self, x: Tensor) -> Tensor:
         """The output at the states ``(..., n)``."""
-        return x if self.C is None else linear(x, self.C)
+        readout = self._graphs()[1]
+        return x if readout is None else readout.interpret(Trained(x, self), state=x)
+
+    def forward(self, x: Tensor, u: Tensor | None = None) -> Tensor:
+        x, u = self._joined(x, u).tensor_split([self.states], -1)
+        return self._graphs()[0].interpret(Trained(x, self), state=x, input=u)
 
 
 class ODERNN(_Flow):
@@ -73,24 +91,6 @@ class ODERNN(_Flow):
         )
         self._begin(model, torch.get_default_dtype())
 
-    def _adopt(self, model: Any) -> None:
-        super()._adopt(model)
-        self._squash = layer_of(model.activation)
-
-    def _arguments(self) -> dict[str, Any]:
-        return super()._arguments() | {"activation": self._squash.activation}
-
-    def emission(self, x: Tensor) -> Tensor:
-        """The output at the states ``(..., n)``."""
-        y = super().emission(x)
-        return y if self.offset is None else y + self.offset
-
-    def forward(self, x: Tensor, u: Tensor | None = None) -> Any:
-        x, u = self._split(x, u)
-        argument = linear(x, self.A, self.bias)
-        velocity = self._squash(argument if self.B is None else argument + linear(u, self.B))
-        return velocity if self.leak is None else velocity - self.leak * x
-
 
 class ODELSTM(_Flow):
     """A trainable `rtsim.ODELSTM`. ``forward(x, u=None)`` gives the derivative of ``concat(x, z)``.
@@ -126,21 +126,3 @@ class ODELSTM(_Flow):
         weights = drawn(n, n) / 4 - 1.5 * np.eye(n), drawn(4, n, n), drawn(4, n, m), drawn(4, n)
         model = odelstm.ODELSTM(*weights, C, activations=activations)
         self._begin(model, torch.get_default_dtype())
-
-    def _adopt(self, model: Any) -> None:
-        super()._adopt(model)
-        self._squashes: Any = nn.ModuleList(map(layer_of, model.activations))
-
-    def _arguments(self) -> dict[str, Any]:
-        return super()._arguments() | {"activations": [own.activation for own in self._squashes]}
-
-    def forward(self, x: Tensor, u: Tensor | None = None) -> Tensor:
-        state, u = self._split(x, u)
-        x, z = state.chunk(2, -1)
-        h = z * self._squashes[4](x)
-        arguments = linear(h, self.U.flatten(0, 1), self.b.flatten())
-        arguments = arguments + linear(u, self.W.flatten(0, 1))
-        candidate, forget, admit, z_rate = (
-            squash(own) for squash, own in zip(self._squashes, arguments.chunk(4, -1), strict=False)
-        )
-        return torch.cat([linear(x, self.U0) + forget * x + admit * candidate, z_rate], -1)

@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._engine.tape import evaluate
+from .._algebras.tensors import Tensors
+from .._engine.tape import apply
 from .._errors import InputError
-from .._graph import nodes
-from .._graph.activations import Activation, ActivationLike, by_name_if_known
+from .._graph import functions, nodes
+from .._graph.activations import Activation, ActivationLike
 from .._io.importing.torch_layers import activation_layer, linear_layer
 from .._io.importing.torch_modules import from_torch
 from .._models.base import Dynamical, restore
@@ -66,10 +67,7 @@ def joined(x: Any, u: Any, like: Tensor, width: int, states: int | None = None) 
 class _SolvedValues(torch.autograd.Function):
     @staticmethod
     def forward(z: Tensor, activation: Activation) -> Tensor:
-        argument = nodes.argument(1)
-        graph = nodes.Graph(argument, nodes.argument(0), nodes.activate(argument, activation))
-        points = z.detach().cpu().double().numpy().reshape(-1, 1)
-        return torch.tensor(evaluate(graph, points)).to(z).reshape(z.shape)
+        return torch.tensor(apply(activation, z.detach().cpu().double().numpy())).to(z)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -91,9 +89,18 @@ class Solved(nn.Module):
         return _SolvedValues.apply(z, self.activation)  # type: ignore[no-untyped-call]
 
 
+class Trained(Tensors):
+    """It also takes activations that torch lacks."""
+
+    def function(self, node: nodes.Map, *operands: Tensor) -> Any:
+        if (custom := node.function.custom) is None:
+            return super().function(node, *operands)
+        return _SolvedValues.apply(operands[0], custom)  # type: ignore[no-untyped-call]
+
+
 def layer_of(activation: ActivationLike) -> Any:
     """It remembers what it stands for as `.activation`."""
-    is_known = isinstance(by_name_if_known(activation), str)
+    is_known = functions.function_of(activation).custom is None
     layer = activation_layer(activation) if is_known else Solved()
     layer.activation = activation
     return layer

@@ -1,15 +1,20 @@
 """Trainable deep Markov models."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
+from .._algebras.tensors import Tensors
 from .._errors import InputError
+from .._graph import nodes
 from .._graph.activations import ActivationLike
+from .._graph.graph import Graph, fill_in
 from .._models import markov
 from .._models.mlp import MLP
 from .._validation import as_choice, as_number
@@ -23,6 +28,22 @@ _HIGHEST = 0.999999
 
 def _drawn_emission(states: int, outputs: int | None) -> MLP | None:
     return None if outputs is None else drawn_mlp(states, (), as_size(outputs, "outputs"), "relu")
+
+
+@dataclass(frozen=True, eq=False)
+class _Network(nodes.Node):
+    """One of a module's Sequentials, whose layers the user may have changed."""
+
+    attribute: str
+    rule = "network"
+
+
+@cache
+def _wiring_of(kind: Any, states: int, inputs: int, noise: str) -> Graph:
+    joined = nodes.argument(states + inputs)
+    return Graph(
+        [joined], **kind._wiring(lambda name, x: _Network(states, (x,), name), joined, noise)
+    )
 
 
 class _Markov(Trainable):
@@ -42,6 +63,21 @@ class _Markov(Trainable):
         emission = None if isinstance(self.emission, nn.Identity) else function_of(self.emission)
         networks = {name: function_of(getattr(self, name)) for name in self._NETWORKS}
         return networks | {"emission": emission}
+
+    def forward(self, x: Tensor, u: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        graph = _wiring_of(
+            cast(Any, self._KIND), self.states, self.inputs, getattr(self, "noise", "std")
+        )
+        tensors = Tensors(both := self._joined(x, u))
+
+        def rule(node: nodes.Node, operands: list[Tensor]) -> Any:
+            if isinstance(node, _Network):
+                return getattr(self, node.attribute)(*operands)
+            return tensors(node, operands)
+
+        mean, std = graph.results.values()
+        values = fill_in({graph.state: both}, graph.nodes[:-1], rule)
+        return values[mean], values[std]
 
 
 class DMM(_Markov):
@@ -91,13 +127,6 @@ class DMM(_Markov):
     def _arguments(self) -> dict[str, Any]:
         return super()._arguments() | {"noise": self.noise}
 
-    def forward(self, x: Tensor, u: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        both = self._joined(x, u)
-        mean, scale = self.mean(both), self.scale(both)
-        if self.noise == "std":
-            return mean, scale
-        return mean, scale.sqrt() if self.noise == "variance" else (scale / 2).exp()
-
 
 def _drawn_gated(
     states: int, inputs: int, outputs: int | None, hidden: Hidden, activation: str
@@ -129,11 +158,6 @@ class GatedDMM(_Markov):
     ) -> None:
         model = _drawn_gated(states, inputs, outputs, hidden, "relu")
         self._begin(model, torch.get_default_dtype())
-
-    def forward(self, x: Tensor, u: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        both = self._joined(x, u)
-        proposal = self.proposal(both)
-        return torch.lerp(self.linear(both), proposal, self.gate(both)), self.scale(proposal.relu())
 
 
 class StableDMM(GatedDMM):

@@ -75,29 +75,56 @@ static void test_philox(const rt_target *target)
     }
 }
 
-static double by_libm(rt_activation which, double x)
+static double by_libm(rt_function which, double x)
 {
     const double cdf = erfc(-x / sqrt(2)) / 2, sigmoid = 1 / (1 + exp(-x));
-    const double selu = 1.0507009873554805 * (x > 0 ? x : 1.6732632423543772 * expm1(x));
-    const double values[] = {x, 0, 1, tanh(x), sigmoid, log1p(exp(x)), fmax(x, 0), fmax(x, 0.01 * x),
-                             x > 0 ? x : expm1(x), selu, x * sigmoid, x * cdf, exp(x), fabs(x), cdf,
-                             x > 0, log(x)};
-    return values[which];
+    switch (which) {
+    case RT_FUNCTION_tanh: return tanh(x);
+    case RT_FUNCTION_sigmoid: return sigmoid;
+    case RT_FUNCTION_softplus: return log1p(exp(x));
+    case RT_FUNCTION_relu: return fmax(x, 0);
+    case RT_FUNCTION_elu: return x > 0 ? x : expm1(x);
+    case RT_FUNCTION_silu: return x * sigmoid;
+    case RT_FUNCTION_gelu: return x * cdf;
+    case RT_FUNCTION_exp: return exp(x);
+    case RT_FUNCTION_sqrt: return sqrt(x);
+    case RT_FUNCTION_power: return pow(x, x);
+    case RT_FUNCTION_log: return log(x);
+    case RT_FUNCTION_log1p: return log1p(x);
+    case RT_FUNCTION_expm1: return expm1(x);
+    case RT_FUNCTION_erf: return erf(x);
+    case RT_FUNCTION_sin: return sin(x);
+    case RT_FUNCTION_cos: return cos(x);
+    case RT_FUNCTION_tan: return tan(x);
+    case RT_FUNCTION_atan: return atan(x);
+    case RT_FUNCTION_atan2: return atan2(x, x);
+    default: return NAN;
+    }
 }
 
-static void test_activations(const rt_target *target)
+#define LIST_ARITY(name, arity) arity,
+static const int ARITIES[] = {RT_EACH_FUNCTION(LIST_ARITY)};
+
+/* Every kernel runs, with x for each operand. Those that approximate are compared. */
+static void test_functions(const rt_target *target)
 {
-    for (rt_activation which = RT_IDENTITY; which <= RT_LOG; which++) {
+    for (rt_function which = 0; which < RT_FUNCTIONS; which++) {
         program p;
-        write_tape(&p, target, (rt_instruction){RT_ACTIVATE, 1, 1, which, 0, 0}, 1, 2, 0,
+        write_tape(&p, target, (rt_instruction){RT_MAP, 1, ARITIES[which], which, 0, 0}, 1, 2, 0,
                    (int32_t[8]){1, 1, 0}, (double[4]){0});
         double x[202] = {NAN}, y[202];
         for (int i = 1; i < LENGTH(x); i++)
-            x[i] = which == RT_LOG ? i / 16.0 : (i - 101) / 16.0;
-        EXPECT(target->evaluate(&p.tape, LENGTH(x), x, y, &watch) == RT_DONE && isnan(y[0]));
-        int all_near = 1;
-        for (int i = 1; i < LENGTH(x); i++)
-            all_near &= near(y[i], by_libm(which, x[i]), target->real_bytes == 4 ? 1e-5 : 1e-13);
+            x[i] = (i - 101) / 16.0;
+        EXPECT(target->evaluate(&p.tape, LENGTH(x), x, y, &watch) == RT_DONE);
+        if (isnan(by_libm(which, 1)))
+            continue;
+        int all_near = isnan(y[0]) != 0;
+        for (int i = 1; i < LENGTH(x); i++) {
+            double wanted = by_libm(which, x[i]);
+            double tolerance = target->real_bytes == 4 ? 1e-5 : 1e-13;
+            all_near &= y[i] == wanted || near(y[i], wanted, tolerance)
+                        || (isnan(y[i]) && isnan(wanted));
+        }
         EXPECT(all_near);
     }
     volatile double least = 0x1p-1022;
@@ -179,7 +206,7 @@ static void test_rare_events(void)
         EXPECT(near(found[i], 1.62, 1e-9));
 
     program identity;
-    write_tape(&identity, &float64, (rt_instruction){RT_ACTIVATE, 1, 1, RT_IDENTITY, 0, 0}, 1, 2, 0,
+    write_tape(&identity, &float64, (rt_instruction){RT_MAP, 1, 1, RT_FUNCTION_identity, 0, 0}, 1, 2, 0,
                (int32_t[8]){1, 1, 0}, (double[4]){0});
     make_chain(&float64, 0, 1, 0);
     chain.readout = &identity.tape;
@@ -251,7 +278,7 @@ int main(void)
     const rt_target *samplers[] = {&float32, &float64};
     for (int i = 0; i < 2; i++) {
         test_philox(samplers[i]);
-        test_activations(samplers[i]);
+        test_functions(samplers[i]);
         test_sampling(samplers[i]);
     }
     test_rare_events();

@@ -63,7 +63,7 @@ def test_a_wrong_output_start_or_network_fails():
 
 
 def test_a_fault_in_the_lifting_rules_fails(monkeypatch):
-    monkeypatch.setattr(nodes, "chain", lambda value, rate, slope: nodes.multiply(value, rate))
+    monkeypatch.setattr(nodes, "polynomial_slope", lambda P, value, rate: value * rate)
     assert failures(rt.embed(random_rnn(), LETTERS)) == {"identity", "tensors", "trajectories"}
 
 

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import rtsim as rt
-from rtsim._graph.activations import TABLE
+from rtsim._graph.functions import ACTIVATIONS as TABLE
 from tests.support import ACTIVATIONS
 
 

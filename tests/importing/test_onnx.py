@@ -130,7 +130,7 @@ def test_matmul_with_add_and_constant_nodes(path):
 @pytest.mark.parametrize(
     ("node", "message"),
     [
-        (helper.make_node("Sin", ["x"], ["y"], "wave"), r"Sin, at node 0 \('wave'\)"),
+        (helper.make_node("Floor", ["x"], ["y"], "stair"), r"Floor, at node 0 \('stair'\)"),
         (helper.make_node("LSTM", ["x", "W", "W"], ["y"], hidden_size=1), "LSTM"),
         (helper.make_node("Relu", ["x"], ["y"], domain="ai.other"), "not supported"),
         (helper.make_node("RandomNormalLike", ["x"], ["y"]), "RandomNormalLike"),

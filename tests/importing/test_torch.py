@@ -246,7 +246,7 @@ def test_the_module_and_torchs_generator_stay_as_they_were():
     [
         (nn.Conv1d(1, 1, 1), r"module\[1\] is a Conv1d"),
         (nn.Sequential(nn.Unflatten(1, (1, 3)), nn.Conv1d(1, 1, 1)), r"\[1\]\[1\].*'convolution'"),
-        (nn.Hardshrink(), r"module\[1\] is a Hardshrink"),
+        (nn.Sequential(nn.Unflatten(1, (1, 3)), nn.AvgPool1d(2)), r"\[1\] is a AvgPool1d"),
         (nn.Softplus(threshold=2), "threshold"),
         (nn.Dropout(), r"module\[1\].*eval"),
         (nn.BatchNorm1d(3), r"module\[1\].*eval"),
@@ -261,10 +261,8 @@ def test_layers_that_are_refused(last, message):
 @pytest.mark.parametrize(
     ("step", "message"),
     [
-        (lambda s, x, u: torch.sin(x), r"module\.inner is a Wrapped.*'sin'.*line \d+"),
+        (lambda s, x, u: torch.lgamma(x), r"module\.inner is a Wrapped.*'lgamma'.*line \d+"),
         (lambda s, x, u: x.round(), "'round'"),
-        (lambda s, x, u: x * (x > 1), "not continuous"),
-        (lambda s, x, u: torch.where(x > 1, x, -x), "do not meet"),
         (lambda s, x, u: x if x.sum() > 0 else -x, "depend on the state's value"),
         (lambda s, x, u: x + torch.randn_like(x), "random numbers"),
         (lambda s, x, u: x - x.mean(0), "differs from it"),

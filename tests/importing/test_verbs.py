@@ -52,8 +52,8 @@ def test_simulation_follows_scipy_on_the_module(name):
 def test_bounded_steps_are_studied(name):
     dmm = general_dmm(step_module(name), nn.Sequential(nn.LayerNorm(N), nn.Linear(N, 1)))
     found = rt.study(dmm, U, samples=200, steps=60, seed=0)
-    # Far out a gate may close, and leave a random walk; a quotient's bound does not show.
-    is_proved = name in ("layer_norm", "clamp")
+    # Far out a gate may close, and leave a random walk.
+    is_proved = name in ("layer_norm", "clamp", "quotient")
     assert found.verdict == ("stable" if is_proved else "inconclusive")
     assert found.certificate.check() is is_proved
     assert rt.escape_probability(dmm, 5, rt.Exceeds(1e3), U, seed=0).high < 1e-6

@@ -53,6 +53,19 @@ def test_fortran_order_is_not_scrambled(tmp_path):
     assert rt.load(tmp_path / "model")([1, 0]).tolist() == [1, 3]
 
 
+def test_any_flipped_bit_is_refused(saved):
+    whole = saved.read_bytes()
+    for place in range(0, len(whole), 7):
+        saved.write_bytes(whole[:place] + bytes([whole[place] ^ 2]) + whole[place + 1 :])
+        with pytest.raises(rt.InputError):
+            rt.load(saved)
+
+
+def test_a_model_always_gives_the_same_bytes(saved, tmp_path):
+    rt.save(rt.load(saved), tmp_path / "again")
+    assert (tmp_path / "again").read_bytes() == saved.read_bytes()
+
+
 def test_every_truncation_is_refused(saved):
     whole = saved.read_bytes()
     for length in range(0, len(whole), 37):
@@ -64,12 +77,16 @@ def test_every_truncation_is_refused(saved):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda d, t: d.update(format=2), "format 2.*upgrade"),
+        (lambda d, t: d.update(format=3), "format 3.*upgrade"),
         (lambda d, t: d.update(kind="Transformer"), "'Transformer'"),
         (lambda d, t: d.pop("arguments"), "unknown part"),
         (lambda d, t: d.pop("format"), "damaged"),
         (lambda d, t: d["arguments"].update(colour=1), "damaged"),
         (lambda d, t: d["units"].update(time=-1), "time must be positive"),
+        (lambda d, t: t.update(A=np.nextafter(t["A"], 9)), "damaged.*checksum"),
+        (lambda d, t: d["arguments"].update(activation="relu"), "damaged.*checksum"),
+        (lambda d, t: d.update(format=1), "damaged.*checksum"),
+        (lambda d, t: d.pop("sha256"), "damaged.*checksum"),
         (lambda d, t: t.pop("B"), "'B' is missing"),
         (lambda d, t: t.update(A=t["A"] * np.nan), "A must be finite"),
         (lambda d, t: t.update(B=t["B"][:2]), "B must have shape"),
@@ -113,6 +130,10 @@ def test_a_failed_write_keeps_the_old_file(saved, monkeypatch):
         ["add", [0, 1]],
         ["add", [0, 99]],
         ["activate", [0], "sin"],
+        ["map", [0], "atan2"],
+        ["map", [0, 1], "maximum"],
+        ["map", [0], "gamma"],
+        ["matvec", [0, 0, 0]],
         ["eval", []],
         3,
     ],
@@ -120,5 +141,5 @@ def test_a_failed_write_keeps_the_old_file(saved, monkeypatch):
 def test_a_damaged_step_is_refused(saved, step):
     rt.save(MODELS["general_ode"], saved)
     rewrite(saved, lambda d, _: d["arguments"]["field"]["arguments"]["steps"].append(step))
-    with pytest.raises(rt.InputError, match=r"step|damaged"):
+    with pytest.raises(rt.InputError, match=r"step|description is damaged"):
         rt.load(saved)

@@ -6,7 +6,7 @@ import scipy.sparse
 from flint import fmpq
 
 import rtsim as rt
-from rtsim._algebras.modular import Field
+from rtsim._algebras.modular import Field, Rates
 from rtsim._graph import nodes
 from rtsim._realization.ranks.budget import Budget
 from rtsim._realization.ranks.model_on_alphabet import ModelOnAlphabet
@@ -37,7 +37,7 @@ def test_floats_and_sparse_weights_are_exact():
     x = field.random(np.random.default_rng(0), 3)
     for form in (weight, scipy.sparse.csr_array(weight)):
         node = nodes.Affine(3, (nodes.argument(3),), form, np.zeros(3))
-        assert (field.linear(node, [x]) == exact @ x.astype(object) % field.prime).all()
+        assert (Rates(field)(node, [x]) == exact @ x.astype(object) % field.prime).all()
 
 
 def test_activations_keep_their_addition_theorems():

@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 import rtsim as rt
+from rtsim._algebras.affine import AffineEnclosure
 from rtsim._algebras.balls import Ball, is_positive_definite, least_eigenvalue, spectral_norm
-from rtsim._algebras.facts import facts_of
-from rtsim._algebras.interval import Range
+from rtsim._algebras.interval import Range, bounds_of
+from rtsim._graph.functions import function_of
 from rtsim._stability.proofs.boxed_model import BoxedModel
-from rtsim._stability.proofs.enclosure import AffineEnclosure, Enclosure, sides_of, values_at
+from rtsim._stability.proofs.enclosure import Enclosure, sides_of, values_at
 from rtsim._stability.proofs.expansion import bounds
 from rtsim._stability.proofs.far_field import FarField
 from rtsim._stability.proofs.profiles import Logarithmic, Rectified
@@ -52,7 +53,7 @@ def test_spectral_norms_are_tight_upper_bounds():
 
 @pytest.mark.parametrize("name", [*LINEAR_GROWTH, rt.Activation([1, 0, -0.5], 0.1)], ids=str)
 def test_the_facts_of_each_activation(name):
-    z, facts = np.linspace(-40, 40, 160_001), facts_of(name)
+    z, facts = np.linspace(-40, 40, 160_001), bounds_of(function_of(name))
     y = rt.MLP([[[1]]], output=name)(z[:, None])[:, 0]
     far = z * np.where(z < 0, *facts.far_slopes)
     for values, (low, high) in (

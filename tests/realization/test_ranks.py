@@ -130,7 +130,8 @@ def test_a_duplicate_is_found_for_any_activation(activation):
     net = realization_model(CASES["planted_duplicate"]).replace(activation=activation)
     found = rt.analyze(net, [-1, 0.5], seed=0)
     assert (found.accessibility_rank, found.lie_rank, found.minimal) == (2, 2, False)
-    assert "addition theorem" in found.reasons["lie_rank"]
+    # SiLU is a product with the sigmoid, which has an exact law, so nothing is assumed of it.
+    assert ("addition theorem" in found.reasons["lie_rank"]) == (activation != "silu")
 
 
 def test_an_rnn_written_as_an_lstm_keeps_its_hankel_rank():

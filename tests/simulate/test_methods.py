@@ -6,11 +6,11 @@ from numpy.testing import assert_allclose
 from scipy.integrate import solve_ivp
 
 import rtsim as rt
-from rtsim._graph.activations import KINKED
 from rtsim._simulate import methods
 from tests.support import ACTIVATIONS, TIGHT, random_lstm, random_rnn, scalar_system, scipy_states
 
 SIGNAL = rt.Signal([0, 0.4, 0.7, 1.1], [[1, 0], [-1, 0.5], [-1, 0.5], [0, -1]])
+KINKED = {"relu", "leaky_relu", "elu", "selu", "abs"}
 ANALYTIC = sorted(set(ACTIVATIONS) - KINKED)
 ROTATION = rt.ODERNN([[0, 1], [-1, 0]], activation="identity", x0=[0, 1], C=[1, 0])
 CLOSED_FORMS = {

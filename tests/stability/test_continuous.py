@@ -6,8 +6,7 @@ from numpy.testing import assert_allclose
 
 import rtsim as rt
 from rtsim._engine.tape import evaluate
-from rtsim._graph import nodes
-from rtsim._graph.tangents import with_tangent
+from rtsim._graph.autodiff import directional
 from tests.support import (
     ACTIVATIONS,
     every_model,
@@ -27,10 +26,9 @@ GRAPHS |= {name: MODELS[name]._field for name in ("lstm", "sparse_polynomial", "
 def test_tangents_match_differences(name, isa):
     graph, rng = GRAPHS[name], np.random.default_rng(0)
     x, v = rng.standard_normal((2, 20, graph.state.size))
-    u, both = rng.integers(0, 3, (20, graph.input.size)) * 1.0, nodes.argument(2 * x.shape[1])
-    tangent = with_tangent(graph, *nodes.split([both], 2), graph.input)[1]
+    u = rng.integers(0, 3, (20, graph.input.size)) * 1.0
     expected = (evaluate(graph, x + 1e-6 * v, u) - evaluate(graph, x - 1e-6 * v, u)) / 2e-6
-    found = evaluate(nodes.Graph(both, graph.input, tangent), np.hstack([x, v]), u)
+    found = evaluate(directional(graph), x, u, v)
     assert_allclose(found, expected, rtol=1e-6, atol=1e-6)
 
 

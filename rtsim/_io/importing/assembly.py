@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._engine.tape import evaluate
 from ..._errors import InputError, warn
-from ..._graph.nodes import Graph
+from ..._graph.graph import Graph
 from ..._models.base import Continuous, Discrete, Dynamical
 from ..._models.formula import Formula
 from ..._models.function import Function
@@ -38,7 +38,7 @@ def function_of(graph: Graph) -> Function:
     return Recogniser(graph).mlp(graph.result) or Formula.of(graph)
 
 
-def _discrete_of(graph: Graph, noise: str) -> Discrete:
+def discrete_of(graph: Graph, noise: str) -> Discrete:
     recogniser = Recogniser(graph)
     if plain := recogniser.plain_dmm():
         return DMM(**plain, noise=noise)
@@ -61,7 +61,12 @@ def _sizes(results: Sequence[Symbols]) -> str:
 
 
 def model_of(results: Sequence[Symbols], kind: str | None, noise: str) -> Dynamical:
-    """From the flat results of one member. Several that make up the state are joined."""
+    graph = dynamics_of(results, kind)
+    return continuous_of(graph) if kind == "ode" else discrete_of(graph, noise)
+
+
+def dynamics_of(results: Sequence[Symbols], kind: str | None) -> Graph:
+    """The velocity, or the mean and the scale, from the flat results of one member."""
     trace = results[0].trace
     n, sizes = trace.state.size, [result.numbers.size for result in results]
     whole = Symbols(trace, np.concatenate([result.numbers for result in results]))
@@ -72,7 +77,7 @@ def model_of(results: Sequence[Symbols], kind: str | None, noise: str) -> Dynami
                 f"{_sizes(results)}."
             )
         if kind == "ode":
-            return continuous_of(trace.graph(whole))
+            return trace.graph(whole)
         results = [whole, trace.symbols(np.zeros(n))]
     elif kind == "dmm" and sizes == [2 * n]:
         results = [Symbols(trace, half) for half in np.split(whole.numbers, 2)]
@@ -84,19 +89,17 @@ def model_of(results: Sequence[Symbols], kind: str | None, noise: str) -> Dynami
             f"{_sizes(results)}. Parts of a next state need kind='map'."
         )
     mean, scale = results
-    return _discrete_of(trace.graph(mean, scale.moved(np.broadcast_to, n)), noise)
+    return trace.graph(mean, scale.moved(np.broadcast_to, n))
 
 
-def _own_results(model: Any, x: Floats, u: Floats, columns: int) -> Floats:
+def _results_of(model: Any, x: Floats, u: Floats, columns: int) -> Floats:
     """What the source should return, as the finished model computes it."""
     if isinstance(model, Function):
         return model(np.hstack([x, u]))
     if isinstance(model, Continuous):
         return evaluate(model._field, x, u)
-    found = evaluate(model._transition, x, u)
-    if getattr(model, "noise", None) == "logvar":
-        found[:, model.dim :] = 2 * np.log(found[:, model.dim :])
-    return found[:, :columns]
+    as_given = model if getattr(model, "noise", "std") == "std" else model.replace(noise="std")
+    return evaluate(as_given._transition, x, u)[:, :columns]
 
 
 def _probes(model: Any) -> tuple[Floats, Floats]:
@@ -108,14 +111,12 @@ def _probes(model: Any) -> tuple[Floats, Floats]:
 
 def check_against(model: Any, source: Callable[[Floats, Floats], Floats], tolerance: float) -> None:
     """`source` maps batches of states and inputs to its results, side by side."""
-    states, (x, u) = model.dim, _probes(model)
+    x, u = _probes(model)
     with np.errstate(all="ignore"):
         expected = source(x, u)
-        found = _own_results(model, x, u, expected.shape[1])
+        found = _results_of(model, x, u, expected.shape[1])
         # Overflow comes at different sizes in different types.
         judged = np.isfinite(expected).all(axis=1) & (np.abs(expected).max(axis=1) < 1e30)
-        if getattr(model, "noise", None) == "logvar":
-            judged &= np.abs(expected[:, states:]).max(axis=1) < 1000
         sizes = np.maximum(1, np.abs(expected).max(axis=1, keepdims=True))
         errors = (
             np.abs(found - expected) / sizes if found.shape == expected.shape else np.inf * sizes
@@ -131,10 +132,10 @@ def check_against(model: Any, source: Callable[[Floats, Floats], Floats], tolera
 
 
 def warn_if_negative(model: Any) -> None:
-    if not isinstance(model, Discrete):
+    if not isinstance(model, Discrete) or (noise := getattr(model, "noise", "std")) == "logvar":
         return
-    if (evaluate(model._transition, *_probes(model))[:, model.dim :] < 0).any():
-        noun = "variance" if model._scale_is_variance else "standard deviation"
+    if (_results_of(model, *_probes(model), 2 * model.dim)[:, model.dim :] < 0).any():
+        noun = "variance" if noise == "variance" else "standard deviation"
         warn(
             f"The {noun} comes out negative on some probes. If the scale is the logarithm of a "
             'variance, pass noise="logvar".'

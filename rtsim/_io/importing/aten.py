@@ -4,13 +4,16 @@ Views need no entry, an in-place operator goes by its plain twin, and any other 
 decompose into these is decomposed.
 """
 
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ..._graph.functions import FUNCTIONS
 from . import operations as ops
-from .trace import Symbols, Unsupported, Value
+from .trace import Symbols, Unsupported, Value, call
 
 # They only move values about, so torch itself runs them, on the symbols' numbers.
 MOVES = {
@@ -22,13 +25,10 @@ BY_SHAPE = {
     *("empty_like", "zeros_like", "ones_like", "full_like", "is_same_size"),
     *("new_empty", "new_empty_strided", "new_zeros", "new_ones", "new_full"),
 }
-# Whether the first operand is the larger where each holds.
-COMPARISONS = {"gt": True, "ge": True, "lt": False, "le": False}
 
 
 def _product_plus(bias: Value, a: Value, b: Value, *, beta: float = 1, alpha: float = 1) -> Value:
-    product = ops.matmul(a, b) if isinstance(a, Symbols) or isinstance(b, Symbols) else a @ b
-    return alpha * product + beta * bias
+    return alpha * ops.matmul(a, b) + (beta * bias if beta else 0)
 
 
 def _divide(a: Value, b: Value, *, rounding_mode: str | None = None) -> Value:
@@ -39,7 +39,7 @@ def _divide(a: Value, b: Value, *, rounding_mode: str | None = None) -> Value:
 
 def _elu(x: Symbols, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Value:
     if input_scale != 1:
-        return scale * (ops.relu(x) + alpha * (-input_scale * ops.relu(-x)).activated("elu"))
+        return scale * (ops.relu(x) + alpha * (-input_scale * ops.relu(-x)).map("elu"))
     return ops.elu(x, alpha, scale)
 
 
@@ -68,7 +68,7 @@ def _total(is_mean: bool) -> Callable[..., Value]:
 def _norm(x: Symbols, order: float = 2, axes: Any = None, keepdim: bool = False, **_: Any) -> Value:
     if order not in (1, 2):
         raise Unsupported(f"has the order {order:g}, not 1 or 2")
-    terms = x * x if order == 2 else x.activated("abs")
+    terms = x * x if order == 2 else x.map("abs")
     return ops.power(ops.total(terms, axes or None, keepdim), 1 / order)
 
 
@@ -80,29 +80,54 @@ def _pad(x: Symbols, widths: list[int], value: float = 0) -> Value:
     return x.moved(lambda numbers: np.pad(numbers, pairs, constant_values=filler))
 
 
-def _activation(name: str) -> Callable[..., Value]:
-    return lambda x: x.activated(name)
+def _extreme(name: str) -> Callable[..., Value]:
+    return lambda x, axes=None, keepdim=False: ops.extreme(
+        name, x, None if axes is None else np.ravel(axes).tolist() or None, keepdim
+    )
+
+
+def _solve(A: Value, B: Value, *, left: bool = True, check_errors: bool = False) -> Value:
+    if not left:
+        raise Unsupported("is not supported with left=False")
+    is_vector = B.ndim == 1 or B.shape == A.shape[:-1]
+    return (ops.solve(A, B[..., None])[..., 0] if is_vector else ops.solve(A, B),)
+
+
+def _as_truth(x: Value) -> Value:
+    return 1 - call("equal", x, 0)
 
 
 def rules(bounded_norms: bool) -> dict[str, Callable[..., Value]]:
     def layer_norm(x: Symbols, shape: list[int], gain: Value, shift: Value, eps: float) -> Value:
         return (ops.layer_norm(x, range(-len(shape), 0), eps, gain, shift, bounded_norms),)
 
-    plain = ("tanh", "sigmoid", "relu", "silu", "exp", "abs", "log")
-    return {name: _activation(name) for name in plain} | {
+    named = {row.torch: name for name, row in FUNCTIONS.items() if isinstance(row.torch, str)}
+    return {path.split(".")[-1]: partial(call, name) for path, name in named.items()} | {
         "add": lambda a, b, alpha=1: a + b * alpha,
         "sub": lambda a, b, alpha=1: a - b * alpha,
         "rsub": lambda a, b, alpha=1: b - a * alpha,
         "mul": lambda a, b: a * b,
         "neg": lambda x: -x,
         "div": _divide,
-        "reciprocal": lambda x: ops.power(x, -1),
         "pow": ops.power,
-        "sqrt": lambda x: ops.power(x, 0.5),
         "rsqrt": lambda x: ops.power(x, -0.5),
-        "log1p": lambda x: (x + 1).activated("log"),
-        "expm1": lambda x: x.activated("exp") - 1,
-        "erf": ops.erf,
+        "log2": lambda x: x.map("log") * (1 / math.log(2)),
+        "log10": lambda x: x.map("log") * (1 / math.log(10)),
+        "sinh": lambda x: 0.5 * (x.map("expm1") - (-x).map("expm1")),
+        "cosh": lambda x: 0.5 * (x.map("exp") + (-x).map("exp")),
+        "lt": lambda a, b: call("greater", b, a),
+        "le": lambda a, b: call("greater_equal", b, a),
+        "ne": lambda a, b: 1 - call("equal", a, b),
+        **dict.fromkeys(("sign", "sgn"), ops.sign),
+        "logical_not": lambda x: x.map("equal", 0),
+        "logical_and": lambda a, b: _as_truth(a) * _as_truth(b),
+        "logical_or": lambda a, b: call("maximum", _as_truth(a), _as_truth(b)),
+        **dict.fromkeys(("max", "amax"), _extreme("maximum")),
+        **dict.fromkeys(("min", "amin"), _extreme("minimum")),
+        "_softmax": lambda x, axis, _: ops.softmax(x, axis),
+        "_log_softmax": lambda x, axis, _: ops.log_softmax(x, axis),
+        "_linalg_solve_ex": _solve,
+        "linalg_inv_ex": lambda A, **_: (ops.solve(A, np.eye(A.shape[-1])),),
         "lerp": ops.lerp,
         **dict.fromkeys(("mm", "bmm", "mv", "dot", "matmul"), ops.matmul),
         **dict.fromkeys(("addmm", "addmv", "baddbmm"), _product_plus),
@@ -113,7 +138,7 @@ def rules(bounded_norms: bool) -> dict[str, Callable[..., Value]]:
         "linalg_vector_norm": _norm,
         "softplus": lambda x, beta=1, threshold=20: ops.softplus(x, beta, threshold),
         "log_sigmoid_forward": lambda x: (-ops.softplus(-x),),
-        "mish": lambda x: x * ops.softplus(x).activated("tanh"),
+        "mish": lambda x: x * ops.softplus(x).map("tanh"),
         "gelu": ops.gelu,
         "elu": _elu,
         "celu": ops.celu,
@@ -123,8 +148,6 @@ def rules(bounded_norms: bool) -> dict[str, Callable[..., Value]]:
         "clamp": ops.clamp,
         "clamp_min": ops.clamp,
         "clamp_max": lambda x, high: ops.clamp(x, None, high),
-        "maximum": ops.maximum,
-        "minimum": ops.minimum,
         "where": ops.where,
         "constant_pad_nd": _pad,
         "native_layer_norm": layer_norm,

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..._errors import InputError, warn
-from ..._graph.activations import TABLE, ActivationLike
+from ..._graph.activations import ActivationLike
+from ..._graph.functions import ACTIVATIONS
 from ..._models.base import Dynamical
 from ..._models.markov import DMM, GatedDMM
 from ..._models.mlp import MLP
@@ -18,7 +19,7 @@ from .assembly import continuous_of, warn_if_negative
 from .checkpoints import Tensors, plain_name
 
 PLACEHOLDER = "ACT"
-_ACTIVATIONS = f"one of {', '.join(TABLE)}"
+_CHOICES = f"one of {', '.join(ACTIVATIONS)}"
 _FORMS = (
     "--mean and --scale for a DMM; --gate, --proposal, --linear and --scale for a gated one; "
     "--mean with --kind map; --field for an ODE; or --decay, --gates and --squash for an ODE-LSTM"
@@ -26,8 +27,8 @@ _FORMS = (
 
 
 def _as_named_activation(word: str, option: str) -> str:
-    if word.lower() not in TABLE:
-        raise InputError(f"{option} needs an activation in place of {word}: {_ACTIVATIONS}.")
+    if word.lower() not in ACTIVATIONS:
+        raise InputError(f"{option} needs an activation in place of {word}: {_CHOICES}.")
     return word.lower()
 
 
@@ -45,7 +46,7 @@ class Parts:
             raise InputError(
                 f"{option} names {name!r}; give the checkpoint that has it as --weights."
             )
-        known = [*(key.removesuffix(".weight") for key in self._tensors), *TABLE]
+        known = [*(key.removesuffix(".weight") for key in self._tensors), *ACTIVATIONS]
         hints = "".join(f"; is {own!r} meant?" for own in difflib.get_close_matches(name, known, 1))
         raise InputError(
             f"{option} names {name!r}, which is missing from the tensors{hints or '.'}"
@@ -84,7 +85,7 @@ class Parts:
     def mlp(self, text: str, option: str, like: MLP | None = None) -> MLP:
         """From layers and activations in turn. A lone vector is a constant, sized `like` a net."""
         words = text.split()
-        if not words or words[0].lower() in TABLE:
+        if not words or words[0].lower() in ACTIVATIONS:
             raise InputError(f"{option} must begin with a layer's name, got {text!r}.")
         activations: list[ActivationLike] = [
             _as_named_activation(own, option) for own in words[1::2]

@@ -14,7 +14,7 @@ from onnx.reference import ReferenceEvaluator
 
 from ..._errors import InputError
 from ..._validation import Floats, require_memory
-from .onnx_operators import COMPARISONS, FLOATS, MOVES, rules_for
+from .onnx_operators import FLOATS, MOVES, rules_for
 from .trace import Symbols, Trace, Unsupported, Value
 
 _DOMAINS = ("", "ai.onnx")
@@ -31,7 +31,7 @@ def _refusal(node: Any, index: int, cause: str) -> str:
 
 def _require_supported(graph: Any, arguments: set[str]) -> None:
     """Nothing is evaluated before this: a loop might never end."""
-    supported = rules_for(Trace(1, 0), False).keys() | MOVES | COMPARISONS.keys()
+    supported = rules_for(Trace(1, 0), False).keys() | MOVES
     varying = set(arguments)
     for index, node in enumerate(graph.node):
         has_body = any(own.type == own.GRAPH for own in node.attribute)
@@ -133,7 +133,7 @@ class Source:
         """Where it takes one vector, that is ``concat(x, u)``."""
         trace = Trace(states, sum(self.widths) - states)
         x, u = trace.numbers(trace.state), trace.numbers(trace.input)
-        feeds = self._feeds(x if self.widths[1] else np.r_[x, u], u, trace.time().numbers)
+        feeds = self._feeds(x if self.widths[1] else np.r_[x, u], u, trace.numbers(trace.time))
         known = self._evaluated(
             np.full(self.widths[0], 0.5), np.full(self.widths[1], 0.5), intermediate=True
         )
@@ -149,7 +149,7 @@ class Source:
             if node.op_type in ("Shape", "Size") or not values.keys() & set(node.input):
                 continue
             try:
-                found = self._apply(node, index, list(map(value, node.input)), rules, trace)
+                found = self._apply(node, list(map(value, node.input)), rules, trace)
             except Unsupported as error:
                 raise InputError(_refusal(node, index, str(error))) from None
             for place, name in enumerate(node.output):
@@ -163,12 +163,7 @@ class Source:
         results = (trace.symbols(value(own.name)) for own in self._model.graph.output)
         return [result.moved(lambda numbers: self._of_members(numbers)[0]) for result in results]
 
-    def _apply(
-        self, node: Any, index: int, operands: list[Value], rules: Any, trace: Trace
-    ) -> list[Value]:
-        if node.op_type in COMPARISONS:
-            a, b = operands[:: COMPARISONS[node.op_type]]
-            return [trace.comparison(a - b, _refusal(node, index, "is not continuous"))]
+    def _apply(self, node: Any, operands: list[Value], rules: Any, trace: Trace) -> list[Value]:
         if node.op_type in MOVES:
             data = (0, 2) if node.op_type == "ScatterND" else (0,)
             places = enumerate(zip(node.input, operands, strict=True))

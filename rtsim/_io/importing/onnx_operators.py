@@ -1,13 +1,15 @@
 """What each of ONNX's operators does to symbols."""
 
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 import onnx
 
+from ..._graph.functions import FUNCTIONS
 from . import operations as ops
-from .trace import Symbols, Trace, Unsupported, Value
+from .trace import Symbols, Trace, Unsupported, Value, call
 
 # They only move values about, so the evaluator runs them, on the symbols' numbers.
 MOVES = {
@@ -15,12 +17,6 @@ MOVES = {
     *("Slice", "Split", "Gather", "GatherElements", "GatherND", "ScatterND"),
 }
 FLOATS = {getattr(onnx.TensorProto, name) for name in ("FLOAT", "DOUBLE", "FLOAT16", "BFLOAT16")}
-COMPARISONS = {"Greater": 1, "GreaterOrEqual": 1, "Less": -1, "LessOrEqual": -1}
-_ACTIVATIONS = ("Tanh", "Sigmoid", "Relu", "Softplus", "Exp", "Abs", "Log")
-
-
-def _transposed(x: Value, flag: int) -> Value:
-    return x if not flag else x.moved(np.transpose) if isinstance(x, Symbols) else x.T
 
 
 def _gemm(
@@ -33,12 +29,11 @@ def _gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Value:
-    a, b = _transposed(a, transA), _transposed(b, transB)
-    product = ops.matmul(a, b) if isinstance(a, Symbols) or isinstance(b, Symbols) else a @ b
+    product = ops.matmul(a.T if transA else a, b.T if transB else b)
     return alpha * product + (0 if c is None else beta * c)
 
 
-def _reduction(is_mean: bool) -> Callable[..., Value]:
+def _reduction(reduced: Callable[[Symbols, Any, bool], Value]) -> Callable[..., Value]:
     def rule(
         x: Symbols,
         listed: Any = None,
@@ -49,9 +44,7 @@ def _reduction(is_mean: bool) -> Callable[..., Value]:
     ) -> Value:
         chosen = list(np.ravel(listed if listed is not None else axes or []))
         return (
-            x
-            if noop_with_empty_axes and not chosen
-            else ops.total(x, chosen or None, bool(keepdims), is_mean)
+            x if noop_with_empty_axes and not chosen else reduced(x, chosen or None, bool(keepdims))
         )
 
     return rule
@@ -85,14 +78,18 @@ def _cast(x: Symbols, like: Any = None, *, to: int = onnx.TensorProto.FLOAT, **_
     return x
 
 
-def _folded(pairwise: Callable[[Value, Value], Value]) -> Callable[..., Value]:
-    def rule(*operands: Value) -> Value:
-        found, *rest = sorted(operands, key=lambda own: not isinstance(own, Symbols))
-        for other in rest:
-            found = pairwise(found, other)
-        return found
+def _folded(name: str) -> Callable[..., Value]:
+    return lambda *operands: reduce(partial(call, name), operands)
 
-    return rule
+
+def _clip(x: Value, low: Value = None, high: Value = None, **given: Value) -> Value:
+    """Exporters write a missing bound as the largest float of its type."""
+    largest = [np.finfo(kind).max for kind in (np.float32, np.float64)]
+    bounds = [
+        None if isinstance(end, np.ndarray | float) and np.isin(side * end, largest).all() else end
+        for side, end in ((-1, given.get("min", low)), (1, given.get("max", high)))
+    ]
+    return ops.clamp(x, *bounds)
 
 
 def rules_for(trace: Trace, bounded_norms: bool) -> dict[str, Callable[..., Value]]:
@@ -111,9 +108,9 @@ def rules_for(trace: Trace, bounded_norms: bool) -> dict[str, Callable[..., Valu
         return ops.layer_norm(x, axes, epsilon, gain, shift, bounded_norms)
 
     def concat(*parts: Value, axis: int) -> Value:
-        return Symbols(trace, np.concatenate([trace.symbols(own).numbers for own in parts], axis))
+        return Symbols(trace, np.concatenate([trace.symbols(part).numbers for part in parts], axis))
 
-    return {name: lambda x, name=name: x.activated(name.lower()) for name in _ACTIVATIONS} | {
+    return {row.onnx: partial(call, name) for name, row in FUNCTIONS.items() if row.onnx} | {
         "Gemm": _gemm,
         "MatMul": ops.matmul,
         "Add": lambda a, b: a + b,
@@ -122,29 +119,34 @@ def rules_for(trace: Trace, bounded_norms: bool) -> dict[str, Callable[..., Valu
         "Div": ops.divide,
         "Neg": lambda x: -x,
         "Pow": ops.power,
-        "Sqrt": lambda x: ops.power(x, 0.5),
-        "Reciprocal": lambda x: ops.power(x, -1),
-        "Sum": _folded(lambda a, b: a + b),
-        "Max": _folded(ops.maximum),
-        "Min": _folded(ops.minimum),
-        "Clip": lambda x, low=None, high=None, **given: ops.clamp(
-            x, given.get("min", low), given.get("max", high)
-        ),
+        "Sum": _folded("add"),
+        "Max": _folded("maximum"),
+        "Min": _folded("minimum"),
+        "Clip": _clip,
+        "Less": lambda a, b: call("greater", b, a),
+        "LessOrEqual": lambda a, b: call("greater_equal", b, a),
+        "Not": lambda x: 1 - x,
+        "And": lambda a, b: a * b,
+        "Or": _folded("maximum"),
+        "Sign": ops.sign,
         "LeakyRelu": lambda x, alpha=0.01: ops.leaky_relu(x, alpha),
         "PRelu": ops.leaky_relu,
         "Elu": lambda x, alpha=1: ops.elu(x, alpha),
         "Selu": lambda x, alpha=1.67326319, gamma=1.05070102: ops.elu(x, alpha, gamma),
         "Gelu": lambda x, approximate=b"none": ops.gelu(x, approximate.decode()),
-        "Swish": lambda x, alpha=1: x * (alpha * x).activated("sigmoid"),
-        "Mish": lambda x: x * ops.softplus(x).activated("tanh"),
+        "Swish": lambda x, alpha=1: x * (alpha * x).map("sigmoid"),
+        "Mish": lambda x: x * ops.softplus(x).map("tanh"),
         "HardSigmoid": lambda x, alpha=0.2, beta=0.5: ops.clamp(alpha * x + beta, 0, 1),
         "HardSwish": lambda x: x * ops.clamp(x * (1 / 6) + 0.5, 0, 1),
         "Celu": ops.celu,
-        "Softsign": lambda x: ops.divide(x, x.activated("abs") + 1),
-        "Erf": ops.erf,
+        "Softsign": lambda x: ops.divide(x, x.map("abs") + 1),
         "Where": ops.where,
-        "ReduceSum": _reduction(False),
-        "ReduceMean": _reduction(True),
+        "ReduceSum": _reduction(ops.total),
+        "ReduceMean": _reduction(partial(ops.total, is_mean=True)),
+        "ReduceMax": _reduction(partial(ops.extreme, "maximum")),
+        "ReduceMin": _reduction(partial(ops.extreme, "minimum")),
+        "Softmax": lambda x, axis=-1: ops.softmax(x, axis),
+        "LogSoftmax": lambda x, axis=-1: ops.log_softmax(x, axis),
         "BatchNormalization": _batch_norm,
         "LayerNormalization": layer_norm,
         "Dropout": _dropout,

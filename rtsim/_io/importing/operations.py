@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..._graph import nodes
-from ..._graph.activations import SELU_ALPHA, SELU_SCALE
-from .trace import Opaque, Symbols, Unsupported, Value
+from ..._graph.functions import SELU_ALPHA, SELU_SCALE
+from .simplify import LEAST_THRESHOLD
+from .trace import Symbols, Unsupported, Value, call
 
-# Above this, softplus is its argument to within 3e-7.
-_LEAST_THRESHOLD = 15
-# Subtracting a larger bound would cost the digits of what lies within it.
-_SMALL_BOUND, _LARGEST_POWER = 100, 16
+# Whole powers up to this one are products, and so stay polynomial.
+_LARGEST_POWER = 16
+MOST_UNKNOWNS = 16
 
 
 def _is_about(value: Any, wanted: float) -> bool:
@@ -22,130 +23,145 @@ def _is_about(value: Any, wanted: float) -> bool:
 
 
 def relu(x: Symbols) -> Symbols:
-    return x.activated("relu")
+    return x.map("relu")
 
 
 def leaky_relu(x: Symbols, slope: Value) -> Value:
     if not isinstance(slope, Symbols) and _is_about(slope, 0.01):
-        return x.activated("leaky_relu")
+        return x.map("leaky_relu")
     return relu(x) - relu(-x) * slope
 
 
 def elu(x: Symbols, alpha: float, scale: float = 1) -> Symbols:
     if _is_about(alpha, SELU_ALPHA) and _is_about(scale, SELU_SCALE):
-        return x.activated("selu")
-    own = x.activated("elu")
-    return scale * (own if alpha == 1 else alpha * own + (1 - alpha) * relu(x))
+        return x.map("selu")
+    plain = x.map("elu")
+    return scale * (plain if alpha == 1 else alpha * plain + (1 - alpha) * relu(x))
 
 
 def celu(x: Symbols, alpha: float = 1) -> Symbols:
-    return alpha * (x * (1 / alpha)).activated("elu")
+    return alpha * (x * (1 / alpha)).map("elu")
 
 
 def softplus(x: Symbols, beta: float = 1, threshold: float = math.inf) -> Symbols:
-    if threshold < _LEAST_THRESHOLD:
+    if threshold < LEAST_THRESHOLD:
         raise Unsupported(f"jumps at its threshold of {threshold:g}; use the default of 20")
-    return (beta * x).activated("softplus") * (1 / beta)
+    return (beta * x).map("softplus") * (1 / beta)
 
 
 def gelu(x: Symbols, approximate: str = "none") -> Symbols:
     if approximate == "none":
-        return x.activated("gelu")
-    return x * (math.sqrt(8 / math.pi) * (x + 0.044715 * (x * (x * x)))).activated("sigmoid")
+        return x.map("gelu")
+    return x * (math.sqrt(8 / math.pi) * (x + 0.044715 * (x * (x * x)))).map("sigmoid")
 
 
-def erf(x: Symbols) -> Symbols:
-    return 2 * (math.sqrt(2) * x).activated("normal_cdf") - 1
-
-
-def _is_small(bound: Value) -> bool:
-    return not isinstance(bound, Symbols) and bool(np.abs(bound).max() <= _SMALL_BOUND)
-
-
-def _is_absent(bound: Value, side: int) -> bool:
-    """Exporters write a missing bound as the largest float."""
-    return bound is None or (
-        not isinstance(bound, Symbols) and bool(np.all(side * np.asarray(bound, float) > 3e38))
-    )
-
-
-def maximum(a: Value, b: Value) -> Symbols:
-    x, bound = (a, b) if isinstance(a, Symbols) else (b, a)
-    found: Symbols = relu(x - bound) + bound if _is_small(bound) else x + relu(bound - x)
-    return found
-
-
-def minimum(a: Value, b: Value) -> Symbols:
-    x, bound = (a, b) if isinstance(a, Symbols) else (b, a)
-    found: Symbols = bound - relu(bound - x) if _is_small(bound) else x - relu(x - bound)
-    return found
+def _bounded(name: str, x: Value, bound: Value, absent: float) -> Value:
+    """Entries whose bound is infinite are left alone, so that the proofs meet no infinity."""
+    if bound is None or isinstance(bound, Symbols) or not np.any(free := np.equal(bound, absent)):
+        return x if bound is None else call(name, x, bound)
+    return where(free, x, call(name, x, np.where(free, 0, bound)))
 
 
 def clamp(x: Value, low: Value = None, high: Value = None) -> Value:
-    """With small bounds, in a form whose range the proofs can see."""
-    x = x if _is_absent(low, -1) else maximum(x, low)
-    return x if _is_absent(high, 1) else minimum(x, high)
+    return _bounded("minimum", _bounded("maximum", x, low, -math.inf), high, math.inf)
 
 
 def power(x: Value, exponent: Value) -> Value:
-    if isinstance(exponent, Symbols):
-        logarithm = x.activated("log") if isinstance(x, Symbols) else np.log(x)
-        return (exponent * logarithm).activated("exp")
-    if np.ptp(exponent):
-        raise Unsupported("has exponents that differ from entry to entry")
-    number = float(np.ravel(exponent)[0])
-    if not number.is_integer():
-        return (number * x.activated("log")).activated("exp")
-    if not 0 <= number <= _LARGEST_POWER:
-        half = ((number // 2) * (x * x).activated("log")).activated("exp")
-        return x * half if number % 2 else half
+    if isinstance(exponent, Symbols) or np.ptp(exponent):
+        return call("power", x, exponent)
+    x, number = x + np.zeros(np.shape(exponent)), float(np.ravel(exponent)[0])
+    if abs(number) != 0.5 and not (number.is_integer() and abs(number) <= _LARGEST_POWER):
+        return call("power", x, number)
+    if number < 0:
+        return call("reciprocal", power(x, -number))
     if number < 2:
-        return x if number else np.ones(x.shape)
+        return call("sqrt", x) if number == 0.5 else x if number else np.ones(x.shape)
     root = power(x, number // 2)
     return x * (root * root) if number % 2 else root * root
 
 
 def divide(a: Value, b: Value) -> Value:
-    return a * (power(b, -1) if isinstance(b, Symbols) else 1 / np.asarray(b, float))
+    return call("divide", a, b)
+
+
+def sign(x: Value) -> Value:
+    return call("greater", x, 0) - call("greater", 0, x)
 
 
 def lerp(a: Value, b: Value, weight: Value) -> Value:
     return (1 - weight) * a + weight * b
 
 
+def _as_rows(x: Symbols, axes: Iterable[int] | None, keep: bool) -> tuple[Symbols, list[int]]:
+    """With some axes, or with None all, joined as the last; and the shape of their reduction."""
+    chosen = sorted({axis % x.ndim for axis in (range(x.ndim) if axes is None else axes) if x.ndim})
+    rest = [size for axis, size in enumerate(x.shape) if axis not in chosen]
+    rows = x.moved(np.moveaxis, chosen, range(len(rest), x.ndim)).reshape((*rest, -1))
+    return rows, [
+        1 if axis in chosen else size for axis, size in enumerate(x.shape)
+    ] if keep else rest
+
+
+def extreme(name: str, x: Symbols, axes: Iterable[int] | None, keep: bool) -> Symbols:
+    rows, shape = _as_rows(x, axes, keep)
+    return rows.by_rows(partial(nodes.fold, name)).reshape(shape)
+
+
+def softmax(x: Symbols, axis: int) -> Symbols:
+    return x.moved(np.swapaxes, axis, -1).by_rows(nodes.softmax).moved(np.swapaxes, axis, -1)
+
+
+def log_softmax(x: Symbols, axis: int) -> Symbols:
+    lowered = x - extreme("maximum", x, [axis], True)
+    return lowered - total(lowered.map("exp"), [axis], True).map("log")
+
+
+def solve(A: Value, B: Value) -> Value:
+    """X with ``A X = B``, for stacks of matrices."""
+    if not isinstance(A, Symbols):
+        return matmul(np.linalg.inv(A), B)
+    if (n := A.shape[-1]) > MOST_UNKNOWNS:
+        raise Unsupported(f"has {n} unknowns, and the most is {MOST_UNKNOWNS}")
+    columns = A.trace.symbols(B).numbers.swapaxes(-1, -2)
+    matrices = A.numbers.reshape(*A.shape[:-2], 1, n * n)
+    batch = np.broadcast_shapes(matrices.shape[:-1], columns.shape[:-1])
+    both = [np.broadcast_to(part, (*batch, part.shape[-1])) for part in (matrices, columns)]
+    systems = Symbols(A.trace, np.concatenate(both, -1))
+    return systems.by_rows(lambda row: nodes.solve(row[:-n], row[-n:])).moved(np.swapaxes, -1, -2)
+
+
 def total(x: Symbols, axes: Iterable[int] | None, keep: bool, is_mean: bool = False) -> Symbols:
     """The sum or the mean over some axes, or with None over all."""
-    rank = len(x.shape)
-    summed = sorted({axis % rank for axis in (range(rank) if axes is None else axes) if rank})
-    rest = [size for axis, size in enumerate(x.shape) if axis not in summed]
-    rows = x.moved(np.moveaxis, summed, range(len(rest), rank)).moved(np.reshape, (*rest, -1))
-    found = rows.mapped(np.ones((1, rows.shape[-1])) / (rows.shape[-1] if is_mean else 1))
-    kept = [1 if axis in summed else size for axis, size in enumerate(x.shape)]
-    return found.moved(np.reshape, kept if keep else rest)
+    rows, shape = _as_rows(x, axes, keep)
+    return rows.mapped(np.ones((1, rows.shape[-1])) / (rows.shape[-1] if is_mean else 1)).reshape(
+        shape
+    )
 
 
-def matmul(a: Value, b: Value) -> Symbols:
+def _is_fixed(value: Value) -> bool:
+    return not isinstance(value, Symbols) or value.is_fixed
+
+
+def matmul(a: Value, b: Value) -> Any:
     """As NumPy's."""
-    if not isinstance(b, Symbols) and b.ndim <= 2:
-        found: Symbols = a.mapped(np.atleast_2d(b.T))
-        return found if b.ndim == 2 else found.moved(np.squeeze, -1)
-    if not isinstance(a, Symbols) and a.ndim <= 2:
-        if len(b.shape) == 1:
-            return matmul(b, a.T)
-        found = matmul(b.moved(np.swapaxes, -1, -2), a.T)
-        return found.moved(np.swapaxes, -1, -2) if a.ndim == 2 else found
-    trace = a.trace if isinstance(a, Symbols) else b.trace
-    a, b = trace.symbols(a), trace.symbols(b)
-    if len(b.shape) == 1:
+    if not isinstance(a, Symbols) and not isinstance(b, Symbols):
+        return a @ b
+    if isinstance(a, Symbols) and b.ndim <= 2 and _is_fixed(b):
+        return a.mapped(b.T) if b.ndim == 2 else a.mapped(b[None])[..., 0]
+    if a.ndim <= 2 and _is_fixed(a):
+        if b.ndim == 1:
+            return b.mapped(a) if a.ndim == 2 else b.mapped(a[None])[0]
+        found = b.moved(np.swapaxes, -1, -2).mapped(a if a.ndim == 2 else a[None])
+        return found.moved(np.swapaxes, -1, -2) if a.ndim == 2 else found[..., 0]
+    if b.ndim == 1:
         return total(a * b, [-1], False)
-    columns = b if len(a.shape) == 1 else b.moved(np.expand_dims, -3)
-    return total(a.moved(np.expand_dims, -1) * columns, [-2], False)
+    return total(a[..., None] * (b if a.ndim == 1 else b[..., None, :, :]), [-2], False)
 
 
 def affine_norm(x: Symbols, mean: Any, variance: Any, eps: float, gain: Any, shift: Any) -> Symbols:
     """Batch norm with stored statistics, for channels on the second axis."""
     shape = (-1,) + (1,) * (len(x.shape) - 2)
-    factor = (1 if gain is None else gain) / np.sqrt(variance + eps)
+    factor = divide(1 if gain is None else gain, call("sqrt", variance + eps))
     offset = (0 if shift is None else shift) - mean * factor
     found: Symbols = x * factor.reshape(shape) + offset.reshape(shape)
     return found
@@ -163,42 +179,8 @@ def layer_norm(
     return found if shift is None else found + shift
 
 
-def _same_blend(a: nodes.Node, b: nodes.Node) -> bool:
-    one, other = nodes.as_blend(a), nodes.as_blend(b)
-    return one is not None and one == other
-
-
 def where(condition: Value, a: Value, b: Value) -> Value:
-    """A choice is taken only if its branches meet where it switches."""
-    if not isinstance(condition, Symbols):
-        trace = a.trace if isinstance(a, Symbols) else b.trace
-        return Symbols(trace, np.where(condition, *(trace.symbols(own).numbers for own in (a, b))))
-    trace, forms = condition.trace, condition.trace.forms
-
-    def rule(choice: nodes.Node, one: nodes.Node, other: nodes.Node) -> nodes.Node:
-        if one is other or _same_blend(one, other):
-            return one
-        test, places = (
-            (choice.sources[0], choice.indices)
-            if isinstance(choice, nodes.Gather)
-            else (choice, ...)
-        )
-        if isinstance(test, Opaque) and test.margin is not None and len(choice.sources) < 2:
-            margin = Symbols(trace, test.margin.numbers.ravel()[places])
-            form, gap = forms(margin.node), forms(one).plus(forms(other), -1)
-            if (ratio := gap.ratio_to(form)) is not None:
-                return (trace.symbols(other) + ratio * relu(margin)).node
-            # torch's softplus is its own argument above a threshold.
-            if smooth := forms(other).as_scaled("softplus"):
-                argument = forms(smooth[0].sources[0])
-                scale = argument._replace(bias=0 * form.bias).ratio_to(
-                    form._replace(bias=0 * form.bias)
-                )
-                factors = forms(one).ratio_to(argument)
-                if scale is not None and factors is not None and np.allclose(factors, smooth[1]):
-                    threshold = argument.bias - scale * form.bias
-                    if (scale >= 0).all() and (threshold >= _LEAST_THRESHOLD)[scale > 0].all():
-                        return other
-        raise Unsupported("chooses between values that do not meet where it switches")
-
-    return trace.each(rule, condition, a, b)
+    if isinstance(condition, Symbols):
+        return condition.map("where", a, b)
+    trace = a.trace if isinstance(a, Symbols) else b.trace
+    return Symbols(trace, np.where(condition, trace.symbols(a).numbers, trace.symbols(b).numbers))

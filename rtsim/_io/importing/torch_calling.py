@@ -3,14 +3,15 @@
 import contextlib
 import inspect
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from ..._errors import InputError
+from ..._graph import nodes
 from ..._validation import Floats, describe
 from .torch_running import Following, InDouble, locate, place_name
 from .trace import Symbols, Trace
@@ -77,6 +78,12 @@ def _tensors(result: Any, like: torch.Tensor) -> list[torch.Tensor]:
     return [part if isinstance(part, torch.Tensor) else like.new_full((), part) for part in parts]
 
 
+class Traced(NamedTuple):
+    results: list[Symbols]  # one member's, flat
+    is_normal: bool  # whether they came as a distribution
+    lost: dict[str, str]  # the parameters that could not be followed, and why
+
+
 @dataclass(frozen=True)
 class Call:
     module: torch.nn.Module
@@ -130,19 +137,23 @@ class Call:
         assert failure is not None
         raise failure
 
-    def traced(self, bounded_norms: bool) -> tuple[list[Symbols], bool]:
-        """One member's results, flat, and whether they came as a distribution."""
+    def traced(self, bounded_norms: bool, parameters: Mapping[str, torch.Tensor] = {}) -> Traced:
+        """The `parameters` stay symbols, where all others are numbers."""
         trace = Trace(self.states, self.inputs)
         mode = Following(self.module, self.root, trace, bounded_norms)
 
         def prepare(t: torch.Tensor, x: torch.Tensor, u: torch.Tensor) -> None:
-            mode.follow(t, trace.time())
+            mode.follow(t, trace.symbols(trace.time)[0])
             mode.follow(x, trace.state)
             mode.follow(u, trace.input)
+            for name, tensor in parameters.items():
+                symbols = trace.symbols(nodes.argument(tensor.numel(), "parameter", name))
+                mode.follow(mode._copy(tensor), symbols.reshape(tensor.shape))
 
         tensors, result = self._run(mode, *self._example(), prepare)
         is_normal = isinstance(result, torch.distributions.Distribution)
-        return [mode.symbols(tensor).moved(np.ravel) for tensor in tensors], is_normal
+        results = [mode.symbols(tensor).moved(np.ravel) for tensor in tensors]
+        return Traced(results, is_normal, mode.lost)
 
     def __call__(self, x: Floats, u: Floats) -> Floats:
         """Its results side by side, with a row for each member."""

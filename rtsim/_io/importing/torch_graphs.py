@@ -1,21 +1,26 @@
 """Torch modules that evaluate a model's graphs."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
-from torch.nn import functional
 
+from ..._algebras.tensors import Tensors, require_counterpart
 from ..._errors import InputError
 from ..._graph import nodes
-from ..._graph.nodes import Graph, Node
+from ..._graph.graph import Graph
+from ..._graph.jets import expanded
+from ..._graph.nodes import Node
 from ..._models.base import Continuous, Discrete, Dynamical, Model
 from ..._models.function import Function
 from ..._models.mlp import MLP
-from ..._validation import require_memory
+from ..._validation import is_sparse, require_memory
 from .torch_layers import activation_layer, linear_layer
+
+
+def _without_polynomials(node: Node, sources: list[Node]) -> Node:
+    return (expanded if node.name == "polynomial" else nodes.with_sources)(node, sources)
 
 
 class Evaluation(nn.Module):
@@ -23,48 +28,27 @@ class Evaluation(nn.Module):
 
     def __init__(self, graph: Graph) -> None:
         super().__init__()
-        self._graph, self.layers = graph, nn.ModuleDict()
+        self._graph, self.layers = graph.rewritten(_without_polynomials), nn.ModuleDict()
         self.in_features, self._keys = graph.state.size + graph.input.size, dict[Node, str]()
-        for node in graph.nodes:
-            key = self._keys[node] = f"node{len(self._keys)}"
-            match node:
-                case nodes.Affine():
-                    self.layers[key] = linear_layer(node.weight, node.bias)
-                case nodes.Activate():
-                    self.layers[key] = activation_layer(node.activation)
-                case nodes.Constant():
-                    self.register_buffer(key, torch.tensor(node.values, dtype=torch.float64))
-                case nodes.Polynomial():
-                    size = 8 * len(node.coefficients) * node.size * len(node.factors)
-                    require_memory(size, "Its coefficients", "convert the network instead")
-                    dense = np.array([matrix.toarray() for matrix in node.coefficients])
-                    self.register_buffer(key, torch.tensor(dense))
-
-    def _value(self, batch: torch.Size, node: Node, sources: list[Any]) -> Any:
-        key = self._keys[node]
-        match node:
-            case nodes.Constant():
-                return self.get_buffer(key).expand(*batch, -1)
-            case nodes.Sum():
-                return sources[0] + sources[1] if node.sign > 0 else sources[0] - sources[1]
-            case nodes.Product():
-                return sources[0] * sources[1]
-            case nodes.Gather():
-                return torch.cat(sources, -1)[..., node.indices.tolist()]
-            case nodes.Chain():
-                return sum(c * sources[0] ** k for k, c in enumerate(node.slope)) * sources[1]
-            case nodes.Select():
-                return sum((sources[0] == i) * option for i, option in enumerate(sources[1:]))
-            case nodes.Polynomial():
-                letter, x = sources
-                factors = functional.pad(x, (0, 1), value=1.0)[..., torch.tensor(node.factors)]
-                fields = (factors.prod(-1) @ matrix.T for matrix in self.get_buffer(key))
-                return sum((letter == i) * field for i, field in enumerate(fields))
-        return self.layers[key](sources[0])
+        for number, node in enumerate(self._graph.nodes):
+            if isinstance(node, nodes.Map):
+                require_counterpart(node.function)
+            if isinstance(node, nodes.Affine):
+                size = 16 * node.size * node.sources[0].size
+                require_memory(size, "Its coefficients", "convert the network instead")
+                weight = node.weight.toarray() if is_sparse(node.weight) else node.weight
+                self._keys[node] = f"node{number}"
+                self.layers[self._keys[node]] = linear_layer(weight, node.bias)
 
     def forward(self, joined: torch.Tensor) -> Any:
+        tensors = Tensors(joined)
+
+        def rule(node: Node, operands: list[torch.Tensor]) -> Any:
+            key = self._keys.get(node)
+            return tensors(node, operands) if key is None else self.layers[key](*operands)
+
         x, u = torch.tensor_split(joined, [self._graph.state.size], -1)
-        return self._graph.interpret(partial(self._value, joined.shape[:-1]), x, u)
+        return self._graph.interpret(rule, state=x, input=u).expand(*x.shape[:-1], -1)
 
 
 def _in_units(module: nn.Module, u: Any, y: Any) -> nn.Sequential:
@@ -89,7 +73,6 @@ class Dynamics(nn.Module):
         )
         self._inputs, self._rate = model._inputs, 1 / (units.time or 1)
         self._is_discrete = isinstance(model, Discrete)
-        self._is_variance = isinstance(model, Discrete) and model._scale_is_variance
         self.register_buffer("x0", torch.tensor(model.x0))
         self.register_buffer(
             "letters", None if model._letters is None else torch.tensor(model._letters)
@@ -114,15 +97,16 @@ class Dynamics(nn.Module):
         result = self.step(torch.cat([x, u], -1))
         if not self._is_discrete:
             return self._rate * result
-        mean, scale = result.chunk(2, -1)
-        return mean, scale.sqrt() if self._is_variance else scale
+        return result.chunk(2, -1)
 
 
 def module_of(model: Model) -> nn.Module:
     match model:
         case MLP():
             pairs = [(linear_layer(w, b), activation_layer(name)) for w, b, name in model._layers]
-            layers = [own for pair in pairs for own in pair if not isinstance(own, nn.Identity)]
+            layers = [
+                layer for pair in pairs for layer in pair if not isinstance(layer, nn.Identity)
+            ]
             return _in_units(nn.Sequential(*layers), model._units.u, model._units.y)
         case Function():
             return _in_units(Evaluation(model._graph), model._units.u, model._units.y)

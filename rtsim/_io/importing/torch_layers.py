@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..._errors import InputError
-from ..._graph.activations import ActivationLike, by_name_if_known
+from ..._algebras.tensors import in_torch, require_counterpart
+from ..._graph.activations import ActivationLike
+from ..._graph.functions import function_of
 from ..._validation import Floats
 
 _LAYERS: dict[str, Any] = {
@@ -23,14 +24,6 @@ _LAYERS: dict[str, Any] = {
     "silu": nn.SiLU,
     "gelu": nn.GELU,
 }
-_FUNCTIONS: dict[str, Any] = {
-    "zero": torch.zeros_like,
-    "one": torch.ones_like,
-    "exp": torch.exp,
-    "abs": torch.abs,
-    "log": torch.log,
-    "normal_cdf": torch.special.ndtr,
-}
 
 
 class Elementwise(nn.Module):
@@ -39,17 +32,15 @@ class Elementwise(nn.Module):
         self.name = name
 
     def forward(self, x: torch.Tensor) -> Any:
-        return _FUNCTIONS[self.name](x)
+        return in_torch(function_of(self.name), x)
 
     def extra_repr(self) -> str:
         return self.name
 
 
 def activation_layer(activation: ActivationLike) -> Any:
-    if not isinstance(name := by_name_if_known(activation), str):
-        raise InputError(
-            f"torch has no counterpart of {activation!r}; convert the model's embedding."
-        )
+    require_counterpart(function := function_of(activation))
+    name = function.name
     return _LAYERS[name]() if name in _LAYERS else Elementwise(name)
 
 

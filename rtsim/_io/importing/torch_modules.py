@@ -1,5 +1,6 @@
 """The verbs that convert from and to torch."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -7,37 +8,42 @@ from ..._errors import InputError, import_extra
 from ..._models.base import Model
 from ..._models.function import Function
 from ..._validation import ArrayLike, as_count, describe, read_array
-from .assembly import check_against, check_options, function_of, model_of
+from .assembly import check_against, check_options, dynamics_of, function_of, model_of
 
 # Above torch's own error: its softplus is off by up to 2.1e-9.
 _TOLERANCE = 1e-6
+# `origin_of`, with the names of the parameters to keep.
+Keep = Callable[..., Any]
 
 
-def _function_from(module: Any, root: str, width: int | None) -> Function:
+def _function_from(module: Any, root: str, width: int | None, keep: Keep) -> Function:
     from .torch_calling import Call, first_width, require_eval
 
     require_eval(module, root)
     if (width := width or first_width(module)) is None:
         raise InputError("it has no Linear layer, so its size is unknown.")
     call = Call(module, root, width, 0, "x").workable()[0]
-    results, is_normal = call.traced(bounded_norms=False)
+    results, is_normal, _ = call.traced(bounded_norms=False)
     if len(results) > 1:
         advice = "; wrap it in a module that returns the mean alone" * is_normal
         raise InputError(f"it must return one tensor, not {len(results)}{advice}.")
     function = function_of(results[0].trace.graph(results[0]))
     check_against(function, call, _TOLERANCE)
+    function._set(_origin=keep(call, lambda found: found[0].trace.graph(*found), False))
     return function
 
 
-def _converted(module: Any, root: str, convert: Any) -> Any:
+def _converted(module: Any, root: str, parameters: Any, convert: Callable[[Keep], Any]) -> Any:
     torch = import_extra("torch")
+    from .torch_parameters import as_names, origin_of, trainable_names
     from .torch_running import borrowed
 
     if not isinstance(module, torch.nn.Module):
         raise InputError(f"{root} must be a torch.nn.Module, got {describe(module)}.")
     try:
+        names = trainable_names(module) if parameters is None else as_names(parameters, module)
         with borrowed(module):
-            return convert()
+            return convert(partial(origin_of, names=names, are_required=parameters is not None))
     except InputError as error:
         raise InputError(f"Cannot import {root}: {error}") from error
 
@@ -51,6 +57,7 @@ def from_torch(
     noise: str = "std",
     emission: Any = None,
     x0: ArrayLike | None = None,
+    parameters: Sequence[str] | None = None,
 ) -> Any:
     """Convert a feed-forward torch module, and check the result against it on random probes.
 
@@ -70,6 +77,9 @@ def from_torch(
     emission : torch.nn.Module or MLP, optional
         From the state to the output.
     x0 : array_like, shape (states,), optional
+    parameters : list of str, optional
+        The names that the model's `parameters` keep; by default all that training would change.
+        Those of the emission are named "emission." and then as in its own module.
     """
     check_options(kind, noise)
     states = None if states is None else as_count(states, "states", 1, 2**16)
@@ -79,13 +89,19 @@ def from_torch(
     if start is not None and start.size == max(start.shape, default=0):
         start = start.ravel()
 
-    def convert() -> Any:
+    of_emission = None
+    if emission is not None and isinstance(parameters, list | tuple):
+        prefixed = [name for name in parameters if str(name).startswith("emission.")]
+        of_emission = [name.removeprefix("emission.") for name in prefixed]
+        parameters = [name for name in parameters if name not in prefixed]
+
+    def convert(keep: Keep) -> Any:
         from .torch_calling import Call, convention_of, infer_states, require_eval
 
         nn = import_extra("torch").nn
         is_bare = kind is None and noise == "std" and emission is None and x0 is None
         if is_bare and not states and not inputs and isinstance(module, nn.Sequential | nn.Linear):
-            return _function_from(module, "module", None)
+            return _function_from(module, "module", None, keep)
         require_eval(module, "module")
         n, m = states or (len(start) if start is not None and start.ndim == 1 else 0), inputs
         if isinstance(module, nn.RNNCellBase):
@@ -94,18 +110,22 @@ def from_torch(
         convention = convention_of(module, m, kind)
         n = n or infer_states(module, m, convention, kind)
         call = Call(module, "module", n, m, convention).workable()[0]
-        results, is_normal = call.traced(bounded_norms=kind != "ode")
+        results, is_normal, _ = call.traced(bounded_norms=kind != "ode")
         if is_normal and noise != "std":
             raise InputError(f"a Normal's scale is its standard deviation, but noise={noise!r}.")
         check_against(model := model_of(results, kind, noise), call, _TOLERANCE)
+        model._set(_origin=keep(call, partial(dynamics_of, kind=kind), kind != "ode"))
         return model
 
-    model = _converted(module, "module", convert)
+    model = _converted(module, "module", parameters, convert)
     if isinstance(model, Function):
         return model
     if emission is not None and not isinstance(emission, Function):
         emission = _converted(
-            emission, "emission", partial(_function_from, emission, "emission", model.dim)
+            emission,
+            "emission",
+            of_emission,
+            partial(_function_from, emission, "emission", model.dim),
         )
     return model.replace(emission=emission, x0=start)
 

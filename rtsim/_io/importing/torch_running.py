@@ -77,11 +77,13 @@ def borrowed(module: torch.nn.Module) -> Iterator[None]:
     validates = distribution._validate_args
     try:
         distribution.set_default_validate_args(False)
+        # Tied weights stay one tensor.
+        doubles: dict[int, torch.Tensor] = {}
         for store, name, tensor in tensors:
             if tensor is not None and (torch.nn.parameter.is_lazy(tensor) or tensor.is_meta):
                 raise InputError(f"its tensor {name!r} has no values yet; load its weights first.")
             if tensor is not None and tensor.is_floating_point():
-                store[name] = tensor.detach().double()
+                store[name] = doubles.setdefault(id(tensor), tensor.detach().double())
         with torch.inference_mode(False), torch.no_grad():
             yield
     finally:
@@ -124,6 +126,8 @@ class Following(InDouble):  # type: ignore[no-untyped-call]
         self._module = module
         self._shadows: dict[int, tuple[torch.Tensor, Integers]] = {}
         self._outer: str | None = None
+        # For each parameter that went into something that cannot be followed, what that was.
+        self.lost: dict[str, str] = {}
 
     def _is_followed(self, value: Any) -> bool:
         return (
@@ -167,7 +171,11 @@ class Following(InDouble):  # type: ignore[no-untyped-call]
             cause = "draws random numbers. Call module.eval() first, and return (mean, scale)"
             raise InputError(self._refusal(name, cause))
         is_free = func.is_view or torch.Tag.inplace_view in func.tags or name in aten.BY_SHAPE
-        if is_free or not any(map(self._is_followed, tree_leaves((args, kwargs)))):
+        if (
+            is_free
+            or name == "_linalg_check_errors"
+            or not any(map(self._is_followed, tree_leaves((args, kwargs))))
+        ):
             return run(args, kwargs)
         given = tree_map_only(torch.Tensor, self._value, (args, kwargs))
         try:
@@ -175,6 +183,8 @@ class Following(InDouble):  # type: ignore[no-untyped-call]
         except Unsupported as error:
             found = str(error)
         result = run(args, kwargs)
+        if isinstance(found, str) and self._forget(tree_leaves(given), name, found):
+            return result
         if not any(isinstance(own, torch.Tensor) for own in tree_leaves(result)):
             # A distribution that validates its arguments only looks at them.
             files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(None))
@@ -191,6 +201,18 @@ class Following(InDouble):  # type: ignore[no-untyped-call]
                 self.follow(tensor, self._trace.opaque(tensor.shape, self._refusal(name, cause)))
         return result
 
+    def _forget(self, operands: list[Any], name: str, cause: str) -> bool:
+        """Whether the operands depend on parameters alone, which are then noted as lost."""
+        read = [
+            argument
+            for operand in operands
+            if isinstance(operand, Symbols)
+            for argument in self._trace.arguments_of(operand)
+        ]
+        if is_fixed := all(argument.role == "parameter" for argument in read):
+            self.lost |= {argument.key: self._refusal(name, cause) for argument in read}
+        return is_fixed
+
     def _apply(self, func: Any, name: str, args: Any, kwargs: Any, values: Any, named: Any) -> Any:
         """Symbols for the results."""
         if "out" in kwargs:
@@ -201,15 +223,14 @@ class Following(InDouble):  # type: ignore[no-untyped-call]
             return values[0].moved(np.reshape, values[1])
         if name in ("unsafe_split", "unsafe_split_with_sizes"):
             return tuple(map(self._value, func(*args, **kwargs)))
-        if (
-            name == "_to_copy"
-            and args[0].is_floating_point()
-            and kwargs.get("dtype", args[0].dtype).is_floating_point
-        ):
-            return values[0]
-        if name in aten.COMPARISONS:
-            margin = values[0] - values[1] if aten.COMPARISONS[name] else values[1] - values[0]
-            return self._trace.comparison(margin, self._refusal(name, "is not continuous"))
+        if name == "_to_copy":
+            source, target = args[0].dtype, kwargs.get("dtype", args[0].dtype)
+            if source == torch.bool or target.is_floating_point:
+                return values[0]
+        if name.startswith("bitwise_") and args[0].dtype == torch.bool:
+            name = name.replace("bitwise", "logical")
+        if name == "add" and {getattr(a, "dtype", 0) for a in args} == {torch.bool}:
+            name = "logical_or"
         if name in self._rules:
             return self._rules[name](*values, **named)
         if name in aten.MOVES and not any(a is True for a in args) and "reduce" not in kwargs:

@@ -5,16 +5,19 @@ and joining are NumPy's, and cost nothing.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from ..._engine.tape import apply
 from ..._errors import InputError
 from ..._graph import nodes
-from ..._graph.nodes import Graph, Node
-from ..._validation import Floats, Integers
-from .forms import LinearCombinations
+from ..._graph.graph import Graph, fill_in, in_order
+from ..._graph.nodes import Node
+from ..._validation import Integers
+from .simplify import Simplifier
 
 # Symbols, or an array or a number that is known.
 Value: TypeAlias = Any
@@ -25,8 +28,7 @@ class Opaque(Node):
     """What cannot be imported. It does no harm unless the result depends on it."""
 
     cause: str
-    # For a comparison, what is positive where it holds.
-    margin: "Symbols | None" = field(default=None, repr=False)
+    rule = "opaque"
 
 
 class Unsupported(InputError):
@@ -44,8 +46,9 @@ class Trace:
         self._nodes: list[Node] = []
         self._firsts, self._numbers = [0], dict[Node, Integers]()
         self._by_numbers: dict[bytes, Node] = {}
-        self.forms = LinearCombinations()
-        self.state, self.input = nodes.argument(states), nodes.argument(inputs)
+        self._simplifier, self._reads = Simplifier(), dict[Node, frozenset[nodes.Argument]]()
+        self.state, self.input = nodes.argument(states), nodes.argument(inputs, "input")
+        self.time = nodes.argument(1, "time")
 
     def numbers(self, node: Node) -> Integers:
         if node not in self._numbers:
@@ -67,12 +70,19 @@ class Trace:
     def opaque(self, shape: Any, cause: str) -> "Symbols":
         return Symbols(self, self.numbers(Opaque(int(np.prod(shape)), (), cause)).reshape(shape))
 
-    def time(self) -> "Symbols":
-        cause = "it depends on the time t. Add a state whose derivative is 1, and read that."
-        return self.opaque((), cause)
+    def arguments_of(self, symbols: "Symbols") -> frozenset[nodes.Argument]:
+        """Those that the symbols may depend on. Whatever is opaque may depend on the state."""
 
-    def comparison(self, margin: "Symbols", cause: str) -> "Symbols":
-        return self.each(lambda own: Opaque(own.size, (), cause, self.symbols(own)), margin)
+        def rule(node: Node, sources: list[frozenset[Any]]) -> frozenset[Any]:
+            itself = (
+                [self.state] if isinstance(node, Opaque) else [node] * (node.rule == "argument")
+            )
+            return frozenset(itself).union(*sources)
+
+        owners = np.bincount(np.searchsorted(self._firsts, symbols.numbers.ravel(), "right") - 1)
+        used = [self._nodes[i] for i in np.flatnonzero(owners)]
+        fill_in(self._reads, in_order(used, self._reads), rule)
+        return frozenset().union(*map(self._reads.__getitem__, used))
 
     def node(self, numbers: Integers) -> Node:
         """The same numbers always give the same node, so that patterns can be matched."""
@@ -91,107 +101,56 @@ class Trace:
                 sources[at] = nodes.constant(source.values[places[owner == i]])
                 places[owner == i] = np.arange(sources[at].size)
         indices = (
-            np.cumsum([0, *(own.size for own in sources)])[np.searchsorted(used, owner)] + places
+            np.cumsum([0, *(source.size for source in sources)])[np.searchsorted(used, owner)]
+            + places
         )
         known = [source.values for source in sources if isinstance(source, nodes.Constant)]
         if len(known) == len(sources):
             return nodes.constant(np.concatenate([np.empty(0), *known])[indices])
-        if len(sources) == 1 and isinstance(layer := sources[0], nodes.Affine):
-            return nodes.affine(layer.sources[0], layer.weight[indices], layer.bias[indices])
-        return nodes.gather(sources, indices)
+        return self._simplifier(nodes.gather(sources, indices), sources)
 
-    def each(self, rule: Callable[..., Node], *operands: Value) -> "Symbols":
-        """Apply a rule on nodes entry by entry. What broadcasting repeats is computed once."""
-        arrays = np.broadcast_arrays(*(self.symbols(own).numbers for own in operands))
+    def each(self, function: str, *operands: Value) -> "Symbols":
+        """Apply a function of the table. What broadcasting repeats is computed once."""
+        arrays = np.broadcast_arrays(*(self.symbols(operand).numbers for operand in operands))
         if not arrays[0].size:
             return Symbols(self, arrays[0])
-        firsts, sets = _distinct(np.column_stack([own.ravel() for own in arrays]))
-        result = rule(*(self.node(own.ravel()[firsts]) for own in arrays))
+        firsts, sets = _distinct(np.column_stack([array.ravel() for array in arrays]))
+        result = self._simplifier.mapped(function, *(self.node(a.ravel()[firsts]) for a in arrays))
         return Symbols(self, self.numbers(result)[sets].reshape(arrays[0].shape))
 
     def graph(self, *results: "Symbols") -> Graph:
         """Several results are concatenated, and stay the sources of the whole."""
         parts = [self.node(result.numbers) for result in results]
-        graph = Graph(self.state, self.input, nodes.concatenate(*parts) if parts[1:] else parts[0])
+        value = nodes.concatenate(*parts) if parts[1:] else parts[0]
+        graph = Graph([self.state, self.input], value=value)
         for node in graph.nodes:
             if isinstance(node, Opaque):
                 raise InputError(node.cause)
-            arrays = [value for value in vars(node).values() if isinstance(value, np.ndarray)]
-            if not all(np.isfinite(array).all() for array in arrays):
+            if node is self.time:
+                raise InputError(
+                    "it depends on the time t. Add a state whose derivative is 1, and read that."
+                )
+            if not _has_usable_numbers(node):
                 raise InputError("its weights must be finite, but it has NaN or infinite ones.")
         return graph
 
 
-def _factor_pairs(node: Node) -> list[tuple[Node, ...]]:
-    return [node.sources, node.sources[::-1]] if isinstance(node, nodes.Product) else []
-
-
-def _difference(node: Node) -> tuple[Node, ...]:
-    return node.sources if isinstance(node, nodes.Sum) and node.sign < 0 else ()
-
-
-def _complement(node: Node) -> Node | None:
-    """g, of 1 - g."""
-    match _difference(node):
-        case nodes.Constant(values=ones), gate if (ones == 1).all():
-            return gate
-    return None
-
-
-def _blend_in(a: Node, b: Node, sign: int) -> tuple[Node, Node, Node] | None:
-    """The many ways to write a gate's blend become one, which the proofs know."""
-    for first, second in [(a, b), (b, a)][: 1 + (sign > 0)]:
-        for gate, other in _factor_pairs(second):
-            ends, rest = _difference(other)[::sign], _complement(gate)
-            if ends and ends[1] is first:
-                return (ends[0], first, rest) if rest else (first, ends[0], gate)
-            for own_gate, own in _factor_pairs(first) if sign > 0 else ():
-                if own_gate is rest:
-                    return other, own, own_gate
-    return None
-
-
-def _sum(sign: int, a: Node, b: Node) -> Node:
-    match a, b:
-        case nodes.Constant(), nodes.Constant():
-            return nodes.constant(a.values + sign * b.values)
-        case _, nodes.Constant() if not b.values.any():
-            return a
-        case nodes.Affine(), nodes.Constant():
-            return nodes.affine(a.sources[0], a.weight, a.bias + sign * b.values)
-        case nodes.Product(sources=(nodes.Constant(values=factors), negated)), nodes.Constant() if (
-            factors == -1
-        ).all():
-            return nodes.subtract(nodes.constant(sign * b.values), negated)
-        case nodes.Constant(), _ if sign > 0:
-            return _sum(sign, b, a)
-    blended = _blend_in(a, b, sign)
-    return nodes.blend(*blended) if blended else nodes.Sum(a.size, (a, b), sign)
-
-
-def _scaled(factors: Floats, x: Node) -> Node:
-    if (factors == 1).all():
-        return x
-    match x:
-        case nodes.Constant():
-            return nodes.constant(factors * x.values)
+def _has_usable_numbers(node: Node) -> bool:
+    """A constant may be infinite, as a mask is, but no factor may."""
+    match node:
         case nodes.Affine():
-            return nodes.affine(x.sources[0], factors[:, None] * x.weight, factors * x.bias)
-    return nodes.multiply(nodes.constant(factors), x)
+            return bool(np.isfinite(node.weight).all() and np.isfinite(node.bias).all())
+        case nodes.Map(name="multiply", sources=(nodes.Constant(values=factors), _)):
+            return bool(np.isfinite(factors).all())
+    return not (isinstance(node, nodes.Constant) and np.isnan(node.values).any())
 
 
-def _product(forms: LinearCombinations, a: Node, b: Node) -> Node:
-    for one, other in ((a, b), (b, a)):
-        if isinstance(one, nodes.Constant):
-            return _scaled(one.values, other)
-    # ONNX spells SiLU, and often GELU, as a product of a gate and its own argument.
-    for one, other in ((a, b), (b, a)):
-        if gated := forms(one).as_scaled("sigmoid", "normal_cdf"):
-            gate, factors = gated
-            if (ratio := forms(other).ratio_to(forms(gate.sources[0]))) is not None:
-                name = "silu" if gate.activation == "sigmoid" else "gelu"
-                return _scaled(factors * ratio, nodes.activate(gate.sources[0], name))
-    return nodes.multiply(a, b)
+def call(function: str, *operands: Value) -> Value:
+    """A function of the table, on symbols or on known numbers."""
+    for operand in operands:
+        if isinstance(operand, Symbols):
+            return operand.trace.each(function, *operands)
+    return apply(function, *operands)
 
 
 class Symbols:
@@ -206,40 +165,58 @@ class Symbols:
         return self.numbers.shape
 
     @property
-    def node(self) -> Node:
-        return self.trace.node(self.numbers)
+    def ndim(self) -> int:
+        return self.numbers.ndim
+
+    @property
+    def T(self) -> "Symbols":
+        return self.moved(np.transpose)
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether it depends on parameters at most."""
+        return all(node.role == "parameter" for node in self.trace.arguments_of(self))
 
     def moved(self, rearrange: Callable[..., Any], *arguments: Any) -> "Symbols":
         return Symbols(self.trace, rearrange(self.numbers, *arguments))
 
-    def activated(self, name: str) -> "Symbols":
-        return self.trace.each(lambda x: nodes.activate(x, name), self)
+    def reshape(self, shape: Any) -> "Symbols":
+        return self.moved(np.reshape, shape)
+
+    def map(self, function: str, *others: Value) -> "Symbols":
+        return self.trace.each(function, self, *others)
+
+    def __getitem__(self, index: Any) -> "Symbols":
+        return Symbols(self.trace, self.numbers[index])
 
     def __add__(self, other: Value) -> "Symbols":
-        return self.trace.each(lambda a, b: _sum(1, a, b), self, other)
+        return self.map("add", other)
 
     def __sub__(self, other: Value) -> "Symbols":
-        return self.trace.each(lambda a, b: _sum(-1, a, b), self, other)
+        return self.map("subtract", other)
 
     def __rsub__(self, other: Value) -> "Symbols":
-        return self.trace.symbols(other) - self
+        return self.trace.each("subtract", other, self)
 
     def __mul__(self, other: Value) -> "Symbols":
-        return self.trace.each(lambda a, b: _product(self.trace.forms, a, b), self, other)
+        return self.map("multiply", other)
 
     def __neg__(self) -> "Symbols":
         return self * -1
 
     __radd__, __rmul__ = __add__, __mul__
 
-    def mapped(self, weight: Floats) -> "Symbols":
-        """``self @ weight.T``, for a known matrix."""
-        rows = self.numbers.reshape(int(np.prod(self.shape[:-1])), -1)
-        if not rows.size or not weight.size:
-            return self.trace.symbols(np.zeros((*self.shape[:-1], len(weight))))
-        firsts, sets = _distinct(rows)
-        layers = [
-            nodes.affine(self.trace.node(row), np.array(weight, float)) for row in rows[firsts]
-        ]
-        found = np.array([self.trace.numbers(layer) for layer in layers])
-        return Symbols(self.trace, found[sets].reshape(*self.shape[:-1], len(weight)))
+    def by_rows(self, rule: Callable[[Node], Node]) -> "Symbols":
+        """Apply a rule on nodes along the last axis. Equal rows are computed once."""
+        rows = self.numbers.reshape(-1, self.shape[-1])
+        firsts, sets = _distinct(rows) if len(rows) > 1 else ([0], [0])
+        found = np.array([self.trace.numbers(rule(self.trace.node(row))) for row in rows[firsts]])
+        return Symbols(self.trace, found[sets].reshape(*self.shape[:-1], -1))
+
+    def mapped(self, weight: Value) -> "Symbols":
+        """``self @ weight.T``, for a matrix that does not depend on the state."""
+        if 0 in (*self.shape, *weight.shape):
+            return self.trace.symbols(np.zeros((*self.shape[:-1], weight.shape[0])))
+        if isinstance(weight, Symbols):
+            return self.by_rows(partial(nodes.matvec, self.trace.node(weight.numbers)))
+        return self.by_rows(lambda row: nodes.affine(row, np.array(weight, float)))

@@ -5,14 +5,15 @@ letters, and no word or bracket is listed.
 """
 
 from collections.abc import Mapping
+from functools import reduce
 
 import numpy as np
 
-from ..._algebras.modular import Residues, residues, zeros
+from ..._algebras.modular import Rates, Residues, residues, zeros
 from ..._graph import nodes
 from ..._graph.nodes import Node
 from .budget import Budget
-from .system import System
+from .system import LetterSystem
 from .tower import Tower
 
 # Products that one operation's overhead in Python is worth.
@@ -28,7 +29,7 @@ class Flow:
 
     def __init__(
         self,
-        system: System,
+        system: LetterSystem,
         tower: Tower,
         point: Residues,
         directions: Residues,
@@ -39,15 +40,15 @@ class Flow:
     ) -> None:
         self._system, self._field, self._budget = system, tower.field, budget
         self._shifts, self.order, width = dict(shifts or {}), -1, directions.shape[1]
-        graph, own = system.with_slopes, system.graph
+        graph, plain, self._linear = system.with_slopes, system.graph, Rates(tower.field)
         self._moving = graph.depending_on(system.state, system.input)
-        varying = own.depending_on(system.state) if width else set()
-        self._varying = [node for node in own.nodes[:-1] if node in varying and node.sources]
+        varying = plain.depending_on(system.state) if width else set()
+        self._varying = [node for node in plain.nodes[:-1] if node in varying and node.sources]
         remembered = {system.state} | {
             source
             for node in self._varying
-            if isinstance(node, nodes.Activate | nodes.Product)
-            if self._moving.issuperset(node.sources)
+            if node in system.slopes
+            or (node.name == "multiply" and self._moving >= {*node.sources})
             for source in node.sources
             if source in varying
         }
@@ -107,13 +108,16 @@ class Flow:
     def _value(self, node: Node) -> Residues:
         field, k = self._field, self.order
         sources = [self.values[source][: k + 1] for source in node.sources]
-        if isinstance(node, nodes.Product):
+        if node.name == "multiply":
             return field.cauchy(*sources)
-        if isinstance(node, nodes.Activate):
+        if (slopes := self._system.slopes.get(node)) is not None:
             ramp = field.scale(pow(k, -1, field.prime), residues(range(1, k + 1)))
-            slope = self.values[self._system.slopes[node]]
-            return field.cauchy(slope[:k], field.multiply(ramp, sources[0][1:]))
-        return field.linear(node, [source[k] for source in sources])
+            terms = (
+                field.cauchy(self.values[slope][:k], field.multiply(ramp, sources[i][1:]))
+                for i, slope in slopes.items()
+            )
+            return reduce(field.add, terms)
+        return self._linear(node, [source[k] for source in sources])
 
     def _times(self, factor: Node, node: Node) -> Residues:
         """A node's tangent, times the series of `factor`."""
@@ -124,20 +128,21 @@ class Flow:
 
     def _tangent(self, node: Node) -> Residues:
         field = self._field
-        if isinstance(node, nodes.Product):
+        if node.name == "multiply":
             a, b = node.sources
             if a is b or a not in self._tangents or b not in self._tangents:
                 part = self._times(a, b) if b in self._tangents else self._times(b, a)
                 return field.add(part, part) if a is b else part
             return field.add(self._times(a, b), self._times(b, a))
-        if isinstance(node, nodes.Activate):
-            (a,), slope = node.sources, self._system.slopes[node]
-            found = self._times(slope, a)
+        if (slopes := self._system.slopes.get(node)) is not None:
+            terms = (self._times(slope, node.sources[i]) for i, slope in slopes.items())
+            found = reduce(field.add, terms)
             if node not in self._shifts:
                 return found
+            (a,), slope = node.sources, slopes[0]
             if not self.order:
                 self._shifts[node] = field.subtract(self._shifts[node], self.tangent(a))
             return field.add(
                 found, field.multiply(self.values[slope][self.order], self._shifts[node])
             )
-        return field.linear(node, list(map(self.tangent, node.sources)))
+        return self._linear(node, list(map(self.tangent, node.sources)))

@@ -6,7 +6,6 @@ import numpy as np
 
 from ..._algebras.modular import Residues, zeros
 from ..._errors import InputError
-from ..._graph.nodes import Graph
 from ..._models.alphabets import as_alphabet, letter_indices
 from ..._models.base import Continuous
 from ..._models.embedding import Embedding
@@ -16,7 +15,7 @@ from ..._results import brief
 from ..._validation import ArrayLike, Floats, frozen
 from .budget import Budget
 from .spans import Span
-from .system import System
+from .system import LetterSystem
 from .tower import Tower
 
 _BYTES_PER_NODE = 20_000
@@ -35,7 +34,7 @@ class Hull:
 
     def add(self, rows: Residues) -> bool:
         """From an array of shape (levels, count, size); true if the space grew."""
-        return sum(span.add(own) for span, own in zip(self.directions, rows, strict=False)) > 0
+        return sum(span.add(level) for span, level in zip(self.directions, rows, strict=False)) > 0
 
     def random_point(self, rng: np.random.Generator) -> Residues:
         moves = (s.field.matmul(s.field.random(rng, 1, s.rank), s.basis) for s in self.directions)
@@ -50,12 +49,12 @@ class ModelOnAlphabet:
         self.model, self.letters, self.dim, self._rng = model, letters, model.dim, rng
 
     @cached_property
-    def system(self) -> System:
+    def system(self) -> LetterSystem:
         model, letters = self.model, self.letters
-        own = None if letters is None else model._graph_input(letters)
-        count = len(model._field.nodes) * (1 if own is None else len(own))
+        inputs = None if letters is None else model._graph_input(letters)
+        count = len(model._field.nodes) * (1 if inputs is None else len(inputs))
         Budget(np.inf).check(size=_BYTES_PER_NODE * count)
-        return System(model._field, model._readout, own)
+        return LetterSystem(model._field, model._readout, inputs)
 
     @cached_property
     def tower(self) -> Tower:
@@ -96,9 +95,9 @@ class Lifted(ModelOnAlphabet):
         self.network, self._lift = ModelOnAlphabet(model.network, letters, rng), model._lifting.lift
 
     @cached_property
-    def lift(self) -> System:
+    def lift(self) -> LetterSystem:
         """Its one field is the lift."""
-        return System(self._lift, Graph(self._lift.state, self._lift.input, self._lift.state), None)
+        return LetterSystem(self._lift, None, None)
 
     @cached_property
     def tower(self) -> Tower:

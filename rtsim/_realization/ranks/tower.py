@@ -1,4 +1,4 @@
-"""Values of activations modulo primes, with the algebraic relations that the true values have.
+"""Values of functions modulo primes, with the algebraic relations that the true values have.
 
 Each prime of the tower divides the one above it, less 1, and a number has a residue at each level.
 exp(a) is a fixed element of that order, raised to a's residue one level down. So exp(a + b) is
@@ -15,24 +15,25 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..._algebras.modular import Field, Residues, residues
-from ..._graph import nodes
-from ..._graph.activations import Activation, is_odd_about_start, with_polynomial
-from ..._graph.nodes import Graph, Node
+from ..._algebras.modular import Field, Residues, Values, residues
+from ..._graph.activations import is_odd_about
+from ..._graph.functions import Function
+from ..._graph.graph import Graph
+from ..._graph.nodes import Map, Node
 from ..._validation import Floats
 from .budget import Overrun
-from .system import System
+from .system import LetterSystem
 
 # Each level's prime is about 7 bits shorter than the one above.
 MOST_DEPTH, _TOP_BITS, _STEP_BITS = 4, 61, 7
 
 
 @cache
-def discriminant(activation: Activation | str) -> Fraction | None:
+def discriminant(function: Function) -> Fraction | None:
     """For a P of degree 1 or 2, the d for which σ is a Möbius function of exp(a √d)."""
-    if isinstance(activation, str) or len(activation.P) > 3:
+    if not 0 < len(function.P) <= 3:
         return None
-    c0, c1, c2 = map(Fraction, (*activation.P, 0)[:3])
+    c0, c1, c2 = map(Fraction, (*function.P, 0, 0)[:3])
     return c1 * c1 - 4 * c0 * c2
 
 
@@ -41,23 +42,29 @@ def _rational_root(square: Fraction) -> Fraction | None:
     return root if root * root == square else None
 
 
-def radicands(activations: Iterable[Activation | str]) -> list[Fraction]:
+def radicands(functions: Iterable[Function]) -> list[Fraction]:
     """Discriminants of which every other is a rational square's multiple."""
     found: list[Fraction] = []
-    for d in filter(None, map(discriminant, activations)):
+    for d in filter(None, map(discriminant, functions)):
         if not any(_rational_root(d / known) for known in found):
             found.append(d)
     return found
 
 
-def depth_of(system: System) -> int:
+def depth_of(system: LetterSystem) -> int:
     """How deeply exponentials nest."""
 
     def rule(node: Node, sources: list[int]) -> int:
-        is_exponential = node in system.activations and discriminant(system.activations[node])
+        is_exponential = node in system.functions and discriminant(system.functions[node])
         return max(sources, default=0) + bool(is_exponential)
 
-    return system.with_slopes.interpret(rule, 0, 0)
+    return system.with_slopes.interpret(rule)
+
+
+def _inverse(number: int, prime: int) -> int:
+    if not number % prime:
+        raise Overrun("a function has a pole at a state that it needs")
+    return pow(number, -1, prime)
 
 
 def _draw_primes(depth: int, squares: list[Fraction], rng: np.random.Generator) -> list[int]:
@@ -84,8 +91,8 @@ def _draw_primes(depth: int, squares: list[Fraction], rng: np.random.Generator) 
 class Tower:
     """A point has a row of residues for each level; the first alone serves a polynomial."""
 
-    def __init__(self, system: System, rng: np.random.Generator) -> None:
-        self._radicands = radicands(system.activations.values())
+    def __init__(self, system: LetterSystem, rng: np.random.Generator) -> None:
+        self._radicands = radicands(system.functions.values())
         primes = _draw_primes(min(depth_of(system), MOST_DEPTH), self._radicands, rng)
         self.fields = list(map(Field, primes))
         self.field = self.fields[0]
@@ -111,57 +118,46 @@ class Tower:
         return np.array([field.random(rng, size) for field in self.fields])
 
     def values(self, graph: Graph, point: Residues, input: Residues) -> dict[Node, Residues]:
-        """Every node of one of a `System`'s graphs."""
+        """Every node of one of a `LetterSystem`'s graphs."""
+
+        levels = list(map(Values, self.fields[: len(point)]))
 
         def at_level(level: int, node: Node, sources: list[Residues]) -> Residues:
-            field, own = self.fields[level], [source[level] for source in sources]
-            match node:
-                case nodes.Constant():
-                    return field.of_weights(node.values)
-                case nodes.Affine():
-                    return field.add(field.linear(node, own), field.of_weights(node.bias))
-                case nodes.Product():
-                    return field.multiply(*own)
-                case nodes.Activate():
-                    function = self._function(node.activation, level)
-                    return residues(list(map(function, sources[0][level:].T.tolist())))
-            return field.linear(node, own)
+            if not isinstance(node, Map) or node.rule != "function":
+                return levels[level](node, [source[level] for source in sources])
+            operands = (source[level:].T.tolist() for source in sources)
+            return residues(list(map(self._function(node.function, level), *operands)))
 
         def rule(node: Node, sources: list[Residues]) -> Residues:
             return np.array([at_level(level, node, sources) for level in range(len(point))])
 
-        return graph.values(rule, point, input[: len(point)])
+        return graph.values(rule, state=point, input=input[: len(point)])
 
-    def _random_function(self, name: object, prime: int) -> Callable[[int], int]:
-        def function(a: int) -> int:
-            digest = hashlib.blake2b(f"{name} {a % prime}".encode(), key=self._key, digest_size=16)
+    def _random_function(self, name: object, prime: int) -> Callable[..., int]:
+        def function(*operands: int) -> int:
+            text = " ".join(map(str, [name, *(a % prime for a in operands)]))
+            digest = hashlib.blake2b(text.encode(), key=self._key, digest_size=16)
             return int.from_bytes(digest.digest()) % (prime - 1) + 1
 
         return function
 
-    def _function(self, activation: Activation | str, level: int) -> Callable[[list[int]], int]:
-        """σ at one level, from its argument's residues at that level and below."""
-        field, known = self.fields[level], with_polynomial(activation)
-        p, half = field.prime, (field.prime + 1) // 2
-        if known is not None and (d := discriminant(known)) is not None:
-            return self._moebius(known, d, level)
+    def _function(self, function: Function, level: int) -> Callable[..., int]:
+        """At one level, from each operand's residues at that level and below."""
+        field, P, start = self.fields[level], function.P, function.at_zero
+        if function.name == "reciprocal":
+            return lambda a: _inverse(a[0], field.prime)
+        if (d := discriminant(function)) is not None:
+            return self._moebius(function, d, level)
         # A function with no addition theorem is a random one with the same symmetry.
-        h = self._random_function(activation, p)
-        if known is not None:
-            start = field.of_fraction(Fraction(known.value_at_zero))
-            is_still = not sum(
-                Fraction(c) * Fraction(known.value_at_zero) ** k for k, c in enumerate(known.P)
-            )
-            mirror = -1 if is_odd_about_start(known) else 0
-            return lambda a: (start + (not is_still) * (h(a[0]) - h(mirror * a[0]))) % p
-        if activation == "softplus":
-            return lambda a: (half * a[0] + h(a[0]) + h(-a[0])) % p
-        if activation == "log":
-            return lambda a: h(a[0])
-        if activation == "normal_cdf":
-            return lambda a: (half + h(a[0]) - h(-a[0])) % p
-        gate = self._function("sigmoid" if activation == "silu" else "normal_cdf", level)
-        return lambda a: a[0] * gate(a) % p
+        h, p = self._random_function(function.name, field.prime), field.prime
+        if function.parity is not None:
+            constant, slope, sign = (field.of_fraction(Fraction(c)) for c in function.parity)
+            return lambda a: (constant + slope * a[0] + h(a[0]) + sign * h(-a[0])) % p
+        if start is None:
+            return lambda *operands: h(*(a[0] for a in operands))
+        moves = not P or any([sum(Fraction(c) * Fraction(start) ** k for k, c in enumerate(P))])
+        first, mirror = field.of_fraction(Fraction(start)), -bool(P and is_odd_about(P, start))
+        return lambda a: (first + moves * (h(a[0]) - h(mirror * a[0]))) % p
 
     def _exponential(self, d: Fraction, level: int) -> tuple[int, Callable[[list[int]], int]]:
         """√d, and the function exp(a √d)."""
@@ -178,9 +174,9 @@ class Tower:
         base = pow(self._bases[level][radicand], below.of_fraction(ratio), p)
         return root, lambda a: pow(base, a[1], p)
 
-    def _moebius(self, known: Activation, d: Fraction, level: int) -> Callable[[list[int]], int]:
+    def _moebius(self, known: Function, d: Fraction, level: int) -> Callable[[list[int]], int]:
         """The solution of σ' = c₀ + c₁ σ + c₂ σ²."""
-        field, numbers = self.fields[level], (known.value_at_zero, *known.P, 0)[:4]
+        field, numbers = self.fields[level], (known.at_zero or 0, *known.P, 0)[:4]
         p, (start, c0, c1, c2) = field.prime, (field.of_fraction(Fraction(c)) for c in numbers)
         root, exponential = self._exponential(d, level) if d else (2, lambda a: 0)
 
@@ -191,8 +187,6 @@ class Tower:
                 even * start + odd * (c1 * start + 2 * c0),
                 even - odd * (2 * c2 * start + c1),
             )
-            if not below % p:
-                raise Overrun("an activation has a pole at a state that it needs")
-            return above * pow(below, -1, p) % p
+            return above * _inverse(below, p) % p
 
         return function

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from ..._engine.tape import evaluate, tape_of
+from ..._engine.tape import apply, tape_of
 from ..._errors import InputError
-from ..._graph import nodes
-from ..._models.network import Network, Recurrent
+from ..._models.network import Network
 from ..._models.neural_ode import NeuralODE
 from ..._models.odelstm import ODELSTM
 from ..._models.odernn import ODERNN
+from ..._models.recurrent import Recurrent
 from ..._models.signal import Signal
 from ..._simulate.simulate import simulate
 from ..._simulate.solution import Solution
@@ -85,9 +85,7 @@ def _read(net: Recurrent, states: Floats, source: int) -> Floats:
     """What a coupling reads of each cell."""
     parts = np.split(states, getattr(net, "_PARTS", 1), axis=1)
     if isinstance(net, ODELSTM) and source == X | Z:
-        x = nodes.argument(len(net.U0))
-        squash = nodes.Graph(x, nodes.argument(0), nodes.activate(x, net.activations[4]))
-        return parts[1] * evaluate(squash, parts[0])
+        return parts[1] * apply(net.activations[4], parts[0])
     return parts[source == Z]
 
 

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from ..._algebras.rational import Rationals, product, rationals
-from ..._graph.activations import ActivationLike, is_odd_about_start, with_polynomial
+from ..._graph.activations import ActivationLike, is_odd_about
+from ..._graph.functions import function_of
 from ..._models.gru_ode import GRUODE
 from ..._models.lem import LEM
-from ..._models.network import Gated, Recurrent
 from ..._models.odelstm import ODELSTM
 from ..._models.odernn import ODERNN
+from ..._models.recurrent import Gated, Recurrent
 from ..._validation import Floats
 
 NONE, X, Z = 0, 1, 2
@@ -55,17 +56,20 @@ class Wiring:
 
 def _start_of(activation: ActivationLike) -> float | None:
     """σ(0), if it is rational."""
-    known = with_polynomial(activation)
-    return known.value_at_zero if known else None if activation == "softplus" else 0.0
+    return None if activation == "softplus" else function_of(activation).at_zero or 0.0
 
 
 def _is_constant(activation: ActivationLike) -> bool:
-    known = with_polynomial(activation)
-    return known is not None and not any(known.P)
+    return function_of(activation).P == (0,)
+
+
+def _is_odd_about_start(activation: ActivationLike) -> bool:
+    function = function_of(activation)
+    return bool(function.P) and is_odd_about(function.P, function.at_zero or 0)
 
 
 def _is_odd(activation: ActivationLike) -> bool:
-    return is_odd_about_start(activation) and _start_of(activation) == 0
+    return _is_odd_about_start(activation) and _start_of(activation) == 0
 
 
 def _driven(weights: Floats, bias: Rationals, letters: Floats | None) -> Rationals:
@@ -83,7 +87,7 @@ def _of_rnn(net: ODERNN, letters: Floats | None) -> Wiring:
     if not is_idle:
         at_start = product(rationals(net.A), x0[:, None])[:, 0] + rationals(net.bias)
         drive = np.hstack([drive, _driven(net.B, at_start, letters)])
-    symmetry = X * (start is not None), X * is_odd_about_start(net.activation)
+    symmetry = X * (start is not None), X * _is_odd_about_start(net.activation)
     couplings = ([], coupling) if is_idle else (coupling, [])
     return Wiring((X,), *couplings, {NONE: leak[:, None], X: drive}, *symmetry)
 

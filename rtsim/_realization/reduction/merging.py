@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..._algebras.rational import floats, product, rationals
-from ..._models.network import Recurrent
 from ..._models.odernn import ODERNN
+from ..._models.recurrent import Recurrent
 from ..._validation import Floats, Integers
 from ..ranks.budget import Budget
 from .cells import NONE, Wiring, arguments_of, restricted, wiring_of

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from ..._errors import quietly
-from ..._graph.activations import by_name_if_known
+from ..._graph.functions import function_of
 from ..._models.base import Continuous
 from ..._models.embedding import Embedding
-from ..._models.network import Recurrent
 from ..._models.neural_ode import NeuralODE
 from ..._models.odernn import ODERNN
 from ..._models.polynomial import PolynomialSystem
+from ..._models.recurrent import Recurrent
 from ..._validation import Floats
 from ..ranks.budget import Budget
 from ..verify import Verification, path_check, relative_gap, switching_run
@@ -24,7 +24,7 @@ _INPUTS_DRAWN = 32
 
 
 def is_linear_network(model: Continuous) -> bool:
-    return isinstance(model, ODERNN) and by_name_if_known(model.activation) == "identity"
+    return isinstance(model, ODERNN) and function_of(model.activation).name == "identity"
 
 
 def plan_for(

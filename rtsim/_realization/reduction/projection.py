@@ -12,6 +12,7 @@ from ..._algebras import polynomial as expansion
 from ..._algebras.rational import Rationals, floats, product, rationals
 from ..._errors import InputError
 from ..._graph import nodes
+from ..._graph.graph import Graph
 from ..._graph.monomials import to_exponents
 from ..._models.base import restore
 from ..._models.embedding import MAX_TERMS, Embedding
@@ -102,14 +103,10 @@ class Projection:
     def _polynomial(self, gather: Floats, spread: Floats, shift: Floats, start: Floats) -> Any:
         system = on_alphabet(self._model, self._letters, self._rng).system
         z, size = nodes.argument(self.dim), self._model.dim
-        whole = system.graph.interpret(
-            nodes.with_sources, nodes.affine(z, spread, shift), system.input
-        )
+        whole = system.graph(state=nodes.affine(z, spread, shift))
         blocks = [scipy.sparse.csr_array(gather)] * len(system.fields)
         blocks.append(scipy.sparse.eye_array(whole.size - size * len(blocks), format="csr"))
-        weight: Any = scipy.sparse.block_diag(blocks, format="csr")
-        result = nodes.Affine(weight.shape[0], (whole,), weight, np.zeros(weight.shape[0]))
-        graph = nodes.Graph(z, system.input, result)
+        graph = Graph([z], all=nodes.affine(whole, scipy.sparse.block_diag(blocks, format="csr")))
         if (terms := expansion.measure(graph)[0]) > MAX_TERMS:
             raise InputError(
                 f"The system reduces to {self.dim:,} states, but with about {terms:,} terms, and "

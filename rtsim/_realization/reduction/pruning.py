@@ -1,10 +1,12 @@
 """Remove states from a neural ODE, whose field has no cells to merge."""
 
+from typing import Any
+
 import numpy as np
 
 from ..._engine.tape import evaluate
 from ..._graph import nodes
-from ..._graph.nodes import Graph, Node
+from ..._graph.graph import Algebra, Graph
 from ..._models.formula import Formula
 from ..._models.function import Function
 from ..._models.mlp import MLP
@@ -13,22 +15,29 @@ from ..._validation import Floats, Integers
 from .reduction import Removal
 
 
-def _reads(graph: Graph) -> np.ndarray:
+class _Paths(Algebra[Any]):
+    """For each entry, whether each of some sources has a path to it."""
+
+    def __init__(self, sources: int) -> None:
+        self._sources = sources
+
+    def constant(self, node: nodes.Node) -> Any:
+        return np.zeros((node.size, self._sources), bool)
+
+    def affine(self, node: nodes.Affine, x: Any) -> Any:
+        return (node.weight != 0) @ x.astype(float) > 0
+
+    def function(self, node: Any, *operands: Any) -> Any:
+        return np.any(operands, axis=0) & (node.function.P != (0,))
+
+    add: Any = function
+    subtract = multiply = add
+
+
+def _reads(graph: Graph) -> Any:
     """Which results have a path from each state and, in the last column, from the input."""
-    n = graph.state.size
-
-    def rule(node: Node, sources: list[np.ndarray]) -> np.ndarray:
-        match node:
-            case nodes.Constant() | nodes.Activate(activation="zero" | "one"):
-                return np.zeros((node.size, n + 1))
-            case nodes.Affine():
-                return np.asarray(np.sign((node.weight != 0) @ sources[0]))
-            case nodes.Gather():
-                return np.vstack(sources)[node.indices]
-        return np.asarray(np.max(sources, axis=0))
-
-    own = np.eye(n + 1)
-    return graph.interpret(rule, own[:n], own[[n] * graph.input.size]) > 0
+    unit = np.eye((n := graph.state.size) + 1, dtype=bool)
+    return graph.interpret(_Paths(n + 1), state=unit[:n], input=unit[[n] * graph.input.size])
 
 
 def _composed(function: Function, lift: Floats, shift: Floats, rows: Integers | slice) -> Function:
@@ -40,8 +49,9 @@ def _composed(function: Function, lift: Floats, shift: Floats, rows: Integers | 
         weights[-1], biases[-1] = weights[-1][rows], biases[-1][rows]
         return function.replace(weights=weights, biases=biases)
     graph, z = function._graph, nodes.argument(lift.shape[1])
-    whole = graph.interpret(nodes.with_sources, nodes.affine(z, lift, shift), graph.input)
-    return Formula.of(Graph(z, graph.input, nodes.gather([whole], np.arange(whole.size)[rows])))
+    return Formula.of(
+        Graph([z, graph.input], value=graph(state=nodes.affine(z, lift, shift))[rows])
+    )
 
 
 def substituted(net: NeuralODE, kept: Integers, lift: Floats, shift: Floats) -> NeuralODE:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._algebras.interval import Range, ranges_of
+from ..._algebras.interval import INTERVALS, Range
 from ..._graph import nodes
-from ..._graph.activations import Activation, by_name_if_known
-from ..._graph.nodes import Graph, Node
+from ..._graph.graph import Graph
+from ..._graph.jets import expanded
+from ..._graph.nodes import Node
 from ..._models.base import Discrete
 from .skeleton import Obstacle
 
@@ -23,8 +24,8 @@ class BoxedModel:
         return BoxedModel, (self.model, self.inputs)
 
     def _plain(self, node: Node, sources: list[Node]) -> Node:
-        if isinstance(node, nodes.Activate):
-            return nodes.activate(sources[0], by_name_if_known(node.activation))
+        if node.name in ("identity", "divide"):
+            return sources[0] if node.name == "identity" else expanded(node, sources)
         letters = np.round([*self.inputs.low, *self.inputs.high])
         if isinstance(node, nodes.Polynomial) and node.factors.shape[1] < 2 and not np.ptp(letters):
             x = sources[1]
@@ -35,33 +36,38 @@ class BoxedModel:
 
     @cached_property
     def graph(self) -> Graph:
-        """The transition, with known activations by name and linear polynomials as affine maps."""
-        own = self.model._transition
-        return Graph(own.state, own.input, own.interpret(self._plain, own.state, own.input))
+        """The transition, with quotients as products and linear polynomials as affine maps."""
+        return self.model._transition.rewritten(self._plain)
+
+    @property
+    def has_variance(self) -> bool:
+        """Whether the standard deviation is a root. What is under it may grow twice as fast."""
+        return self.graph.results["std"].name == "sqrt"
 
     @property
     def mean_and_scale(self) -> tuple[Node, Node]:
-        mean, scale = self.graph.result.sources
-        return mean, scale
+        """The scale is the variance where there is one."""
+        mean, std = self.graph.results.values()
+        return mean, std.sources[0] if self.has_variance else std
 
     def ranges_within(self, radius: float) -> dict[Node, Range]:
         """The range of each node, while ``‖x‖∞ <= radius``."""
-        return ranges_of(self.graph, Range.between(-radius, radius, self.model.dim), self.inputs)
+        state = Range.between(-radius, radius, self.model.dim)
+        return self.graph.values(INTERVALS, state=state, input=self.inputs)
 
     @cached_property
     def ranges(self) -> dict[Node, Range]:
         return self.ranges_within(np.inf)
 
     def require_defined(self) -> None:
-        if self.model._scale_is_variance and (self.ranges[self.mean_and_scale[1]].low < 0).any():
+        if self.has_variance and (self.ranges[self.mean_and_scale[1]].low < 0).any():
             raise Obstacle("the variance may be negative; end the scale network in softplus")
-        for node in self.graph.nodes:
-            custom = node.activation if isinstance(node, nodes.Activate) else None
-            if custom == "log" and not (self.ranges[node.sources[0]].low >= 0).all():
-                raise Obstacle("a root or a logarithm may meet a negative number")
-            may_blow_up = isinstance(custom, Activation) and len(custom.P) > 2
-            if may_blow_up and np.isinf(self.ranges[node].size).any():
-                raise Obstacle(f"{custom} may have a pole")
+        for node in self.graph.maps:
+            function, operands = node.function, map(self.ranges.__getitem__, node.sources)
+            if function.domain is not None and not function.domain(*operands).all():
+                raise Obstacle(f"{node.name} may meet an argument at which it is not defined")
+            if function.custom and len(function.P) > 2 and np.isinf(self.ranges[node].size).any():
+                raise Obstacle(f"{node.name} may have a pole")
 
     @property
     def is_defined(self) -> bool:

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._algebras.affine import AffineEnclosure
 from ..._algebras.balls import TINY, Ball, is_positive_definite, round_up
 from ..._validation import Floats, Integers
 from .drift import Envelope, Lyapunov
-from .enclosure import AffineEnclosure, Enclosure, sides_of, values_at
+from .enclosure import Enclosure, sides_of, values_at
 from .expansion import bounds
 from .ridges import Ridges
 from .skeleton import Skeleton

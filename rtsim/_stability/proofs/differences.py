@@ -1,44 +1,59 @@
 """The skeleton that the difference of two paths follows, under the same inputs and noise.
 
-An activation multiplies a difference by some slope between its least and its greatest.
+A function multiplies a difference by some slope between its least and its greatest.
 """
+
+from functools import partial, reduce
 
 import numpy as np
 
-from ..._algebras.facts import facts_of
+from ..._algebras.interval import INTERVALS, Range, bounds_of
 from ..._graph import nodes
+from ..._graph.autodiff import partials
+from ..._graph.graph import fill_in, in_order
 from .boxed_model import BoxedModel
-from .skeleton import Obstacle, Part, Skeleton, assemble, blend, linear_part
+from .skeleton import Obstacle, Part, Skeleton, assemble, blend, combined, either, linear_part
+
+
+def _slope_range(boxed: BoxedModel, node: nodes.Map, place: int) -> Range:
+    """By one operand: the table's bounds, or else those of the slope's own formula."""
+    function, slope = node.function, partials(node)[place]
+    operands = map(boxed.ranges.__getitem__, node.sources)
+    if slope is None or (function.cut is not None and function.cut(*operands).any()):
+        raise Obstacle(f"{node.name} may jump")
+    found = Range.between(*bounds_of(function).slopes, node.size)
+    if not np.isfinite(found.size).all():
+        slope, known = node.like(slope), dict(boxed.ranges)
+        found = fill_in(known, in_order([slope], known), INTERVALS)[slope]
+    if not np.isfinite(found.size).all():
+        raise Obstacle(f"{node.name} has no bounded slope")
+    return found
 
 
 def differences(boxed: BoxedModel) -> Skeleton:
     def rule(node: nodes.Node, sources: list[Part]) -> Part:
         nothing = Part.zero(node.size)
-        if not any(source.growth.any() for source in sources):
+        if not (moving := [i for i, source in enumerate(sources) if source.growth.any()]):
             return nothing
         if (part := linear_part(node, sources)) is not None:
             return part
-        if not isinstance(node, nodes.Activate):
+        if node.name in ("minimum", "maximum"):
+            return either(*(sources if moving[0] else sources[::-1]))
+        if not isinstance(node, nodes.Map) or node.name == "multiply":
             raise Obstacle("a product of states or gates has no bounded slope")
-        # The slope of exp is its value.
-        is_exp, values = node.activation == "exp", boxed.ranges[node]
-        low, high = (values.low, values.high) if is_exp else facts_of(node.activation).slopes
-        if not np.isfinite(high - low).all():
-            raise Obstacle(f"{node.activation} has no bounded slope")
-        if np.array_equal(low, high):
-            return sources[0].scaled(low)
-        ones = np.ones(node.size)
-        return blend(nothing, sources[0], low * ones, high * ones, nothing, nothing.growth)
+        terms = [
+            sources[i].scaled(slopes.low)
+            if np.array_equal((slopes := _slope_range(boxed, node, i)).low, slopes.high)
+            else blend(nothing, sources[i], slopes.low, slopes.high, nothing, nothing.growth)
+            for i in moving
+        ]
+        return reduce(partial(combined, "add"), terms)
 
     boxed.require_defined()
-    graph, is_variance = boxed.graph, boxed.model._scale_is_variance
-    state = Part(graph.state, np.ones(graph.state.size))
-    parts, at_zero = (
-        graph.values(rule, state, Part.zero(graph.input.size)),
-        boxed.ranges_within(0),
-    )
-    mean, scale = boxed.mean_and_scale
-    if is_variance and parts[scale].growth.any():
+    (mean, scale), state = boxed.mean_and_scale, boxed.graph.state
+    parts = fill_in({state: Part(state, np.ones(state.size))}, in_order([mean, scale]), rule)
+    if boxed.has_variance and parts[scale].growth.any():
         raise Obstacle("the root of a variance that depends on the state has no bounded slope")
+    at_zero = boxed.ranges_within(0)
     gaps = (at_zero[mean].size, at_zero[scale].size)
-    return assemble(graph.state, (parts[mean], parts[scale]), gaps, is_variance)
+    return assemble(state, (parts[mean], parts[scale]), gaps, boxed.has_variance)

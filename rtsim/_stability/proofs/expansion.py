@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._algebras.affine import AffineEnclosure
 from ..._algebras.balls import TINY
 from ..._validation import Floats
-from .enclosure import AffineEnclosure
 from .profiles import Profile
 from .ridges import Family, Ridges
 

@@ -7,7 +7,6 @@ be bounded.
 
 import numpy as np
 
-from ..._graph import nodes
 from ..._validation import Floats
 from .boxed_model import BoxedModel
 from .enclosure import Enclosure, sides_of
@@ -27,7 +26,7 @@ def _surely_positive(exponent: Skeleton, directions: Floats) -> Floats:
 
 def scale_explodes(boxed: BoxedModel) -> bool:
     (mean, scale), far, n = boxed.mean_and_scale, FarField(boxed), boxed.model.dim
-    if not (isinstance(scale, nodes.Activate) and scale.activation == "exp"):
+    if scale.name != "exp":
         return False
     try:
         far.of(mean)

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ..._algebras.facts import facts_of
-from ..._algebras.interval import Range, linear_range
+from ..._algebras.interval import INTERVALS, Range, bounds_of
 from ..._graph import nodes
 from ..._graph.nodes import Node
 from ..._validation import Floats
@@ -15,6 +14,8 @@ from .skeleton import (
     Skeleton,
     assemble,
     blend,
+    combined,
+    either,
     linear_part,
     round_up_nonzero,
 )
@@ -33,7 +34,7 @@ class FarField:
     def __init__(self, boxed: BoxedModel, decide_gates: bool = False) -> None:
         self._boxed, self._decide_gates = boxed, decide_gates
         state = boxed.graph.state
-        self._known = {
+        self._known: dict[Node, tuple[Part, Range]] = {
             state: (Part(state, np.ones(state.size)), Range.between(0, 0, state.size)),
         }
         self._obstacles: dict[Node, Obstacle] = {}
@@ -56,7 +57,7 @@ class FarField:
         boxed.require_defined()
         (mean, mean_gap), (scale, scale_gap) = map(self.of, boxed.mean_and_scale)
         gaps = (mean_gap.size, scale_gap.size)
-        return assemble(boxed.graph.state, (mean, scale), gaps, boxed.model._scale_is_variance)
+        return assemble(boxed.graph.state, (mean, scale), gaps, boxed.has_variance)
 
     def _split(self, node: Node) -> tuple[Part, Range]:
         whole = self._boxed.ranges[node]
@@ -71,13 +72,18 @@ class FarField:
         if (blended := nodes.as_blend(node)) is not None:
             a, b, gate = blended
             return self._gated(self.of(a), self.of(b), gate)
+        if node.name == "where":
+            (one, one_gap), (other, other_gap) = map(self.of, node.sources[1:])
+            return either(one, other), one_gap | other_gap
         sources = [self.of(source) for source in node.sources]
         parts, gaps = [part for part, _ in sources], [gap for _, gap in sources]
         if (part := linear_part(node, parts)) is not None:
-            return part, linear_range(node, gaps) or gaps[0] * gaps[1]
-        if isinstance(node, nodes.Activate):
+            return part, INTERVALS(node, gaps)
+        if node.name in ("minimum", "maximum"):
+            return _extreme(node.name, *parts), gaps[0] | gaps[1]
+        if isinstance(node, nodes.Map) and node.rule == "function":
             return _activated(node, parts[0], gaps[0])
-        if isinstance(node, nodes.Product):
+        if node.name == "multiply":
             first = int(parts[0].growth.any())
             nothing = Part.zero(node.size), Range.between(0, 0, node.size)
             return self._gated(nothing, sources[1 - first], node.sources[first])
@@ -91,7 +97,7 @@ class FarField:
             raise Obstacle("it multiplies unbounded values, and may grow faster than linearly")
         gap = (Range.between(1, 1, size) + -opening) * a[1] + opening * b[1]
         z, zone = Part.zero(size), np.zeros(size)
-        saturates = isinstance(gate, nodes.Activate) and gate.activation in ("sigmoid", "tanh")
+        saturates = gate.name in ("sigmoid", "tanh")
         if self._decide_gates and saturates and gate.sources[0] in self._known:
             z, offset = self.of(gate.sources[0])
             zone = _GATE_ZONE * z.growth
@@ -102,13 +108,22 @@ class FarField:
         return blend(a[0], b[0], opening.low, opening.high, z, zone), gap
 
 
-def _activated(node: nodes.Activate, argument: Part, gap: Range) -> tuple[Part, Range]:
-    facts, size = facts_of(node.activation), node.size
-    if facts.far_slopes is None:
-        raise Obstacle(f"{node.activation} of an unbounded argument grows faster than linearly")
-    left, right = facts.far_slopes
+def _extreme(name: str, a: Part, b: Part) -> Part:
+    """``max(a, b) = b + relu(a - b)`` and ``min(a, b) = a - relu(a - b)``."""
+    a, b = (a, b) if a.growth.any() else (b, a)
+    lead = combined("subtract", a, b)
+    excess = Part.of(lead.node.map("relu"), lead.growth)
+    return combined("add", excess, b) if name == "maximum" else combined("subtract", a, excess)
+
+
+def _activated(node: nodes.Map, argument: Part, gap: Range) -> tuple[Part, Range]:
+    bounds, size = bounds_of(node.function), node.size
+    if bounds.far_slopes is None:
+        how = "is near no line" if node.function.domain else "grows faster than linearly"
+        raise Obstacle(f"{node.name} of an unbounded argument {how}")
+    left, right = bounds.far_slopes
     if left != right:
         kink = next(name for name, pair in KINK_SLOPES.items() if pair[0] == left)
-        argument = Part.of(nodes.activate(argument.node, kink), argument.growth)
+        argument = Part.of(argument.node.map(kink), argument.growth)
     slopes = Range.between(left, right, size)
-    return argument.scaled(right), slopes * gap + Range.between(*facts.gap, size)
+    return argument.scaled(right), slopes * gap + Range.between(*bounds.gap, size)

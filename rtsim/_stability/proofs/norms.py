@@ -7,7 +7,7 @@ import numpy as np
 from ..._algebras.balls import Ball, spectral_norm
 from ..._graph import nodes
 from .drift import Envelope, Lyapunov, Verified, verified
-from .skeleton import Blend, Obstacle, Skeleton, round_up_nonzero
+from .skeleton import KINK_SLOPES, Blend, Obstacle, Skeleton, round_up_nonzero
 
 
 def _gain(node: nodes.Node, sources: list[float]) -> float:
@@ -23,13 +23,17 @@ def _gain(node: nodes.Node, sources: list[float]) -> float:
             gain += b * np.maximum(-node.low, node.high).max()
             if node.low.min() >= 0 and node.high.max() <= 1:
                 gain = min(gain, np.hypot(a, b))
-        case _:
+        case nodes.Constant(values=values) if not values.any():
+            gain = 0
+        case nodes.Map(name=name) if name in ("add", "subtract", *KINK_SLOPES):
             gain = sum(sources)
+        case _:
+            raise Obstacle(f"{node.name} has no place in a skeleton")
     return float(round_up_nonzero(np.array(gain)))
 
 
 def _rate(skeleton: Skeleton) -> float:
-    return float(round_up_nonzero(np.square(skeleton.graph.interpret(_gain, 1.0, 0.0))))
+    return float(round_up_nonzero(np.square(skeleton.graph.interpret(_gain, state=1.0))))
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,12 +7,13 @@ import numpy as np
 
 from ..._algebras.balls import Ball, is_positive_definite
 from ..._graph import nodes
+from ..._graph.graph import Algebra
 from ..._validation import Floats, Integers
 from .drift import Envelope, Lyapunov
-from .skeleton import KINK_SLOPES, Blend, Skeleton
+from .skeleton import Blend, Skeleton, kink_slopes
 
 
-class Lifted:
+class Lifted(Algebra[Ball]):
     """A skeleton as linear functions of ξ, and what is known of their products.
 
     Each neuron has two `sides`. For a blend, their product is at least zero. For a kink, each is
@@ -27,7 +28,7 @@ class Lifted:
         self._second: list[Ball] = [self._unit[:0]]
         self._is_kink: list[bool] = []
         self.state = self._unit[:n]
-        result = graph.interpret(self._rule, self.state, self._unit[:0])
+        result = graph.interpret(self, state=self.state)
         self.mean, self.scale = result[:n], result[n:]
         self.sides = Ball.stack(self._first + self._second)
 
@@ -41,27 +42,28 @@ class Lifted:
         self._is_kink += [is_kink] * count
         return y
 
-    def _rule(self, node: nodes.Node, sources: list[Ball]) -> Ball:
-        match node:
-            case nodes.Affine():
-                return Ball.of(node.weight) @ sources[0]
-            case nodes.Sum():
-                return sources[0] + (sources[1] if node.sign > 0 else -sources[1])
-            case nodes.Gather():
-                return Ball.stack(sources)[node.indices]
-            case nodes.Activate(activation=str(kink)):
-                return self._neurons(sources[0], *KINK_SLOPES[kink], is_kink=True)
-            case Blend():
-                a, b, _ = sources
-                return a + self._neurons(b - a, node.low, node.high, is_kink=False)
-        return Ball.of(np.zeros((node.size, self.size)))
+    description, joined = "the matrix inequalities", staticmethod(Ball.stack)
+    multiply = None  # type: ignore[assignment]
+
+    def constant(self, node: nodes.Constant) -> Ball:
+        """A skeleton's constants are zero."""
+        return Ball.of(np.outer(node.values, np.zeros(self.size)))
+
+    def affine(self, node: nodes.Affine, x: Ball) -> Ball:
+        return Ball.of(node.weight) @ x
+
+    def function(self, node: nodes.Map, z: Ball) -> Ball:
+        return self._neurons(z, *kink_slopes(node), is_kink=True)
+
+    def blend(self, node: Blend, a: Ball, b: Ball, z: Ball) -> Ball:
+        return a + self._neurons(b - a, node.low, node.high, is_kink=False)
 
     @cached_property
     def pairs(self) -> tuple[Integers, Integers, Integers]:
         """Sides whose product is at least zero; and the places of those whose product is zero."""
         count, is_kink = len(self._is_kink), np.tile(np.array(self._is_kink, bool), 2)
-        own = np.eye(2 * count, k=count, dtype=bool)
-        first, second = np.nonzero(np.triu(np.outer(is_kink, is_kink), 1) | own)
+        same_neuron = np.eye(2 * count, k=count, dtype=bool)
+        first, second = np.nonzero(np.triu(np.outer(is_kink, is_kink), 1) | same_neuron)
         return first, second, np.flatnonzero((second == first + count) & is_kink[first])
 
     def excess(self, P: Floats, multipliers: Floats, rate: float) -> Ball:

@@ -13,7 +13,8 @@ import numpy as np
 from ..._algebras.balls import bound_product, round_up
 from ..._errors import Error
 from ..._graph import nodes
-from ..._graph.nodes import Graph, Node
+from ..._graph.graph import Graph
+from ..._graph.nodes import Argument, Node
 from ..._validation import Floats
 
 KINK_SLOPES = {"relu": (0.0, 1.0), "leaky_relu": (0.01, 1.0), "abs": (-1.0, 1.0)}
@@ -37,6 +38,13 @@ class Blend(Node):
     low: Floats
     high: Floats
     zone: Floats
+    rule = "blend"
+
+
+def kink_slopes(node: Node) -> tuple[float, float]:
+    if node.name not in KINK_SLOPES:
+        raise Obstacle(f"{node.name} has no place in a skeleton")
+    return KINK_SLOPES[node.name]
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +76,7 @@ class Skeleton:
     @cached_property
     def neurons(self) -> int:
         """The values that are not linear in earlier ones."""
-        kinds = (nodes.Activate, Blend)
-        return sum(node.size for node in self.graph.nodes if isinstance(node, kinds))
+        return sum(node.size for node in [*self.graph.maps, *self.blends])
 
     @property
     def side(self) -> int:
@@ -112,16 +119,20 @@ def blend(a: Part, b: Part, low: Floats, high: Floats, z: Part, zone: Floats) ->
     )
 
 
+def either(a: Part, b: Part) -> Part:
+    """Anything between the two, entry by entry."""
+    nothing = Part.zero(a.node.size)
+    return blend(a, b, nothing.growth, nothing.growth + 1, nothing, nothing.growth)
+
+
 def linear_part(node: Node, sources: list[Part]) -> Part | None:
     """What stands for a node that is affine in its sources."""
     match node:
         case nodes.Affine():
             return sources[0].mapped(node.weight)
-        case nodes.Activate(activation="identity"):
-            return sources[0]
-        case nodes.Product(sources=(nodes.Constant(values=factors), _)):
+        case nodes.Map(name="multiply", sources=(nodes.Constant(values=factors), _)):
             return sources[1].scaled(factors)
-        case nodes.Sum():
+        case nodes.Map(name="add" | "subtract"):
             growth = round_up_nonzero(sources[0].growth + sources[1].growth)
         case nodes.Gather():
             growth = np.concatenate([source.growth for source in sources])[node.indices]
@@ -130,15 +141,22 @@ def linear_part(node: Node, sources: list[Part]) -> Part | None:
     return Part.of(nodes.with_sources(node, [source.node for source in sources]), growth)
 
 
+def combined(name: str, a: Part, b: Part) -> Part:
+    """The sum or the difference of two parts."""
+    if not b.growth.any():
+        return a
+    return Part(a.node.map(name, b.node), round_up_nonzero(a.growth + b.growth))
+
+
 def assemble(
-    state: Node, parts: tuple[Part, Part], gaps: tuple[Floats, Floats], is_variance: bool
+    state: Argument, parts: tuple[Part, Part], gaps: tuple[Floats, Floats], is_variance: bool
 ) -> Skeleton:
     """From the parts for the mean and the scale, and the model's distances from them."""
     (mean, scale), (mean_gap, scale_gap) = parts, gaps
     slope = np.zeros(state.size)
     if is_variance:
         scale, slope = Part.zero(state.size), scale.growth
-    graph = Graph(state, nodes.argument(0), nodes.concatenate(mean.node, scale.node))
+    graph = Graph([state], mean=mean.node, std=scale.node)
     noise_gap = scale_gap if is_variance else round_up_nonzero(scale_gap) ** 2
     growth = np.concatenate([mean.growth, scale.growth])
     if not np.isfinite([*growth, *slope, *mean_gap, *noise_gap]).all():

@@ -40,7 +40,7 @@ class LinearCombination(NamedTuple):
     def ratio_to(self, other: "LinearCombination") -> Floats | None:
         """The factors k with ``self = k ⊙ other``, if there are any."""
         bases = self.weights | other.weights
-        a, b = (np.column_stack([*map(own.on, bases), own.bias]) for own in (self, other))
+        a, b = (np.column_stack([*map(side.on, bases), side.bias]) for side in (self, other))
         row, largest = np.arange(len(b)), np.abs(b).argmax(axis=1)
         factors = a[row, largest] / np.where(b.any(axis=1), b[row, largest], 1)
         gaps = np.abs(a - factors[:, None] * b)
@@ -48,20 +48,20 @@ class LinearCombination(NamedTuple):
             factors if (gaps <= _TOLERANCE * np.abs(a).max(axis=1, keepdims=True)).all() else None
         )
 
-    def as_scaled(self, *activations: str) -> tuple[nodes.Activate, Floats] | None:
+    def as_scaled(self, *activations: str) -> tuple[Node, Floats] | None:
         """An activation and the factors by which this is it, entry by entry."""
         if len(self.weights) != 1 or self.bias.any():
             return None
         ((base, weight),) = self.weights.items()
-        if not isinstance(base, nodes.Activate) or base.activation not in activations:
+        if base.name not in activations:
             return None
         is_diagonal = len(weight) == base.size and np.array_equal(weight, np.diag(np.diag(weight)))
         return (base, np.diag(weight)) if is_diagonal else None
 
 
 def _is_linear(node: Node) -> bool:
-    is_scaling = isinstance(node, nodes.Product) and isinstance(node.sources[0], nodes.Constant)
-    return is_scaling or isinstance(node, nodes.Constant | nodes.Affine | nodes.Sum | nodes.Gather)
+    is_scaling = node.name == "multiply" and isinstance(node.sources[0], nodes.Constant)
+    return is_scaling or node.name in ("constant", "affine", "add", "subtract", "gather")
 
 
 class LinearCombinations:
@@ -72,7 +72,7 @@ class LinearCombinations:
         pending = [node]
         while pending:
             sources = pending[-1].sources if _is_linear(pending[-1]) else ()
-            if missing := [own for own in sources if _is_linear(own) and own not in self._known]:
+            if missing := [s for s in sources if _is_linear(s) and s not in self._known]:
                 pending += missing
             elif (ready := pending.pop()) not in self._known and _is_linear(ready):
                 self._known[ready] = self._of(ready)
@@ -89,9 +89,9 @@ class LinearCombinations:
                     return LinearCombination({source: node.weight}, node.bias, True)
                 weights = {base: node.weight @ weight for base, weight in inner.weights.items()}
                 return LinearCombination(weights, node.weight @ inner.bias + node.bias, True)
-            case nodes.Sum(sources=(a, b)):
-                return self(a).plus(self(b), node.sign)
-            case nodes.Product(sources=(nodes.Constant(values=factors), source)):
+            case nodes.Map(name="add" | "subtract", sources=(a, b)):
+                return self(a).plus(self(b), 1 if node.name == "add" else -1)
+            case nodes.Map(name="multiply", sources=(nodes.Constant(values=factors), source)):
                 return self(source).times(factors)
             case nodes.Gather():
                 parts = list(map(self, node.sources))

@@ -1,0 +1,92 @@
+"""What every model lowers to: graphs that read its parameters by name, and their values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from .._engine.tape import apply
+from .._graph import nodes
+from .._graph.graph import Algebra, Graph
+from .._graph.nodes import Node
+from .._validation import Floats
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """Hands out a model's parameters as flat arguments, each of them made once."""
+
+    values: Mapping[str, Floats]
+    prefix: str = ""
+    _made: dict[str, Node] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> Node:
+        key = self.prefix + name
+        return self._made.setdefault(key, nodes.argument(self.values[key].size, "parameter", key))
+
+    def get(self, name: str) -> Node | None:
+        """None for one that the model was not given."""
+        return self[name] if self.prefix + name in self.values else None
+
+    @property
+    def taken(self) -> dict[str, Floats]:
+        """The values of those that were handed out."""
+        return {key: self.values[key] for key in self._made}
+
+    def within(self, part: str) -> "Parameters":
+        return replace(self, prefix=f"{self.prefix}{part}.")
+
+
+class _Numbers(Algebra[Floats]):
+    def constant(self, node: nodes.Constant) -> Floats:
+        return node.values
+
+    def affine(self, node: nodes.Affine, x: Floats) -> Any:
+        return node.weight @ x + node.bias
+
+    def matvec(self, node: Node, W: Floats, x: Floats, bias: Floats) -> Floats:
+        return W.reshape(node.size, -1) @ x + bias
+
+    def function(self, node: nodes.Map, *operands: Floats) -> Floats:
+        return apply(node.function.activation, *operands)
+
+
+def bound(graph: Graph, values: Mapping[str, Floats]) -> Graph:
+    """With numbers for the parameters, and for all that follows from them alone."""
+    folded: set[Node] = set()
+
+    def rule(node: Node, sources: list[Node]) -> Node:
+        known = [source.values for source in sources if isinstance(source, nodes.Constant)]
+        if isinstance(node, nodes.Argument) and node.role == "parameter":
+            made = nodes.constant(values[node.key].ravel())
+        elif len(known) == len(sources) and folded.intersection(sources):
+            made = nodes.constant(_Numbers()(node, known))
+        else:
+            node = nodes.with_sources(node, sources)
+            return node.decomposed if isinstance(node, nodes.MatVec) else node
+        folded.add(made)
+        return made
+
+    return graph.rewritten(rule)
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    """`equations` reads the "state" and the "input".
+
+    It gives an ODE's "velocity", a DMM's "mean" and "std", or a function's "value". The `readout`
+    gives the "output" of a state, and is None if the two are the same. All is in the model's own
+    units. A polynomial system's coefficients are part of its graphs, and not of `parameters`.
+    """
+
+    equations: Graph
+    readout: Graph | None
+    parameters: Mapping[str, Floats]
+
+    @cached_property
+    def bound_equations(self) -> Graph:
+        return bound(self.equations, self.parameters)
+
+    @cached_property
+    def bound_readout(self) -> Graph | None:
+        return self.readout and bound(self.readout, self.parameters)
