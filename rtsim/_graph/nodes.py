@@ -88,11 +88,11 @@ class Map(Node):
 
     function: Function
 
-    @property
+    @cached_property
     def name(self) -> str:
         return self.function.name
 
-    @property
+    @cached_property
     def rule(self) -> str:  # type: ignore[override]
         return self.name if self.name in _RING else "function"
 

@@ -1,6 +1,5 @@
 """Models as safetensors files; docs/files.md defines the format."""
 
-import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -36,7 +35,9 @@ def _kinds(base: type[Model] = Model) -> dict[str, type[Model]]:
 
 
 def _checksum(description: dict[str, Any], tensors: Tensors) -> str:
-    digest = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
+    from xxhash import xxh3_64
+
+    digest = xxh3_64(json.dumps(description, sort_keys=True).encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(json.dumps([name, tensor.dtype.str, tensor.shape]).encode())
         digest.update(tensor.ravel().data)
@@ -72,13 +73,13 @@ def _encode(value: Any, name: str, tensors: Tensors) -> Any:
     return value
 
 
-def _decode(data: Any, tensors: Tensors) -> Any:
+def _decode(data: Any, tensors: Tensors, kinds: dict[str, type[Model]]) -> Any:
     def each(parts: dict[str, Any]) -> dict[str, Any]:
-        return {key: _decode(part, tensors) for key, part in parts.items()}
+        return {key: _decode(part, tensors, kinds) for key, part in parts.items()}
 
     match data:
         case {"kind": kind, "arguments": dict(arguments), "units": dict(units)}:
-            if kind not in (kinds := _kinds()):
+            if kind not in kinds:
                 raise InputError(f"its kind, {kind!r}, is none of {', '.join(kinds)}.")
             origin = Imported(**each(data["origin"])) if "origin" in data else None
             if origin and not (
@@ -102,7 +103,7 @@ def _decode(data: Any, tensors: Tensors) -> Any:
         case dict():
             raise InputError(f"its description has an unknown part, with the keys {list(data)}.")
         case list():
-            return tuple(_decode(item, tensors) for item in data)
+            return tuple(_decode(item, tensors, kinds) for item in data)
     return data
 
 
@@ -114,7 +115,7 @@ def save(model: Model, path: PathLike) -> None:
         raise InputError(f"model must be an rtsim model, got {describe(model)}.")
     tensors: Tensors = {}
     description = {"format": FORMAT, **_encode(model, "", tensors)}
-    description["sha256"] = _checksum(description, tensors)
+    description["xxh3_64"] = _checksum(description, tensors)
     with replacing(path) as stream:
         stream.write(safetensors.numpy.save(tensors, {"rtsim": json.dumps(description)}))
 
@@ -125,8 +126,8 @@ def _model_in(metadata: dict[str, str], tensors: Tensors) -> Any:
         newer = "; upgrade rtsim" if found > FORMAT else ""
         raise InputError(f"it has format {found}, and this release reads 1 to {FORMAT}{newer}.")
     # Decoding comes first, since it can say which part is wrong.
-    model = _decode(description, tensors)
-    stated = description.pop("sha256", None)
+    model = _decode(description, tensors, _kinds())
+    stated = description.pop("xxh3_64", None)
     if (found > 1 or stated is not None) and stated != _checksum(description, tensors):
         raise InputError("it is damaged or was edited: its checksum does not match its contents.")
     return model

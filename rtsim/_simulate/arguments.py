@@ -126,7 +126,8 @@ def switched_input(model: Continuous, u: Any, t: Floats) -> SwitchedInput:
         switches, values = _with_batch_axis(u.t, 2), _with_batch_axis(u.values, 3)
         if len({len(starts), len(switches)} - {1}) > 1:
             raise InputError(f"t has a batch of {len(starts)}, but u has one of {len(switches)}.")
-        if np.count_nonzero(late := switches[:, 0] > starts):
+        is_early = len(starts) == len(switches) == 1 and switches.item(0) <= starts.item(0)
+        if not is_early and np.count_nonzero(late := switches[:, 0] > starts):
             start, first = (row[late.argmax() % len(row)] for row in (starts, switches[:, 0]))
             raise InputError(f"u must start by t[0] = {start}, but it starts at {first}.")
         batched = u.t.ndim == 2 or u.values.ndim == 3

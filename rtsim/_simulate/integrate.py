@@ -159,7 +159,8 @@ def integrate(
     if padding is not None:
         times, x[padding] = np.where(padding, np.nan, times), np.nan
     if members > 1 or starts.ndim == 2 or drive.batched or times.ndim == 2:
-        names = np.array(_STATUS_NAMES[: status.max() + 1])
+        # No wider a type of string than is needed.
+        names = np.array(_STATUS_NAMES[: 1 if ok and stops is None else status.max() + 1])
         outcome: tuple[Any, Any, Any] = (names[status], paths.reached, paths.steps)
     else:
         x, stop_x = x[0], None if stop_x is None else stop_x[0]

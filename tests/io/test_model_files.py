@@ -86,7 +86,7 @@ def test_every_truncation_is_refused(saved):
         (lambda d, t: t.update(A=np.nextafter(t["A"], 9)), "damaged.*checksum"),
         (lambda d, t: d["arguments"].update(activation="relu"), "damaged.*checksum"),
         (lambda d, t: d.update(format=1), "damaged.*checksum"),
-        (lambda d, t: d.pop("sha256"), "damaged.*checksum"),
+        (lambda d, t: d.pop("xxh3_64"), "damaged.*checksum"),
         (lambda d, t: t.pop("B"), "'B' is missing"),
         (lambda d, t: t.update(A=t["A"] * np.nan), "A must be finite"),
         (lambda d, t: t.update(B=t["B"][:2]), "B must have shape"),

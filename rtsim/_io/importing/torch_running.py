@@ -7,14 +7,14 @@ loops, hooks, parametrisations. What does not depend on the state is simply comp
 import contextlib
 import functools
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
 from typing import Any
 
 import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves
 
 from ..._errors import InputError
 from ..._validation import Integers
@@ -34,13 +34,22 @@ def _whole_storage(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.as_strided([tensor.untyped_storage().nbytes() // tensor.element_size()], [1], 0)
 
 
+def _map_tensors(function: Callable[[torch.Tensor], Any], value: Any) -> Any:
+    """Over an operator's arguments. torch's own tree_map would take half of an import's time."""
+    if isinstance(value, list | tuple):
+        return type(value)([_map_tensors(function, item) for item in value])
+    if isinstance(value, dict):
+        return {key: _map_tensors(function, item) for key, item in value.items()}
+    return function(value) if isinstance(value, torch.Tensor) else value
+
+
 class InDouble(TorchDispatchMode):
     """Every operator gets float64 copies of floats, and of the module's own tensors."""
 
     def __init__(self, module: torch.nn.Module) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         owned = (*module.parameters(), *module.buffers())
-        self._owned = {_address(own) for own in owned if own.layout == torch.strided}
+        self._owned = {_address(tensor) for tensor in owned if tensor.layout == torch.strided}
         # The original is kept too, so that its address is not used again.
         self._copies: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
 
@@ -56,7 +65,7 @@ class InDouble(TorchDispatchMode):
         return whole.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        args, kwargs = tree_map_only(torch.Tensor, self._copy, (args, kwargs or {}))
+        args, kwargs = _map_tensors(self._copy, (args, kwargs or {}))
         if getattr(kwargs.get("dtype"), "is_floating_point", False):
             kwargs["dtype"] = torch.float64
         return func(*args, **kwargs)
@@ -70,7 +79,7 @@ def borrowed(module: torch.nn.Module) -> Iterator[None]:
     """
     attributes = [(vars(part), dict(vars(part))) for part in module.modules()]
     stores: list[Any] = [
-        own for part in module.modules() for own in (part._parameters, part._buffers)
+        store for part in module.modules() for store in (part._parameters, part._buffers)
     ]
     tensors = [(store, name, tensor) for store in stores for name, tensor in store.items()]
     distribution = torch.distributions.Distribution
@@ -166,7 +175,7 @@ class Following(InDouble):  # type: ignore[no-untyped-call]
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = func.overloadpacket.__name__
         run = functools.partial(super().__torch_dispatch__, func, types)
-        args, kwargs = tree_map_only(torch.Tensor, self._copy, (args, kwargs or {}))
+        args, kwargs = _map_tensors(self._copy, (args, kwargs or {}))
         if torch.Tag.nondeterministic_seeded in func.tags:
             cause = "draws random numbers. Call module.eval() first, and return (mean, scale)"
             raise InputError(self._refusal(name, cause))
@@ -177,7 +186,7 @@ class Following(InDouble):  # type: ignore[no-untyped-call]
             or not any(map(self._is_followed, tree_leaves((args, kwargs))))
         ):
             return run(args, kwargs)
-        given = tree_map_only(torch.Tensor, self._value, (args, kwargs))
+        given = _map_tensors(self._value, (args, kwargs))
         try:
             found = self._apply(func, name.removesuffix("_"), args, kwargs, *given)
         except Unsupported as error:
@@ -185,7 +194,7 @@ class Following(InDouble):  # type: ignore[no-untyped-call]
         result = run(args, kwargs)
         if isinstance(found, str) and self._forget(tree_leaves(given), name, found):
             return result
-        if not any(isinstance(own, torch.Tensor) for own in tree_leaves(result)):
+        if not any(isinstance(leaf, torch.Tensor) for leaf in tree_leaves(result)):
             # A distribution that validates its arguments only looks at them.
             files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(None))
             if not any(file.startswith(_DISTRIBUTIONS_FOLDER) for file in files):
@@ -256,5 +265,5 @@ class Following(InDouble):  # type: ignore[no-untyped-call]
                 raise Unsupported("chooses entries by the state's value")
             return tensor.cpu()
 
-        args, kwargs = tree_map_only(torch.Tensor, numbers, (args, kwargs))
+        args, kwargs = _map_tensors(numbers, (args, kwargs))
         return Symbols(self._trace, func(*args, **kwargs).numpy().astype(np.int64))

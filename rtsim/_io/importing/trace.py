@@ -37,6 +37,8 @@ class Unsupported(InputError):
 
 def _distinct(rows: np.ndarray) -> tuple[Integers, Integers]:
     """The first of each set of equal rows, in order, and the set of each row."""
+    if (rows[1:] > rows[:-1]).all(axis=0).any():
+        return np.arange(len(rows)), np.arange(len(rows))
     _, firsts, sets = np.unique(rows, axis=0, return_index=True, return_inverse=True)
     return np.sort(firsts), np.argsort(np.argsort(firsts))[sets.ravel()]
 

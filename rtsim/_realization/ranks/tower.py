@@ -134,9 +134,12 @@ class Tower:
         return graph.values(rule, state=point, input=input[: len(point)])
 
     def _random_function(self, name: object, prime: int) -> Callable[..., int]:
+        keyed = hashlib.blake2b(f"{name} ".encode(), key=self._key, digest_size=16)
+
         def function(*operands: int) -> int:
-            text = " ".join(map(str, [name, *(a % prime for a in operands)]))
-            digest = hashlib.blake2b(text.encode(), key=self._key, digest_size=16)
+            digest = keyed.copy()
+            for operand in operands:
+                digest.update((operand % prime).to_bytes(8))
             return int.from_bytes(digest.digest()) % (prime - 1) + 1
 
         return function

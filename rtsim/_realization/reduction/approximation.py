@@ -19,7 +19,8 @@ from ..._models.odelstm import ODELSTM
 from ..._models.odernn import ODERNN
 from ..._models.recurrent import Recurrent
 from ..._models.signal import Signal
-from ..._simulate.simulate import simulate
+from ..._simulate.arguments import switched_input
+from ..._simulate.integrate import Options, integrate
 from ..._simulate.solution import Solution
 from ..._validation import Floats, Integers
 from .cells import X, Z, arguments_of, restricted, wiring_of
@@ -37,15 +38,16 @@ class _Trial:
     """A batch of inputs, and the original's outputs under them."""
 
     def __init__(self, net: Network, times: Floats, u: Signal | None) -> None:
-        self._times, self._u, self._max_steps = times, u, None
+        self._times, self._drive = times, switched_input(net, u, times)
+        self._options = Options(rtol=1e-7, atol=1e-9)
         original = self.run(net)
         if not original.ok:
             raise InputError("net blows up, or is too stiff to follow, under inputs like u.")
         self.y, self._steps = original.y, int(np.sum(original.steps))
-        self._max_steps = 1000 + 10 * int(np.max(original.steps))
+        self._options = self._options._replace(max_steps=1000 + 10 * int(np.max(original.steps)))
 
     def run(self, net: Network) -> Solution:
-        return simulate(net, self._times, self._u, rtol=1e-7, atol=1e-9, max_steps=self._max_steps)
+        return integrate(net, self._times, self._drive, net.x0, self._options)
 
     def work(self, net: Network) -> float:
         if isinstance(net, Recurrent):
