@@ -27,16 +27,16 @@ def _figure(value: float) -> str:
 
 
 def _row(name: str, goal: float, times: dict[str, float], unit: float, share: str) -> str:
-    own = times.pop("rtsim")
+    ours = times.pop("rtsim")
     fastest = min(times, key=times.__getitem__)
     libraries: dict[str, float] = {}
     for peer in sorted(times, key=times.__getitem__):
         libraries.setdefault(peer.split()[0], times[peer])
-    others = ", ".join(f"{peer} {_figure(t / own)}×" for peer, t in list(libraries.items())[1:])
-    ratio = times[fastest] / own
+    others = ", ".join(f"{peer} {_figure(t / ours)}×" for peer, t in list(libraries.items())[1:])
+    ratio = times[fastest] / ours
     verdict = f"{goal:g}×{'' if ratio >= goal else ', missed'}"
     return (
-        f"| {name} | {_figure(own / unit)} | {fastest}, {_figure(times[fastest] / unit)} "
+        f"| {name} | {_figure(ours / unit)} | {fastest}, {_figure(times[fastest] / unit)} "
         f"| **{ratio:.2f}×** | {verdict} | {share} | {others} |"
     )
 
@@ -87,13 +87,13 @@ def _integration_row(name: str, work: Integration, level: str, quick: bool) -> s
     exact, accuracy = exact_ends(work), ACCURACIES[level]
     runs, members, tolerances = {}, {}, {}
     for solver, trial, prepare in _solvers(quick):
-        own = first_members(work, FEWER_MEMBERS.get(solver.split()[0], len(work.starts)))
-        if tolerance := loosest_tolerance(trial, own, exact, accuracy):
+        subset = first_members(work, FEWER_MEMBERS.get(solver.split()[0], len(work.starts)))
+        if tolerance := loosest_tolerance(trial, subset, exact, accuracy):
             # torchdiffeq's steps depend on the whole batch, so its error does too.
             run = _warmed(
-                prepare(own, tolerance), lambda x: error_of(x, exact) < 10 * accuracy, solver
+                prepare(subset, tolerance), lambda x: error_of(x, exact) < 10 * accuracy, solver
             )
-            runs[solver], members[solver], tolerances[solver] = run, len(own.starts), tolerance
+            runs[solver], members[solver], tolerances[solver] = run, len(subset.starts), tolerance
     peak, operations = peak_run()
     times = best_times(runs | {"peak": peak})
     rate = operations / times.pop("peak")

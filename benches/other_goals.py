@@ -24,14 +24,14 @@ def _best_of(codes: list[str], rounds: int, **options: str) -> list[float]:
 
 def _starting() -> Iterator[Row]:
     timed = "from time import perf_counter as now; t = now(); import {}; print(now() - t)"
-    own, base = _best_of(
+    ours, base = _best_of(
         [timed.format(n) for n in ("rtsim", "numpy, scipy.sparse")], 15, prelude=""
     )
     yield (
         "`import rtsim` over NumPy and `scipy.sparse`",
-        f"{own / base:.2f}×",
+        f"{ours / base:.2f}×",
         "≤ 1.5×",
-        own <= 1.5 * base,
+        ours <= 1.5 * base,
     )
 
     dmm = "replace(samplings()['dmm-small'], samples=256, steps=20)"
@@ -49,12 +49,12 @@ def _starting() -> Iterator[Row]:
             ("w.prepare(1e-6)", "with_jax.integrator(w, 1e-6, 'Tsit5')"),
         ),
     ):
-        own, peer = _best_of([timed.format(work, call) for call in calls], 3)
+        ours, peer = _best_of([timed.format(work, call) for call in calls], 3)
         yield (
             f"First result: {name}",
-            f"{peer / own:.0f}× sooner ({1e3 * own:.1f} ms)",
+            f"{peer / ours:.0f}× sooner ({1e3 * ours:.1f} ms)",
             "50×",
-            peer >= 50 * own,
+            peer >= 50 * ours,
         )
 
 
@@ -67,13 +67,13 @@ def _one_trajectory() -> Row:
     for name, prepare in solvers.items():
         tolerance = loosest_tolerance(prepare, work, exact, ACCURACIES["loose"])
         runs[name] = prepare(first_members(work, 1), tolerance)
-    own, *peers = np.min(
+    ours, *peers = np.min(
         [[min(seconds(r) for _ in range(10)) for r in runs.values()] for _ in range(20)], 0
     )
-    ratio = min(peers) / own
+    ratio = min(peers) / ours
     return (
         "One trajectory of rnn-8, against SciPy",
-        f"{ratio:.0f}× ({1e6 * own:.0f} µs)",
+        f"{ratio:.0f}× ({1e6 * ours:.0f} µs)",
         "100×",
         ratio >= 100,
     )

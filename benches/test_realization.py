@@ -52,8 +52,10 @@ def test_analyze(benchmark, tiny, name):
         times[part] = seconds(lambda part=part: getattr(found, part))
     times["its properties"] = seconds(lambda: found.embedding.reasons)
     benchmark.extra_info.update(times)
-    print("\n" + ", ".join(f"{part} {own:.2g} s" for part, own in times.items()))
-    assert None not in [getattr(own, rank) for own in (found, found.embedding) for rank in RANKS]
+    print("\n" + ", ".join(f"{part} {time:.2g} s" for part, time in times.items()))
+    assert None not in [
+        getattr(analysis, rank) for analysis in (found, found.embedding) for rank in RANKS
+    ]
     assert (found.lie_rank == net.dim) is (name.count("-") == 1)
     assert tiny or (times["ranks"] < goal and max(times.values()) < 60)
 

@@ -18,9 +18,12 @@ PRELUDE = "from benches.sweeps import *\nfrom benches.timing import seconds\n"
 @pytest.fixture(scope="module")
 def client():
     layout = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1"}
-    with LocalCluster(**layout, dashboard_address="127.0.0.1:0") as cluster, Client(cluster) as own:
-        swept(8, client=own)
-        yield own
+    with (
+        LocalCluster(**layout, dashboard_address="127.0.0.1:0") as cluster,
+        Client(cluster) as made,
+    ):
+        swept(8, client=made)
+        yield made
 
 
 def stored(points, **where):

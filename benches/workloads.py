@@ -127,10 +127,10 @@ def lstm(rng: Any, n: int) -> Any:
 
 def _lorenz96(n: int) -> Any:
     """x_i' = (x_{i+1} - x_{i-2}) x_{i-1} - x_i + 8."""
-    own = np.eye(n)
-    ahead, behind, further = (np.roll(own, shift, axis=1) for shift in (1, -1, -2))
-    exponents = np.vstack([ahead + behind, further + behind, own, np.zeros(n)])
-    return rt.PolynomialSystem([np.hstack([own, -own, -own, np.full((n, 1), 8)])], exponents)
+    same = np.eye(n)
+    ahead, behind, further = (np.roll(same, shift, axis=1) for shift in (1, -1, -2))
+    exponents = np.vstack([ahead + behind, further + behind, same, np.zeros(n)])
+    return rt.PolynomialSystem([np.hstack([same, -same, -same, np.full((n, 1), 8)])], exponents)
 
 
 def integrations(seed: int = 0) -> dict[str, Integration]:

@@ -17,7 +17,7 @@ from rtsim._io.importing.checkpoints import metadata_of
 from rtsim._sweep.study_file import read_study_file
 
 ROOT = Path(__file__).parents[1]
-MODELS = sorted((ROOT / "tests" / "fixtures" / "format_1").glob("*.safetensors"))
+MODELS = sorted((ROOT / "tests" / "fixtures").glob("format_*/*.safetensors"))
 # A larger model is valid, and would only be slow.
 _MOST_RUN = 100
 
@@ -54,6 +54,8 @@ def _tensors(number: int) -> dict[str, np.ndarray]:
 def _descriptions() -> Iterator[bytes]:
     for number, file in enumerate(MODELS):
         description = json.loads((metadata_of(file) or {})["rtsim"])
+        # A checksum would refuse every mutation before the model is run.
+        description |= {"format": 1, "xxh3_64": None}
         yield bytes([number]) + json.dumps(description, separators=",:").encode()
 
 

@@ -36,7 +36,7 @@ from ._stability.study import study
 from ._stability.weights import random_dmm, stable_weights
 from ._sweep.sweep import sweep
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "DMM",

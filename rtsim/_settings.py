@@ -30,7 +30,7 @@ def _items(value: Any) -> list[Any]:
 _KINDS: dict[str, Callable[[Any], bool]] = {
     "text": lambda value: isinstance(value, str),
     "texts": lambda value: not isinstance(value, str) and _KINDS["text or texts"](value),
-    "text or texts": lambda value: all(isinstance(own, str) for own in _items(value)),
+    "text or texts": lambda value: all(isinstance(item, str) for item in _items(value)),
     "a number": _is_number,
     "a whole number": lambda value: _is_number(value) and isinstance(value, numbers.Integral),
     "numbers": lambda value: all(map(_is_number, _items(value))),

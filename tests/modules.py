@@ -210,3 +210,31 @@ class Tanks(nn.Module):
 def module_of(function):
     """A module without parameters or input."""
     return type("Model", (nn.Module,), {"forward": lambda self, x: function(x)})()
+
+
+def stored_modules():
+    """The sources of the imported models in fixtures/format_2, with `from_torch`'s options."""
+
+    def ramp(*shape):
+        return nn.Parameter(torch.linspace(-1, 1.5, int(np.prod(shape))).reshape(shape))
+
+    def every_step(s, x, u):
+        mixed = torch.softmax(x @ s.W, -1) * torch.sin(x) / (2 + s.gain * u[:, :1] ** 2)
+        return torch.where(x > 0, mixed, torch.atan2(x, s.gain).clamp(min=-1))
+
+    def recognised(s, x, u):
+        return torch.tanh(joined(x, u) @ s.W), s.log_std.exp().expand_as(x)
+
+    emission = nn.Linear(N, 1, bias=False)
+    emission.weight = ramp(1, N)
+    sizes = {"states": N, "inputs": M}
+    return {
+        "imported_map": (
+            Wrapped(every_step, W=ramp(N, N), gain=nn.Parameter(torch.tensor(1.5))),
+            sizes | {"kind": "map"},
+        ),
+        "imported_dmm": (
+            Wrapped(recognised, W=ramp(N + M, N), log_std=ramp(N)),
+            sizes | {"emission": emission},
+        ),
+    }

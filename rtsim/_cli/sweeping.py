@@ -28,14 +28,16 @@ from .output import TABLES, Destination, progress_bar
 def sweep_command(study_file: str, out: tuple[str, ...], **given: Any) -> None:
     """Study many models, as a TOML file describes; docs/sweeps.md has its keys."""
     plan = read_study_file(study_file)
-    files = [own for own in out if Path(own).suffix.lower() in TABLES]
-    folders = [own for own in out if own not in files]
+    files = [target for target in out if Path(target).suffix.lower() in TABLES]
+    folders = [target for target in out if target not in files]
     if len(files) > 1 or len(folders) > 1:
         raise InputError("--out takes at most one folder and one file.")
     given["out"] = files[0] if files else None
     destination = Destination.take(given, study_file, *map(str, plan.files_read))
     chosen = {"out": folders[0] if folders else None, "seed": given["seed"]}
-    arguments = plan.arguments | {name: own for name, own in chosen.items() if own is not None}
+    arguments = plan.arguments | {
+        name: value for name, value in chosen.items() if value is not None
+    }
     for target in filter(None, (destination.out, destination.report)):
         if arguments["out"] and Path(target).resolve().parent == Path(arguments["out"]).resolve():
             raise InputError(f"{target} cannot go in the sweep's folder, which pandas reads whole.")

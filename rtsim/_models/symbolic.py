@@ -48,8 +48,8 @@ def read_system(
         for group in groups
     ]
     matrices = []
-    for group, own in zip(groups, entries, strict=True):
-        values, rows, places = zip(*own, strict=True)
+    for group, triples in zip(groups, entries, strict=True):
+        values, rows, places = zip(*triples, strict=True)
         matrices.append(
             scipy.sparse.csr_array((values, (rows, places)), (len(group), len(columns)))
         )

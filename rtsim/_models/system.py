@@ -55,12 +55,19 @@ def bound(graph: Graph, values: Mapping[str, Floats]) -> Graph:
     """With numbers for the parameters, and for all that follows from them alone."""
     folded: set[Node] = set()
 
+    def is_switched_off(term: Node) -> bool:
+        """As the term of a leak that is zero."""
+        factors: Any = folded.intersection(term.sources) if term.name == "multiply" else ()
+        return any(not factor.values.any() for factor in factors)
+
     def rule(node: Node, sources: list[Node]) -> Node:
         known = [source.values for source in sources if isinstance(source, nodes.Constant)]
         if isinstance(node, nodes.Argument) and node.role == "parameter":
             made = nodes.constant(values[node.key].ravel())
         elif len(known) == len(sources) and folded.intersection(sources):
             made = nodes.constant(_Numbers()(node, known))
+        elif node.name == "add" and is_switched_off(sources[0]):
+            return sources[1]
         else:
             node = nodes.with_sources(node, sources)
             return node.decomposed if isinstance(node, nodes.MatVec) else node

@@ -150,18 +150,18 @@ class Analysis(Result):
     @cached_property
     def embedding(self) -> "Analysis | None":
         """The same for the polynomial embedding, which needs an alphabet."""
-        own = self._inquiry
-        if isinstance(own.model, PolynomialSystem):
+        of_model = self._inquiry
+        if isinstance(of_model.model, PolynomialSystem):
             return self
         try:
-            if own.letters is None:
+            if of_model.letters is None:
                 raise Overrun("an embedding needs an alphabet")
-            system = Embedding(own.model, own.letters)
+            system = Embedding(of_model.model, of_model.letters)
         except (Overrun, InputError) as limit:
-            own.findings["embedding"] = undecided(str(limit))
+            of_model.findings["embedding"] = undecided(str(limit))
             return None
-        inquiry = Inquiry(system, own.letters, own.seed, own.seconds, own)
-        return Analysis.of(inquiry, Inputs(system, None, own.letters))
+        inquiry = Inquiry(system, of_model.letters, of_model.seed, of_model.seconds, of_model)
+        return Analysis.of(inquiry, Inputs(system, None, of_model.letters))
 
     @property
     def _findings(self) -> dict[str, Finding]:
@@ -197,4 +197,4 @@ class Analysis(Result):
             lines.append(f"  {name:<30}{found.value!s:<6} {found.basis}: {found.cause}")
             lines += [f"{'':<39}lost: {self.lost[name]!r}"] if name in self.lost else []
         assumed = frozenset().union(*(finding.assumptions for finding in findings.values()))
-        return "\n".join([*lines, *(f"  Assumed: {own}" for own in sorted(assumed))])
+        return "\n".join([*lines, *(f"  Assumed: {assumption}" for assumption in sorted(assumed))])

@@ -157,9 +157,11 @@ class Inquiry:
                 self._record(name, ranks, *ceilings[name], assumed)
         for name in (ACCESSIBILITY, LIE) if self.network else ():
             assert self.network is not None
-            own = self.network.findings[name]
+            inherited = self.network.findings[name]
             self.bounds[name] = self.network.bounds[name]
-            self.findings[name] = own._replace(cause=f"it is the network's, where {own.cause}")
+            self.findings[name] = inherited._replace(
+                cause=f"it is the network's, where {inherited.cause}"
+            )
             self.lost.pop(name, None)
 
     def _record(

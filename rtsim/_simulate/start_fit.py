@@ -27,18 +27,18 @@ class _Problem:
     """Its unknowns are the changes of the start, in units of the prior's `spread`."""
 
     def __init__(
-        self, outputs_of: Callable[[Floats], Floats], measured: Floats, own: Floats, spread: float
+        self, outputs_of: Callable[[Floats], Floats], measured: Floats, prior: Floats, spread: float
     ) -> None:
-        self._outputs_of, self._measured, self._own, self._spread = (
+        self._outputs_of, self._measured, self._prior, self._spread = (
             outputs_of,
             measured,
-            own,
+            prior,
             spread,
         )
         self._least_deviation = 1e-9 * np.abs(measured).max(axis=0) + 1e-30
 
     def start(self, changes: Floats) -> Floats:
-        return self._own + self._spread * changes
+        return self._prior + self._spread * changes
 
     def _errors(self, changes: Floats) -> Floats:
         errors = self._outputs_of(self.start(changes)) - self._measured
@@ -77,18 +77,18 @@ class _Problem:
 
 
 def fit_start(
-    outputs_of: Callable[[Floats], Floats], measured: Floats, own: Floats, visited: Floats
+    outputs_of: Callable[[Floats], Floats], measured: Floats, prior: Floats, visited: Floats
 ) -> Floats:
-    """`outputs_of` maps a batch of starts to their outputs, and `visited` is the run from `own`."""
+    """`outputs_of` maps a batch of starts to their outputs; `visited` is the run from `prior`."""
     visited = visited[np.isfinite(visited).all(axis=1)]
-    spread = float(np.clip(np.median(np.abs(visited - own).max(axis=1)), 1, 1e3))
-    problem = _Problem(outputs_of, measured, own, spread)
-    passed = (visited[:: -(-len(visited) // _DRAWN)] - own) / spread
-    drawn = np.random.default_rng(0).standard_normal((_DRAWN, len(own)))
+    spread = float(np.clip(np.median(np.abs(visited - prior).max(axis=1)), 1, 1e3))
+    problem = _Problem(outputs_of, measured, prior, spread)
+    passed = (visited[:: -(-len(visited) // _DRAWN)] - prior) / spread
+    drawn = np.random.default_rng(0).standard_normal((_DRAWN, len(prior)))
     with quietly(), np.errstate(all="ignore"):
         guesses = np.vstack([passed, drawn])
         best = guesses[np.argsort(problem.costs(guesses))[:_REFINED]]
-        found = np.array([problem.refined(guess) for guess in (0 * own, *best)])
+        found = np.array([problem.refined(guess) for guess in (0 * prior, *best)])
         start = problem.start(found[problem.costs(found).argmin()])
         if not np.isfinite(outputs_of(start[None])).all():
             raise InputError("x0 cannot be fitted: every start that was tried diverges.")

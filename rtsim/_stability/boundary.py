@@ -72,8 +72,8 @@ class Boundary(Result):
         else:
             estimate = f"not found: not stable even at {self.levels[0]:.4g}"
         proved, disproved = (
-            "no level" if own is None else f"{own:.4g}"
-            for own in (self.proved, self.proved_unstable)
+            "no level" if level is None else f"{level:.4g}"
+            for level in (self.proved, self.proved_unstable)
         )
         return (
             f"Stability boundary over {self.over}, {len(self.levels)} studies, seed {self.seed}\n"
@@ -114,9 +114,9 @@ class _Search:
     def edge(self, holds: Test) -> tuple[float, float]:
         """The levels on either side of the first at which the test fails."""
         above = min(
-            (own for own, found in self.studies.items() if not holds(found)), default=math.inf
+            (level for level, found in self.studies.items() if not holds(found)), default=math.inf
         )
-        return max((own for own in self.studies if own < above), default=-math.inf), above
+        return max((level for level in self.studies if level < above), default=-math.inf), above
 
     def narrow(self, holds: Test) -> None:
         for _ in range(_MOST_BISECTIONS):
@@ -188,7 +188,9 @@ def stability_boundary(
         over=str(over),
         proved=proved if proved >= 0 else None,
         estimated=search.estimate(),
-        proved_unstable=next((level for level, own in tried if own.certificate.unbounded), None),
+        proved_unstable=next(
+            (level for level, study in tried if study.certificate.unbounded), None
+        ),
         levels=np.array([level for level, _ in tried]),
         seed=seed,
         _outcomes=tuple(

@@ -51,25 +51,25 @@ class OfRandomDMMs(Family):
         random_dmm(**self.identity)
 
     def _base(self, point: dict[str, Any]) -> Any:
-        own = {
+        varied = {
             key: point.pop(key) for key in ("activation", "factorisation", "seed") if key in point
         }
-        return random_dmm(**self.identity | own)
+        return random_dmm(**self.identity | varied)
 
 
 def _matches(pattern: PathLike) -> list[Path]:
     """A file, a folder's model files, or those of a pattern such as ``runs/*/last.pt``."""
     path = as_path(pattern)
     if path.is_dir():
-        found = [own for own in path.iterdir() if own.suffix.lower() in _SUFFIXES]
-        found = [own for own in found if not own.name.startswith(".")]
+        found = [file for file in path.iterdir() if file.suffix.lower() in _SUFFIXES]
+        found = [file for file in found if not file.name.startswith(".")]
     elif path.exists() or not re.search(r"[*?[]", str(path)):
         return [readable(path)]
     else:
         found = list(map(Path, glob.glob(str(path), recursive=True)))
     if not (files := list(filter(Path.is_file, found))):
         raise InputError(f"{path} has no model files, which end in {', '.join(_SUFFIXES)}.")
-    return sorted(files, key=lambda own: natural_order(str(own)))
+    return sorted(files, key=lambda file: natural_order(str(file)))
 
 
 def _content(file: Path) -> str | None:
@@ -80,7 +80,7 @@ class OfFiles(Family):
     def __init__(self, patterns: Sequence[PathLike], structure: Any) -> None:
         self._convert = Conversion({} if structure is None else structure)
         self.files = list(
-            dict.fromkeys(own.absolute() for each in patterns for own in _matches(each))
+            dict.fromkeys(file.absolute() for each in patterns for file in _matches(each))
         )
         self._root = Path(os.path.commonpath([file.parent for file in self.files]))
         self.names = [str(file.relative_to(self._root)) for file in self.files]

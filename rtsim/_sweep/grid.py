@@ -29,11 +29,11 @@ def _label(value: Any) -> Any:
 def _labels(values: list[Any]) -> np.ndarray:
     """Numbers if all are, and else text."""
     labels = list(map(_label, values))
-    if all(isinstance(own, int | float) for own in labels):
+    if all(isinstance(label, int | float) for label in labels):
         numbers = np.array(labels)
         if numbers.dtype.kind in "biuf":
             return numbers
-    return np.array([storable(text_of(own)) for own in labels], object)
+    return np.array([storable(text_of(label)) for label in labels], object)
 
 
 def _values(name: Any, given: Any) -> list[Any]:
@@ -49,7 +49,7 @@ def _values(name: Any, given: Any) -> list[Any]:
         raise InputError(
             f"grid[{name!r}] must have from 1 to {MOST_VALUES:,} values, got {found}{advice}."
         )
-    return [own.item() if isinstance(own, np.generic) else own for own in values]
+    return [value.item() if isinstance(value, np.generic) else value for value in values]
 
 
 class Grid:
@@ -70,8 +70,12 @@ class Grid:
 
     def columns(self, indices: Integers) -> dict[str, np.ndarray]:
         places = np.unravel_index(indices, self._shape)
-        return {name: own[i] for (name, own), i in zip(self._labels.items(), places, strict=True)}
+        return {
+            name: labels[i] for (name, labels), i in zip(self._labels.items(), places, strict=True)
+        }
 
     def identity(self) -> dict[str, Any]:
-        axes = {f"axis {name}": digest(list(map(digest, own))) for name, own in self.axes.items()}
+        axes = {
+            f"axis {name}": digest(list(map(digest, values))) for name, values in self.axes.items()
+        }
         return axes | {"order of axes": list(self.axes)}

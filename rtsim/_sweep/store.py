@@ -19,6 +19,7 @@ from .._errors import Error, InputError, import_extra, warn
 from .._io.files import PathLike, as_path, replacing
 from .._results import counted
 from .._validation import Integers
+from .families import OfModel
 from .identity import code_digest, digest
 from .job import Job
 from .table import Table
@@ -27,7 +28,7 @@ FORMAT = 1
 # pandas passes over names that begin with an underscore or a dot.
 _MANIFEST, _LOCK, _MERGED, _WHOLE = "_manifest.json", "_lock", "_merged.parquet", "table.parquet"
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30
-_MOST_REBUILT = 200
+_MOST_REBUILT, _MOST_RERUN = 200, 8
 
 
 @contextlib.contextmanager
@@ -98,15 +99,17 @@ class Store:
             "builds": [],
         }
         stored = self._manifest["configuration"]
-        if changed := [
-            key for key in configuration | stored if configuration.get(key) != stored.get(key)
-        ]:
+        changed = [k for k in configuration | stored if configuration.get(k) != stored.get(k)]
+        # Another release may have imported the same module as another graph, with another hash.
+        self._is_other_release = self._manifest["versions"].get("rtsim") != versions()["rtsim"]
+        may_be_reimported = self._is_other_release and isinstance(job.build, OfModel)
+        if changed and not (changed == ["models"] and may_be_reimported):
             self._refuse(f"they differ in {', '.join(changed)}")
         for leftover in folder.glob(".rtsim-*.tmp"):
             leftover.unlink()
         self._finish_merging()
         self._read_rows()
-        if code_digest(job.build) not in self._manifest["builds"]:
+        if changed or code_digest(job.build) not in self._manifest["builds"]:
             self._require_same_models()
             self._note_build()
         if self._manifest["versions"] != versions() and not table.is_done.all():
@@ -140,16 +143,25 @@ class Store:
         hashes = self._table.columns["model_hash"]
         built = np.flatnonzero(hashes.astype(bool))[::-1]
         count = np.clip(len(built) // 4, 2, _MOST_REBUILT)
-        for index in np.unique(built[np.arange(count) * len(built) // count]) if len(built) else ():
-            if self._job.model_hash(index) != hashes[index]:
+        tried = np.unique(built[np.arange(count) * len(built) // count]) if len(built) else ()
+        differing = [index for index in tried if self._job.model_hash(index) != hashes[index]]
+        for index in differing[:: -(-len(differing) // _MOST_RERUN) or 1]:
+            if not (self._is_other_release and self._gives_same_moments(index)):
                 self._refuse(
                     f"build has changed or is not seeded, and gives another model at point {index}"
                 )
 
+    def _gives_same_moments(self, index: int) -> bool:
+        """A seed gives the same noise in every release, so the same model gives the same paths."""
+        row, names = self._job.row(index, threads=1), ("second_moment", "y_mean", "y_var")
+        stored = [self._table.columns[name][index] for name in names]
+        found = [row.get(name, np.nan) for name in names]
+        return bool(np.allclose(found, stored, rtol=1e-8, atol=1e-20))
+
     def _note_build(self) -> None:
-        known, own = self._manifest["builds"], code_digest(self._job.build)
-        if own not in known:
-            known += filter(None, [own])
+        known, build = self._manifest["builds"], code_digest(self._job.build)
+        if build not in known:
+            known += filter(None, [build])
             with replacing(self._folder / _MANIFEST) as stream:
                 stream.write(json.dumps(self._manifest, indent=1).encode())
 

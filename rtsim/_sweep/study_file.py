@@ -109,8 +109,8 @@ def _build(top: dict[str, Any], folder: Path) -> OfFiles | OfRandomDMMs:
     patterns = map(os.path.expanduser, np.ravel(models["files"]).tolist())
     return OfFiles(
         [
-            p if (p := folder / own).exists() else Path(glob.escape(str(folder))) / own
-            for own in patterns
+            p if (p := folder / pattern).exists() else Path(glob.escape(str(folder))) / pattern
+            for pattern in patterns
         ],
         structure,
     )
@@ -141,7 +141,7 @@ def _interpreted(text: str, folder: Path) -> StudyFile:
     source = as_settings(top.get("input", {}), "[input]", _INPUT)
     arguments: dict[str, Any] = {
         "build": build,
-        "grid": {name: _axis(name, own) for name, own in axes.items()},
+        "grid": {name: _axis(name, axis) for name, axis in axes.items()},
     }
     arguments |= _input(source, folder) | as_settings(top.get("study", {}), "[study]", _STUDY)
     arguments["seed"] = top.get("seed")

@@ -30,7 +30,7 @@ _STUDY_OPTIONS = ("u", "x0", "steps", "samples")
 
 def _as_build(build: Any, structure: Any) -> Callable[..., Any]:
     patterns = list(build) if isinstance(build, list | tuple) else [build]
-    if patterns and all(isinstance(own, str | os.PathLike) for own in patterns):
+    if patterns and all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
         return OfFiles(patterns, structure)
     if structure is not None:
         raise InputError("structure describes files, and build names none.")
@@ -145,4 +145,6 @@ def sweep(
                 report(added / missing)
 
         run_points(job, table.is_done, client, cores, record)
-    return Sweep({name: len(own) for name, own in points.axes.items()}, job.seed, table.frame())
+    return Sweep(
+        {name: len(values) for name, values in points.axes.items()}, job.seed, table.frame()
+    )

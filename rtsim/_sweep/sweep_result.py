@@ -36,8 +36,10 @@ class Sweep(Result):
 
     def _flat(self) -> dict[str, Any]:
         return {
-            str(name): own.to_numpy() if own.dtype.kind in "biuf" else own.fillna("").to_numpy(str)
-            for name, own in self._frame.items()
+            str(name): column.to_numpy()
+            if column.dtype.kind in "biuf"
+            else column.fillna("").to_numpy(str)
+            for name, column in self._frame.items()
         }
 
     def _public(self) -> dict[str, Any]:

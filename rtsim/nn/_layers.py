@@ -45,21 +45,30 @@ def drawn_mlp(first: int, hidden: Any, last: int, activation: Any, output: str =
     widths = hidden if isinstance(hidden, Sequence) else [hidden]
     sizes = [first, *(as_size(width, "hidden") for width in widths), last]
     layers = [drawn(rows, columns + 1) for columns, rows in pairwise(sizes)]
-    return MLP([own[:, 1:] for own in layers], [own[:, 0] for own in layers], activation, output)
+    return MLP(
+        [layer[:, 1:] for layer in layers], [layer[:, 0] for layer in layers], activation, output
+    )
 
 
 def joined(x: Any, u: Any, like: Tensor, width: int, states: int | None = None) -> Tensor:
     """``concat(x, u)`` in the type of the weights, with the leading axes broadcast."""
     try:
-        given = [torch.as_tensor(own, dtype=like.dtype) for own in (x, u) if own is not None]
-        if sum(own.shape[-1] for own in given) == width and states in (None, given[0].shape[-1]):
+        given = [
+            torch.as_tensor(tensor, dtype=like.dtype) for tensor in (x, u) if tensor is not None
+        ]
+        if sum(tensor.shape[-1] for tensor in given) == width and states in (
+            None,
+            given[0].shape[-1],
+        ):
             if len(given) == 2 and given[0].shape[:-1] != given[1].shape[:-1]:
-                batch = np.broadcast_shapes(*(own.shape[:-1] for own in given))
-                given = [own.expand(*batch, -1) for own in given]
+                batch = np.broadcast_shapes(*(tensor.shape[:-1] for tensor in given))
+                given = [tensor.expand(*batch, -1) for tensor in given]
             return torch.cat(given, -1)
     except (TypeError, ValueError, IndexError, RuntimeError):
         pass
-    x, u = (tuple(own.shape) if hasattr(own, "shape") else describe(own) for own in (x, u))
+    x, u = (
+        tuple(tensor.shape) if hasattr(tensor, "shape") else describe(tensor) for tensor in (x, u)
+    )
     wanted = f"n + m = {width}" if states is None else f"n = {states} and m = {width - states}"
     raise InputError(f"x and u must be (..., n) and (..., m) with {wanted}; got {x} and {u}.")
 
@@ -124,8 +133,8 @@ def function_of(network: nn.Module) -> Any:
         [array_of(getattr(layer, kind)) for layer in linears] for kind in ("weight", "bias")
     )
     *hidden, output = cast(list[ActivationLike], names)
-    shared, has_biases = vars(network).get("activation"), any(own is not None for own in biases)
-    activation = shared if shared and all(own == shared for own in hidden) else hidden
+    shared, has_biases = vars(network).get("activation"), any(bias is not None for bias in biases)
+    activation = shared if shared and all(name == shared for name in hidden) else hidden
     return MLP(weights, biases if has_biases else None, activation, output)
 
 

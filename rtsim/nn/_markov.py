@@ -116,7 +116,9 @@ class DMM(_Markov):
         n, m = as_size(states, "states"), as_size(inputs, "inputs", 0)
         output = "identity" if as_choice(noise, "noise", markov.NOISES) == "logvar" else "softplus"
         mean = drawn_mlp(n + m, hidden, n, activation)
-        scale = drawn_mlp(n + m, [len(own) for own in mean.weights[:-1][:1]], n, "tanh", output)
+        scale = drawn_mlp(
+            n + m, [len(weight) for weight in mean.weights[:-1][:1]], n, "tanh", output
+        )
         model = markov.DMM(mean, scale, noise=noise, emission=_drawn_emission(n, outputs))
         self._begin(model, torch.get_default_dtype())
 

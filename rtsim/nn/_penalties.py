@@ -60,7 +60,7 @@ def _form(network: Any, name: str, x: Any, u: Any) -> tuple[Tensor, Tensor]:
     for layer in layers:
         if isinstance(layer, nn.Linear):
             weight = layer.weight
-            value, b = (nn.functional.linear(own, weight, layer.bias) for own in (value, b))
+            value, b = (nn.functional.linear(vector, weight, layer.bias) for vector in (value, b))
             A = weight @ A
         else:
             value, secant, at_zero = _secants(layer, value)

@@ -41,10 +41,10 @@ class _Factorisation(nn.Module):
         return min(self.low + slack, self.high - slack), self.high - slack, slack
 
     def forward(self, *raw: Tensor) -> Tensor:
-        own, free = (raw, ()) if self.columns is None else (raw[:-1], raw[-1:])
-        size = max(max(part.shape) for part in own)
+        constrained, free = (raw, ()) if self.columns is None else (raw[:-1], raw[-1:])
+        size = max(max(part.shape) for part in constrained)
         low, high, _ = self._inner_limits(size, raw[0].dtype)
-        weight = self._product(low, high, *(part.double() for part in own))
+        weight = self._product(low, high, *(part.double() for part in constrained))
         return torch.cat([weight.to(raw[0].dtype), *free], 1)
 
     def right_inverse(self, weight: Tensor) -> tuple[Tensor, ...]:
@@ -54,10 +54,10 @@ class _Factorisation(nn.Module):
             raise InputError(f"The weight must be {wanted}, got the shape {tuple(weight.shape)}.")
         if not weight.is_floating_point() or not weight.isfinite().all():
             raise InputError("The weight must be real and finite.")
-        own = weight[:, : self.columns].double()
-        low, high, slack = self._inner_limits(max(own.shape), weight.dtype)
+        block = weight[:, : self.columns].double()
+        low, high, slack = self._inner_limits(max(block.shape), weight.dtype)
         width = max(high - low, slack, 1e-300)
-        raw = self._factors(own, low, width, 2 * slack / width)
+        raw = self._factors(block, low, width, 2 * slack / width)
         free = [] if self.columns is None else [weight[:, self.columns :]]
         return tuple(part.to(weight.dtype).contiguous().clone() for part in (*raw, *free))
 

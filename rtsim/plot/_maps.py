@@ -34,13 +34,13 @@ def _places(column: Any) -> tuple[np.ndarray, np.ndarray, list[str]]:
     is_numeric = column.dtype.kind in "iuf"
     cells, values = column.factorize(sort=is_numeric, use_na_sentinel=False)
     ticks = np.arange(0, len(values), -(-len(values) // _MOST_TICKS))
-    labels = (f"{own:.4g}" if column.dtype.kind == "f" else str(own) for own in values[ticks])
+    labels = (f"{value:.4g}" if column.dtype.kind == "f" else str(value) for value in values[ticks])
     return (
         cells,
         ticks,
         [
-            literal(own if len(own) <= _LONGEST_TICK else f"…{own[1 - _LONGEST_TICK :]}")
-            for own in labels
+            literal(text if len(text) <= _LONGEST_TICK else f"…{text[1 - _LONGEST_TICK :]}")
+            for text in labels
         ],
     )
 
@@ -62,7 +62,7 @@ def stability_map(
     """
     from matplotlib.collections import PolyCollection
 
-    names = [own for own in (x, y) if own is not None] or getattr(table, "_drawn_axes", [None])
+    names = [axis for axis in (x, y) if axis is not None] or getattr(table, "_drawn_axes", [None])
     frame = table.to_pandas() if hasattr(table, "to_pandas") else table
     require_field(frame, "verdict", "table", "a Sweep, or its DataFrame")
     require_known(names, list(frame.columns), "The table")
@@ -109,10 +109,10 @@ def growth_rates(frame: Any, x: str, *, ax: "Axes | None" = None) -> "Axes":
             "^": rates == np.inf,
             "x": np.isnan(rates),
         }.items():
-            if (own := shown & (outcomes == i)).any():
+            if (chosen := shown & (outcomes == i)).any():
                 ax.plot(
-                    levels[own],
-                    heights[own],
+                    levels[chosen],
+                    heights[chosen],
                     marker,
                     color=colour,
                     mec="black",

@@ -54,7 +54,9 @@ def fan(
     times = as_shaped(t, "t", "times")
     lines, ax = _channels(centre, "centre", len(times)), labelled(ax, "time", "output")
     given = {**({} if band is None else {labels[1]: band}), **(inner or {})}
-    bands = {k: [_channels(edge, "band", len(times)) for edge in own] for k, own in given.items()}
+    bands = {
+        k: [_channels(edge, "band", len(times)) for edge in edges] for k, edges in given.items()
+    }
     points = None if measured is None else _channels(measured, "measured", len(times))
     for index, (line, colour) in enumerate(zip(lines, COLOURS, strict=False)):
         # A label that begins with an underscore stays out of the legend.

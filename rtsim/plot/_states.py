@@ -57,7 +57,7 @@ def phase_portrait(
     if has_mean:
         ax.plot(*drawable(run.mean[:, pair]).T, color=BLUE, linewidth=1.8, label="mean")
     for attracts, label in ((True, "attracting equilibria"), (False, "other equilibria")):
-        if points := [own.x[pair] for own in equilibria if bool(own.attracts) == attracts]:
+        if points := [point.x[pair] for point in equilibria if bool(point.attracts) == attracts]:
             face = VERMILION if attracts else "white"
             ax.plot(*np.transpose(points), "o", color=VERMILION, markerfacecolor=face, label=label)
     ax.legend(loc="upper right")
@@ -80,8 +80,8 @@ def moment_growth(found: Any, certificate: Any = None, *, ax: "Axes | None" = No
     is_log = np.isfinite(moment).any()
     ax.plot(runs.t, moment if is_log else drawable(runs.second_moment), color=BLUE, label="sample")
     low, high = (
-        on_log_scale(own)
-        for own in (np.fmax(runs.second_moment_low, moment / 100), runs.second_moment_high)
+        on_log_scale(edge)
+        for edge in (np.fmax(runs.second_moment_low, moment / 100), runs.second_moment_high)
     )
     ax.fill_between(runs.t, low, high, color=BLUE, alpha=0.25, lw=0, label="95% interval")
     if certificate is not None and certificate.holds:

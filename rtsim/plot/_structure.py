@@ -53,11 +53,11 @@ def sparsity(system: Any, letter: int = 0, *, ax: "Axes | None" = None) -> "Axes
     )
     size, stride = np.clip(250 / max(len(used), system.dim), 1, 8), -(-len(rows) // _MOST_DOTS)
     for i, degree in enumerate(np.unique(degrees)):
-        own = np.flatnonzero(degrees[columns] == degree)
-        label, colour = f"degree {degree}: {len(own):,}", COLOURS[i % len(COLOURS)]
+        entries = np.flatnonzero(degrees[columns] == degree)
+        label, colour = f"degree {degree}: {len(entries):,}", COLOURS[i % len(COLOURS)]
         ax.plot(
-            places[columns[own[::stride]]],
-            rows[own[::stride]],
+            places[columns[entries[::stride]]],
+            rows[entries[::stride]],
             "s",
             ms=size,
             mew=0,

@@ -1,6 +1,7 @@
 """An imported model keeps torch's names, and follows new values as the module would."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +11,17 @@ from torch import nn
 from torch.nn.utils import parametrizations
 
 import rtsim as rt
-from tests.modules import STEPS, M, N, Tanks, Wrapped, plain_dmm, step_module, torch_results
+from tests.modules import (
+    STEPS,
+    M,
+    N,
+    Tanks,
+    Wrapped,
+    plain_dmm,
+    step_module,
+    stored_modules,
+    torch_results,
+)
 
 X, U = np.random.default_rng(0).standard_normal((5, N)), np.full((5, M), 0.3)
 SIZES = {"states": N, "inputs": M}
@@ -47,6 +58,17 @@ def test_a_recognised_model_keeps_its_kind_names_start_and_units(tmp_path):
     assert isinstance(changed, rt.DMM)
     assert np.array_equal(*(rt.sample(m, 4, 9, U[0], seed=0).y_mean for m in (changed, fresh)))
     assert "mean.weights.0" in dmm.replace(scale=dmm.scale).parameters
+
+
+@pytest.mark.parametrize("name", stored_modules())
+def test_imports_in_format_2_still_open_with_their_parameters(name):
+    module, options = stored_modules()[name]
+    model = rt.load(Path(__file__).parents[1] / "fixtures" / "format_2" / f"{name}.safetensors")
+    module.emission = options.get("emission")
+    for change in (lambda: model, lambda: retrained(module, model)):
+        found = np.hstack(change().transition(X, U))
+        expected = np.column_stack(np.reshape(torch_results(module, X, U), (-1, *X.shape)))
+        assert_allclose(found[:, : expected.shape[1]], expected, 1e-7, 1e-8)
 
 
 def test_parameters_that_are_zero_or_one_are_not_folded_away():

@@ -43,6 +43,13 @@ def test_format_1_still_opens(name):
     assert_allclose(behaviour(rt.load(FORMAT_1 / f"{name}.safetensors")), expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("name", ["rnn", "dmm"])
+def test_format_2_still_opens(name):
+    expected = json.loads((FORMAT_1 / "behaviour.json").read_text())[name]
+    loaded = rt.load(FORMAT_1.with_name("format_2") / f"{name}.safetensors")
+    assert_allclose(behaviour(loaded), expected, atol=1e-9)
+
+
 @pytest.mark.parametrize("name", ["model.onnx", "model.pt", "model.npz"])
 def test_a_saved_model_opens_whatever_its_name(saved, name):
     assert isinstance(rt.load(saved.rename(saved.with_name(name))), rt.ODERNN)

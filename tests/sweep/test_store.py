@@ -173,6 +173,24 @@ def test_other_folders_are_left_alone(out, name, content, message):
         rt.sweep(scalar, GRID, out=out / name)
 
 
+@pytest.mark.parametrize("is_built", [False, True])
+def test_another_release_may_have_written_a_model_another_way(out, is_built):
+    def swept(*weights):
+        model = rt.DMM(rt.MLP(weights, activation="identity"), rt.MLP([[[0]]], [[1]]))
+        build = (lambda noise: model) if is_built else model
+        return rt.sweep(build, {"noise": [1, 2]}, **QUICK, out=out, threads=1).to_pandas()
+
+    stored = swept([[0.25]], [[2]])
+    with pytest.raises(rt.InputError, match="different configuration"):
+        swept([[0.5]])
+    manifest = json.loads((out / "_manifest.json").read_text())
+    manifest["versions"]["rtsim"] = "0.1.0"
+    (out / "_manifest.json").write_text(json.dumps(manifest))
+    with pytest.raises(rt.InputError, match="different configuration"):
+        swept([[0.5001]])
+    assert_frame_equal(swept([[0.5]]), stored)
+
+
 @pytest.mark.filterwarnings("ignore:.*may differ by rounding")
 def test_format_1_still_resumes(out):
     shutil.copytree(ROOT / "tests" / "fixtures" / "sweep_format_1", out)

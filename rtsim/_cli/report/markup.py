@@ -35,7 +35,7 @@ def table(rows: Iterable[Sequence[Any]], header: Sequence[str] = ()) -> str:
     """Without a header, each row's first cell is its own."""
     top = "".join(element("th", name) for name in header)
     lines = (
-        element("td" if header else "th", first) + "".join(element("td", own) for own in rest)
+        element("td" if header else "th", first) + "".join(element("td", cell) for cell in rest)
         for first, *rest in rows
     )
     body = "\n".join(f"<tr>{line}</tr>" for line in lines)

@@ -69,11 +69,11 @@ def _of_analysis(found: Analysis) -> Content:
         (text, answer(getattr(found, name)), found.basis[name]) for name, text in questions.items()
     ]
     rows = [
-        (name, answer(own.value), own.reason)
-        for name, own in found._findings.items()
+        (name, answer(finding.value), finding.reason)
+        for name, finding in found._findings.items()
         if name != "gramians"
     ]
-    lost = [(name, repr(own)) for name, own in found.lost.items()]
+    lost = [(name, repr(directions)) for name, directions in found.lost.items()]
     return titles.get(found.minimal, "Whether the model is minimal was not decided"), [
         element("p", f"It has {counted(found.dim, 'state')}, and was analysed over {scope}."),
         table(answers, ("Question", "Answer", "Basis")),
@@ -130,7 +130,7 @@ _CONTENTS: dict[type, Any] = {Study: _of_study, Analysis: _of_analysis, Sweep: _
 
 def report(found: Result, source: Provenance) -> bytes:
     title, parts = _CONTENTS.get(type(found), _of_any)(found)
-    files = [(own, file_digest(Path(own).expanduser())) for own in source.files[:_MOST_FILES]]
+    files = [(path, file_digest(Path(path).expanduser())) for path in source.files[:_MOST_FILES]]
     parts += [
         element("h2", "To repeat this run"),
         element("pre", source.command),

@@ -39,7 +39,7 @@ class Parts:
         self._tensors, self._used = tensors, set[str]()
 
     def _key(self, name: str, option: str) -> str:
-        for key in (f"{own}{end}" for own in (name, plain_name(name)) for end in (".weight", "")):
+        for key in (f"{stem}{end}" for stem in (name, plain_name(name)) for end in (".weight", "")):
             if key in self._tensors:
                 return key
         if not self._tensors:
@@ -47,7 +47,9 @@ class Parts:
                 f"{option} names {name!r}; give the checkpoint that has it as --weights."
             )
         known = [*(key.removesuffix(".weight") for key in self._tensors), *ACTIVATIONS]
-        hints = "".join(f"; is {own!r} meant?" for own in difflib.get_close_matches(name, known, 1))
+        hints = "".join(
+            f"; is {match!r} meant?" for match in difflib.get_close_matches(name, known, 1)
+        )
         raise InputError(
             f"{option} names {name!r}, which is missing from the tensors{hints or '.'}"
         )
@@ -75,7 +77,7 @@ class Parts:
             (matrices if tensor.ndim == 2 else biases).append(np.atleast_1d(tensor))
             if bias != key and bias in self._tensors:
                 biases.append(self._take(bias).ravel())
-        if len(rows := {len(own) for own in matrices + biases}) > 1:
+        if len(rows := {len(array) for array in matrices + biases}) > 1:
             raise InputError(
                 f"{option} adds layers with {sorted(rows)} results. Weights are out × in."
             )
@@ -88,10 +90,10 @@ class Parts:
         if not words or words[0].lower() in ACTIVATIONS:
             raise InputError(f"{option} must begin with a layer's name, got {text!r}.")
         activations: list[ActivationLike] = [
-            _as_named_activation(own, option) for own in words[1::2]
+            _as_named_activation(word, option) for word in words[1::2]
         ]
         weights, biases = map(
-            list, zip(*(self._layer(own, option) for own in words[::2]), strict=True)
+            list, zip(*(self._layer(word, option) for word in words[::2]), strict=True)
         )
         if like is not None and not weights[0].size:
             biases[0] = np.resize(biases[0], like._outputs) if len(biases[0]) == 1 else biases[0]
@@ -144,7 +146,7 @@ class Blueprint:
 
     def _lstm(self, parts: Parts) -> ODELSTM:
         decay = parts.mlp(self.given["decay"], "--decay")
-        gates, n = [parts.mlp(own, "--gates") for own in self.given["gates"]], decay.dim
+        gates, n = [parts.mlp(words, "--gates") for words in self.given["gates"]], decay.dim
         if decay.biases[0].any() or decay.output != "identity" or len(decay.weights) > 1:
             raise InputError("--decay must be one matrix, without a bias or an activation.")
         shapes = {tuple(weight.shape for weight in gate.weights) for gate in gates}

@@ -47,7 +47,7 @@ def _from_safetensors(file: Path) -> Tensors:
 
 def read_npz(file: Path) -> Tensors:
     with zipfile.ZipFile(file) as archive:
-        require_memory(2 * sum(own.file_size for own in archive.infolist()), "It", "split it")
+        require_memory(2 * sum(member.file_size for member in archive.infolist()), "It", "split it")
     with np.load(file, allow_pickle=False) as stored:
         return {name: stored[name] for name in stored}
 

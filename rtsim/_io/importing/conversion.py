@@ -15,7 +15,7 @@ from .assembly import check_options
 from .blueprints import Blueprint, Parts
 from .checkpoints import is_checkpoint, read_tensors
 
-_LAYERS = [own.name for own in fields(Blueprint)]
+_LAYERS = [field.name for field in fields(Blueprint)]
 _UNITS = ("u_mean", "u_std", "y_mean", "y_std", "time_unit", "trained_on")
 _SETTINGS = {
     **dict.fromkeys((*_LAYERS, "kind", "noise", "emission", "weights"), "text"),
@@ -77,7 +77,7 @@ class Conversion:
             model = model.replace(emission=function)
         if "x0" in given:
             words = np.array(given["x0"], object).ravel()
-            model = model.replace(x0=np.concatenate([parts.vector(own, "--x0") for own in words]))
+            model = model.replace(x0=np.concatenate([parts.vector(word, "--x0") for word in words]))
         if is_bare:
             parts.check_rest()
         return model.with_units(**self._units) if self._units else model

@@ -34,7 +34,7 @@ def _require_supported(graph: Any, arguments: set[str]) -> None:
     supported = rules_for(Trace(1, 0), False).keys() | MOVES
     varying = set(arguments)
     for index, node in enumerate(graph.node):
-        has_body = any(own.type == own.GRAPH for own in node.attribute)
+        has_body = any(attribute.type == attribute.GRAPH for attribute in node.attribute)
         is_random = node.op_type.startswith(("Random", "Bernoulli", "Multinomial"))
         is_varying = node.op_type not in ("Shape", "Size") and not varying.isdisjoint(node.input)
         is_unknown = node.domain not in _DOMAINS or (is_varying and node.op_type not in supported)
@@ -48,12 +48,14 @@ class Source:
 
     def __init__(self, model: Any) -> None:
         model = onnx.inliner.inline_local_functions(model) if model.functions else model
-        opset = next((own.version for own in model.opset_import if own.domain in _DOMAINS), 0)
+        opset = next((entry.version for entry in model.opset_import if entry.domain in _DOMAINS), 0)
         if opset < _OLDEST_OPSET:
             raise InputError(f"it is truncated, or its opset of {opset} is below {_OLDEST_OPSET}.")
-        stored = {own.name for own in model.graph.initializer}
-        self._arguments = [own for own in model.graph.input if own.name not in stored]
-        _require_supported(model.graph, {own.name for own in self._arguments})
+        stored = {tensor.name for tensor in model.graph.initializer}
+        self._arguments = [
+            argument for argument in model.graph.input if argument.name not in stored
+        ]
+        _require_supported(model.graph, {argument.name for argument in self._arguments})
         onnx.checker.check_model(model)
         if opset < _TRUSTED_OPSET:
             model = onnx.version_converter.convert_version(model, _TRUSTED_OPSET)
@@ -62,9 +64,11 @@ class Source:
         self._evaluator = ReferenceEvaluator(model)
 
     def _read_arguments(self) -> None:
-        types = [own.type.tensor_type for own in self._arguments]
-        names = [own.name for own in self._arguments]
-        self._shapes = [tuple(max(size.dim_value, 1) for size in own.shape.dim) for own in types]
+        types = [argument.type.tensor_type for argument in self._arguments]
+        names = [argument.name for argument in self._arguments]
+        self._shapes = [
+            tuple(max(size.dim_value, 1) for size in tensor.shape.dim) for tensor in types
+        ]
         has_time = len(names) > 1 and (names[0] in ("t", "time") or not self._shapes[0])
         order = names[has_time:]
         self._roles = (
@@ -73,30 +77,30 @@ class Source:
         if (
             len(self._roles) != len(names)
             or not names
-            or not all(own.elem_type in FLOATS for own in types)
+            or not all(tensor.elem_type in FLOATS for tensor in types)
         ):
             raise InputError(f"it must take x, or x and u, as floats; it takes {names}.")
-        for name, own in zip(order, types[has_time:], strict=True):
-            if not own.shape.dim or not own.shape.dim[-1].dim_value:
+        for name, tensor in zip(order, types[has_time:], strict=True):
+            if not tensor.shape.dim or not tensor.shape.dim[-1].dim_value:
                 raise InputError(f"the last axis of its input {name!r} must have a fixed size.")
         require_memory(
             1000 * sum(int(np.prod(s, dtype=float)) for s in self._shapes),
             "Its inputs",
             "export it with a small batch",
         )
-        self._dtypes = [onnx.helper.tensor_dtype_to_np_dtype(own.elem_type) for own in types]
+        self._dtypes = [onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type) for tensor in types]
         shapes = dict(zip(self._roles, self._shapes, strict=True))
         self.widths = shapes["x"][-1], shapes.get("u", (0,))[-1]
         self._rows = int(np.prod(shapes["x"][:-1]))
         self.tolerance = max(
-            1e-6, 3 * max(float(np.spacing(own.type(1))) for own in self._dtypes) ** 0.5
+            1e-6, 3 * max(float(np.spacing(dtype.type(1))) for dtype in self._dtypes) ** 0.5
         )
 
     def _feeds(self, x: Any, u: Any, t: Any) -> dict[str, Any]:
         """Members fill the leading axes, of which there may be a fixed number."""
         given = {"x": x, "u": u, "t": t}
         places = zip(self._arguments, self._roles, self._shapes, strict=True)
-        return {own.name: np.resize(given[role], shape) for own, role, shape in places}
+        return {argument.name: np.resize(given[role], shape) for argument, role, shape in places}
 
     def _evaluated(self, x: Floats, u: Floats, **options: Any) -> Any:
         feeds = zip(self._feeds(x, u, 0.5).items(), self._dtypes, strict=True)
@@ -140,9 +144,9 @@ class Source:
         values: dict[str, Any] = {name: Symbols(trace, numbers) for name, numbers in feeds.items()}
 
         def value(name: str) -> Value:
-            own = values[name] if name in values else known.get(name) if name else None
-            is_float = isinstance(own, np.ndarray | np.generic) and own.dtype.kind in "fV"
-            return np.asarray(own, np.float64) if is_float else own
+            operand = values[name] if name in values else known.get(name) if name else None
+            is_float = isinstance(operand, np.ndarray | np.generic) and operand.dtype.kind in "fV"
+            return np.asarray(operand, np.float64) if is_float else operand
 
         rules = rules_for(trace, bounded_norms)
         for index, node in enumerate(self._model.graph.node):
@@ -154,13 +158,13 @@ class Source:
                 raise InputError(_refusal(node, index, str(error))) from None
             for place, name in enumerate(node.output):
                 cause = _refusal(node, index, f"is not supported for its output {place}")
-                own = (
+                made = (
                     found[place]
                     if place < len(found)
                     else trace.opaque(np.shape(known.get(name)), cause)
                 )
-                values |= {name: trace.symbols(own)} if name else {}
-        results = (trace.symbols(value(own.name)) for own in self._model.graph.output)
+                values |= {name: trace.symbols(made)} if name else {}
+        results = (trace.symbols(value(output.name)) for output in self._model.graph.output)
         return [result.moved(lambda numbers: self._of_members(numbers)[0]) for result in results]
 
     def _apply(self, node: Any, operands: list[Value], rules: Any, trace: Trace) -> list[Value]:
@@ -168,9 +172,12 @@ class Source:
             data = (0, 2) if node.op_type == "ScatterND" else (0,)
             places = enumerate(zip(node.input, operands, strict=True))
             feeds = {
-                name: trace.symbols(own).numbers if i in data else own for i, (name, own) in places
+                name: trace.symbols(operand).numbers if i in data else operand
+                for i, (name, operand) in places
             }
             moved: Any = ReferenceEvaluator(node, opsets=self._opsets).run(None, feeds)
             return [Symbols(trace, numbers) for numbers in moved]
-        attributes = {own.name: onnx.helper.get_attribute_value(own) for own in node.attribute}
+        attributes = {
+            entry.name: onnx.helper.get_attribute_value(entry) for entry in node.attribute
+        }
         return [rules[node.op_type](*operands, **attributes)]

@@ -39,7 +39,11 @@ def _parameters(module: torch.nn.Module) -> list[inspect.Parameter]:
         names = [argument.name for argument in method.schema.arguments[1:]]
         return [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
     listed = inspect.signature(module.forward).parameters.values()
-    return [own for own in listed if own.kind not in (own.KEYWORD_ONLY, own.VAR_KEYWORD)]
+    return [
+        argument
+        for argument in listed
+        if argument.kind not in (argument.KEYWORD_ONLY, argument.VAR_KEYWORD)
+    ]
 
 
 def convention_of(module: torch.nn.Module, inputs: int, kind: str | None) -> str:
@@ -47,9 +51,12 @@ def convention_of(module: torch.nn.Module, inputs: int, kind: str | None) -> str
     if isinstance(module, torch.nn.RNNCellBase):
         return "up" if isinstance(module, torch.nn.LSTMCell) else "ux"
     listed = _parameters(module)
-    names = [own.name for own in listed]
-    needed = sum(own.default is own.empty and own.kind != own.VAR_POSITIONAL for own in listed)
-    is_open = any(own.kind == own.VAR_POSITIONAL for own in listed)
+    names = [argument.name for argument in listed]
+    needed = sum(
+        argument.default is argument.empty and argument.kind != argument.VAR_POSITIONAL
+        for argument in listed
+    )
+    is_open = any(argument.kind == argument.VAR_POSITIONAL for argument in listed)
     is_named = needed > 1 and names[0] in _TIME_NAMES
     has_time = kind == "ode" and (is_named or (needed > 1 + bool(inputs) and names[1] != "u"))
     if needed - has_time > 1 + bool(inputs):
@@ -97,9 +104,9 @@ class Call:
     def _run(
         self, mode: InDouble, x: Floats, u: Floats, prepare: Callable[..., None] = lambda *_: None
     ) -> tuple[list[torch.Tensor], Any]:
-        device = next((own.device for own in self.module.parameters()), None)
+        device = next((weight.device for weight in self.module.parameters()), None)
         t, states, inputs = (
-            torch.tensor(own, dtype=torch.float64, device=device) for own in (0.5, x, u)
+            torch.tensor(array, dtype=torch.float64, device=device) for array in (0.5, x, u)
         )
         prepare(t, states, inputs)
         try:
@@ -160,16 +167,18 @@ class Call:
         found = []
         for pair in [(x, u)] if self.is_batched else zip(x, u, strict=True):
             mode, rows = InDouble(self.module), len(x) if self.is_batched else 1
-            parts = [mode._copy(own).numpy(force=True) for own in self._run(mode, *pair)[0]]
+            parts = [mode._copy(tensor).numpy(force=True) for tensor in self._run(mode, *pair)[0]]
             if parts[0].size % rows or (self.is_batched and rows not in parts[0].shape):
                 raise CallFailed(f"for {rows} states it returns the shape {parts[0].shape}.")
             first = parts[0].reshape(rows, -1)
             if len(parts) == 2 and first.shape[1] == self.states:
-                own = parts[1].reshape(rows if rows in parts[1].shape else 1, -1)
+                scale = parts[1].reshape(rows if rows in parts[1].shape else 1, -1)
                 parts[1] = (
-                    np.broadcast_to(own, first.shape) if own.shape[1] in (1, self.states) else own
+                    np.broadcast_to(scale, first.shape)
+                    if scale.shape[1] in (1, self.states)
+                    else scale
                 )
-            found.append(np.hstack([np.reshape(own, (rows, -1)) for own in parts]))
+            found.append(np.hstack([np.reshape(part, (rows, -1)) for part in parts]))
         return np.vstack(found)
 
 
@@ -184,7 +193,7 @@ def first_width(module: torch.nn.Module) -> int | None:
 
 def infer_states(module: torch.nn.Module, inputs: int, convention: str, kind: str | None) -> int:
     """The one size, among those of its weights, for which it returns a state of that size."""
-    sizes = {size for own in module.parameters() for size in own.shape}
+    sizes = {size for weight in module.parameters() for size in weight.shape}
     candidates = sorted({n for size in sizes for n in (size, size - inputs, 2 * size) if n > 0})
     fitting = []
     for n in candidates[:_MOST_SIZES_TRIED]:

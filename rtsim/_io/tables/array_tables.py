@@ -65,8 +65,8 @@ def _columns_of(table: Any) -> list[tuple[str, str, Any]]:
         # The index comes last, so that columns keep their positions.
         if table.index.name or not isinstance(table.index, pd.RangeIndex):
             pairs += [
-                (own or "index", table.index.get_level_values(i))
-                for i, own in enumerate(table.index.names)
+                (level or "index", table.index.get_level_values(i))
+                for i, level in enumerate(table.index.names)
             ]
         return [(str(name).strip(), "", values) for name, values in pairs]
     found = []
@@ -79,7 +79,7 @@ def _columns_of(table: Any) -> list[tuple[str, str, Any]]:
                 f"An array of shape {array.shape} is read with a row for each time; should it "
                 "be transposed?"
             )
-        found += [(name and f"{name}[{i}]", name, own) for i, own in enumerate(array.T)]
+        found += [(name and f"{name}[{i}]", name, column) for i, column in enumerate(array.T)]
     if not found:
         raise InputError(
             "it holds no vector or matrix. Save a MATLAB table or object as its columns."
@@ -139,7 +139,7 @@ def read_columns(table: Any, columns: list[Column], time: Column | None) -> list
                     return places_named(column, known)
         return [index_of(column, names, len(names))]
 
-    found = [_numbers(arrays[i], own, False) for own in columns for i in indices(own)]
+    found = [_numbers(arrays[i], column, False) for column in columns for i in indices(column)]
     if time is not None:
         if len(places := indices(time)) > 1:
             raise InputError(f"time must be one column, but {time!r} has {len(places)}.")

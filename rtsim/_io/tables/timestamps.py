@@ -67,11 +67,15 @@ def _readings(cells: Sequence[str]) -> list[Floats]:
     """The times under each form of date that fits the first; NaN where it does not fit."""
     with contextlib.suppress(TypeError, ValueError):
         first = datetime.fromisoformat(cells[0])
-        return [np.array([(datetime.fromisoformat(own) - first).total_seconds() for own in cells])]
+        return [
+            np.array([(datetime.fromisoformat(cell) - first).total_seconds() for cell in cells])
+        ]
     dates, clocks = zip(*(_split(cell or "?") for cell in cells), strict=True)
-    forms = [own for own in ("", *_DAY_FIRST, *_MONTH_FIRST, *_OTHERS) if _day(dates[0], own) >= 0]
+    forms = [
+        form for form in ("", *_DAY_FIRST, *_MONTH_FIRST, *_OTHERS) if _day(dates[0], form) >= 0
+    ]
     days = (np.array([_day(date, form) for date in dates], float) for form in forms or [""])
-    return [np.round(86400 * (own - own[0]) + (np.array(clocks) - clocks[0]), 9) for own in days]
+    return [np.round(86400 * (day - day[0]) + (np.array(clocks) - clocks[0]), 9) for day in days]
 
 
 def _rows_in_order(times: Floats) -> int:
@@ -92,7 +96,9 @@ def elapsed(cells: Sequence[str], place: Callable[[int], str]) -> Floats:
                 f"{reprlib.repr(cells[at])} is not {wanted}" if cells[at] else "the cell is empty"
             )
         raise InputError(f"{place(at)}: {problem}.")
-    fitting = np.unique([own for own in readings if _rows_in_order(own) == len(cells)], axis=0)
+    fitting = np.unique(
+        [reading for reading in readings if _rows_in_order(reading) == len(cells)], axis=0
+    )
     if len(fitting) == 1:
         return best
     gaps = np.diff(fitting)

@@ -58,15 +58,15 @@ def rational_span(draw: Callable[[], Span], budget: Budget) -> Echelon:
     images, modulus, pivots, tried_bits = np.empty(0, object), 1, None, 0
     while True:
         span = draw()
-        prime, own = span.field.prime, span.basis.astype(object)
+        prime, basis = span.field.prime, span.basis.astype(object)
         if span.rank == span.size:
-            return Echelon(_reconstructed(own, prime, span, budget), span.pivots)
+            return Echelon(_reconstructed(basis, prime, span, budget), span.pivots)
         if pivots is None or not np.array_equal(pivots, span.pivots):
-            images, modulus, pivots = own, prime, span.pivots
+            images, modulus, pivots = basis, prime, span.pivots
         elif modulus % prime:
             if modulus.bit_length() > _GROWTH * tried_bits:
                 tried_bits = modulus.bit_length()
                 if (rows := _reconstructed(images, modulus, span, budget)) is not None:
                     return Echelon(rows, pivots)
-            images = images + modulus * ((own - images % prime) * pow(modulus, -1, prime) % prime)
+            images = images + modulus * ((basis - images % prime) * pow(modulus, -1, prime) % prime)
             modulus *= prime

@@ -144,7 +144,7 @@ class _Search:
             order = self._least_missed(best.net, states)
             choices: Any = order[:_CHOICES_TRIED, None] if count == 1 else [order[:count]]
             found = min(
-                (self._without(best, states, own) for own in choices), key=lambda c: c.error
+                (self._without(best, states, choice) for choice in choices), key=lambda c: c.error
             )
             if self.passes(found.net):
                 best = found
@@ -198,7 +198,7 @@ class _CellSearch(_Search):
 
         def moved(change: Floats) -> Recurrent:
             pairs = zip(arguments.items(), np.split(change, ends[:-1]), strict=True)
-            return net.replace(**{k: v + own.reshape(v.shape) for (k, v), own in pairs})
+            return net.replace(**{k: v + part.reshape(v.shape) for (k, v), part in pairs})
 
         change, damping, residuals = np.zeros(ends[-1]), 1e-3, self._residuals(net)
         for _ in range(_FIT_ROUNDS):

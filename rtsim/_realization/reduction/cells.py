@@ -115,8 +115,8 @@ def _of_gated(net: Gated, letters: Floats | None) -> Wiring:
     for gate, (source, target) in enumerate(roles):
         (idle if constant[gate] else couplings).append(Coupling("U", (gate,), source, target))
         if not constant[gate]:
-            own = _driven(net.W[gate], rationals(net.b[gate]), letters)
-            drives[target] = np.hstack([drives[target], own])
+            drive = _driven(net.W[gate], rationals(net.b[gate]), letters)
+            drives[target] = np.hstack([drives[target], drive])
     return Wiring(parts, couplings, idle, drives, rests, flips)
 
 

@@ -71,25 +71,25 @@ def _measure(model: Continuous, t: Floats, u: Signal | None, budget: Budget) -> 
         [None]
         if u is None
         else [
-            Signal(*own)
-            for own in zip(np.broadcast_to(u.t, u.values.shape[:2]), u.values, strict=True)
+            Signal(*member)
+            for member in zip(np.broadcast_to(u.t, u.values.shape[:2]), u.values, strict=True)
         ]
     )
     steps = _MOST_STEPS + (0 if u is None else 10 * u.t.shape[-1])
     nudges = _NUDGE * np.maximum(1, np.abs(model.x0))
     moves, slopes = [], []
-    for own in inputs:
+    for signal in inputs:
         columns = []
         for first in range(0, n, _STATES_AT_ONCE):
             budget.check()
             offsets = np.diag(nudges)[first : first + _STATES_AT_ONCE]
             starts = model.x0 + np.vstack([offsets, -offsets])
-            runs = simulate(model, t, own, starts, rtol=1e-10, atol=1e-12, max_steps=steps)
+            runs = simulate(model, t, signal, starts, rtol=1e-10, atol=1e-12, max_steps=steps)
             if not runs.ok:
                 return None
             columns.append(np.subtract(*np.split(runs.y, 2)).reshape(len(offsets), -1))
         slopes.append(_root(np.vstack(columns).T / (2 * nudges), len(t)))
-        moves.append(simulate(model, t, own, max_steps=steps).x - model.x0)
+        moves.append(simulate(model, t, signal, max_steps=steps).x - model.x0)
     reached, seen = (
         _root(np.vstack(moves), len(t) * len(moves)),
         _root(np.vstack(slopes), len(slopes)),

@@ -30,10 +30,10 @@ class Partition:
         self.leader, self.signs = leader, signs
         self._order = np.argsort(leader, kind="stable")
         self.leaders, self._firsts = np.unique(leader[self._order], return_index=True)
-        self.moving = sum(np.count_nonzero(own[self.leaders]) for own in signs.values())
+        self.moving = sum(np.count_nonzero(of_part[self.leaders]) for of_part in signs.values())
 
     def _signed(self, weights: Any, source: int) -> Any:
-        signs = np.prod([own for part, own in self.signs.items() if part & source], axis=0)
+        signs = np.prod([of_part for part, of_part in self.signs.items() if part & source], axis=0)
         return (weights * signs.astype(weights.dtype))[:, self._order]
 
     def exact_sums(self, whole: Any, source: int) -> Any:
@@ -42,7 +42,7 @@ class Partition:
 
     def rounded_sums(self, weights: Floats, source: int) -> Floats:
         classes = np.split(self._signed(weights, source), self._firsts[1:], axis=1)
-        return np.column_stack([list(map(math.fsum, own.tolist())) for own in classes])
+        return np.column_stack([list(map(math.fsum, members.tolist())) for members in classes])
 
 
 def _sign_of(entries: Iterable[Any], part: int, wiring: Wiring) -> int:
@@ -67,7 +67,9 @@ def _coarsest(wiring: Wiring, arguments: dict[str, Any], budget: Budget) -> Part
         leaders: dict[tuple[Any, ...], int] = {}
         signatures = map(tuple, np.hstack([pushes[NONE], *turned]))
         leader = np.array([leaders.setdefault(key, cell) for cell, key in enumerate(signatures)])
-        found = Partition(leader, {part: own * own[leader] for part, own in signs.items()})
+        found = Partition(
+            leader, {part: of_part * of_part[leader] for part, of_part in signs.items()}
+        )
         if (len(leaders), found.moving) == before or found.moving == cells * len(signs):
             return found
         before = len(leaders), int(found.moving)
@@ -115,7 +117,7 @@ class Merging:
 
     def _removal(self, cell: int) -> Removal:
         leader = int(self._partition.leader[cell])
-        signs = [own[cell] for own in self._partition.signs.values()]
+        signs = [of_part[cell] for of_part in self._partition.signs.values()]
         if not any(signs):
             return Removal(cell, "dead", "it never moves")
         if leader == cell:
@@ -150,12 +152,12 @@ class Merging:
     def build(self) -> tuple[Recurrent, Floats]:
         net, leaders, merged = self._net, self._partition.leaders, dict(self._merged)
         if isinstance(net, ODERNN):
-            for name, weights, own in (
+            for name, weights, previous in (
                 ("bias", net.A[leaders], net.bias[leaders]),
                 ("offset", net.C, net.offset),
             ):
                 folded = product(rationals(weights), self._shift[:, None])[:, 0]
-                merged[name] = floats(folded + rationals(own))
+                merged[name] = floats(folded + rationals(previous))
         arguments = restricted(net.replace(**merged), self._kept)[0]
         state_map = np.eye(net.dim)[restricted(net, leaders[self._kept])[1]]
         if not self._is_needed.any():

@@ -45,10 +45,12 @@ def _within(net: Network, exact: Reduction, inputs: Inputs, tol: float) -> Reduc
     if cells is not None:
         parts = getattr(net, "_PARTS", 1)
         state_map = exact.state_map.reshape(parts, -1, net.dim)[:, cells].reshape(-1, net.dim)
-        survivors = np.setdiff1d(range(net.dim // parts), [own.index for own in exact.removed])
+        survivors = np.setdiff1d(
+            range(net.dim // parts), [removal.index for removal in exact.removed]
+        )
         reason = "the others stand in for it, within the tolerance"
         dropped = [Removal(int(i), "approximated", reason) for i in np.delete(survivors, cells)]
-        removed = sorted([*exact.removed, *dropped], key=lambda own: own.index)
+        removed = sorted([*exact.removed, *dropped], key=lambda removal: removal.index)
     found = frozen(state_map), tuple(removed)
     return Reduction(
         model, model.dim, net.dim, *found, False, exact.alphabet, error, None, exact.seed

@@ -72,17 +72,17 @@ class Fit:
 
     def _anchoring(self, ridges: Floats) -> Floats:
         """For each ridge, a column of weights for the anchors that cancel its square."""
-        anchors, own = (
+        anchors, of_ridges = (
             a[:, self._pairs[0]] * a[:, self._pairs[1]] for a in (self._anchors, ridges)
         )
-        return np.asarray(-np.linalg.pinv(anchors.T) @ own.T)
+        return np.asarray(-np.linalg.pinv(anchors.T) @ of_ridges.T)
 
     def _ridge_decrease(self, ridges: Floats, is_even: Mask, samples: Floats) -> Floats:
         f, s, x = np.hsplit(samples, 3)
 
         def decrease(profile: type[Profile], ridges: Floats) -> Floats:
-            own = ridges @ self._inverse
-            return profile(own, x, 0 * s).value - profile(own, f, s).value
+            directions = ridges @ self._inverse
+            return profile(directions, x, 0 * s).value - profile(directions, f, s).value
 
         found = np.empty((len(samples), len(ridges)))
         found[:, ~is_even] = decrease(Rectified, ridges[~is_even])
@@ -128,8 +128,11 @@ class Fit:
         even = self._is_even
         families = [Family(Rectified, self.ridges[~even] @ self._inverse, weights[~even])]
         if even.any():
-            ridges, own = np.vstack([self.ridges[even], self._anchors]), _EVEN_SCALE * weights[even]
-            anchored = np.r_[own, self._anchoring(self.ridges[even]) @ own]
+            ridges, scaled = (
+                np.vstack([self.ridges[even], self._anchors]),
+                _EVEN_SCALE * weights[even],
+            )
+            anchored = np.r_[scaled, self._anchoring(self.ridges[even]) @ scaled]
             families.append(Family(Logarithmic, ridges @ self._inverse, anchored))
         return Ridges((P + P.T) / 2, tuple(families))
 
