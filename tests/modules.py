@@ -118,6 +118,7 @@ STEPS = {
     "extremes": lambda s, x, u: (
         x - s.a(joined(x, u)).amax(-1, keepdim=True) + x.min(-1, keepdim=True)[0]
     ),
+    "norms": _through(lambda h: h / h.norm(dim=-1, keepdim=True) + h.norm(1, -1, keepdim=True)),
     "cube": _through(lambda h: h - h**3 / 7),
     "residual": lambda s, x, u: x + 0.1 * s.b(s.a(joined(x, u)).tanh() + x),
     "skip": lambda s, x, u: s.a(joined(s.b(x).relu(), u)) - s.narrow(joined(x, s.b(x))),

@@ -34,7 +34,7 @@ def test_errors_have_the_promised_bases():
 
 
 def test_the_public_surface_is_the_recorded_one():
-    """A line may be added, or gain an optional argument. None may go."""
+    """So that no public name changes by accident."""
     assert surface() == RECORD.read_text().splitlines()
 
 

@@ -10,7 +10,6 @@ from .._algebras.modular import identity
 from .._models.embedding import Embedding
 from .._models.network import Network
 from .._models.polynomial import PolynomialSystem
-from .._models.recurrent import Recurrent
 from .._validation import Floats
 from .exponentials import assumptions_at_start, generic_assumptions
 from .finding import CONDITIONAL, PROBABILISTIC, PROOF, Finding, follows, undecided
@@ -19,6 +18,7 @@ from .missing_directions import MissingDirections, missing_directions
 from .ranks.bounds import ACCESSIBILITY, GENERIC, LIE, RANKS, Ranks
 from .ranks.budget import Budget, Overrun
 from .ranks.model_on_alphabet import Hull, on_alphabet
+from .reduction.cells import WIRED
 from .reduction.merging import Merging
 from .reduction.plans import plan_for
 from .reduction.reduction import Plan
@@ -125,7 +125,7 @@ class Inquiry:
         found = dict.fromkeys(RANKS, (self.dim, "the rank is full modulo a prime"))
         if self.letters is not None and len(self.letters) == 1 < self.dim:
             found[ACCESSIBILITY] = found[LIE] = 1, "with one letter the reachable set is a curve"
-        if isinstance(self.model, Recurrent):
+        if isinstance(self.model, WIRED):
             for name, bound in Merging(self.model, self.letters, self.budget).rank_bounds.items():
                 if bound < found[name][0]:
                     found[name] = bound, "merged, dead or unobserved neurons explain the gap"

@@ -9,6 +9,7 @@ import torch
 from numpy.testing import assert_allclose
 from torch import nn
 from torch.nn.utils import parametrizations
+from torch.utils._pytree import tree_leaves
 
 import rtsim as rt
 from tests.modules import (
@@ -67,7 +68,7 @@ def test_imports_in_format_2_still_open_with_their_parameters(name):
     module.emission = options.get("emission")
     for change in (lambda: model, lambda: retrained(module, model)):
         found = np.hstack(change().transition(X, U))
-        expected = np.column_stack(np.reshape(torch_results(module, X, U), (-1, *X.shape)))
+        expected = torch.hstack(tree_leaves(torch_results(module, X, U)))
         assert_allclose(found[:, : expected.shape[1]], expected, 1e-7, 1e-8)
 
 

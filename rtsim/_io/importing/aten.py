@@ -66,10 +66,7 @@ def _total(is_mean: bool) -> Callable[..., Value]:
 
 
 def _norm(x: Symbols, order: float = 2, axes: Any = None, keepdim: bool = False, **_: Any) -> Value:
-    if order not in (1, 2):
-        raise Unsupported(f"has the order {order:g}, not 1 or 2")
-    terms = x * x if order == 2 else x.map("abs")
-    return ops.power(ops.total(terms, axes or None, keepdim), 1 / order)
+    return ops.norm(order, x, axes or None, keepdim)
 
 
 def _pad(x: Symbols, widths: list[int], value: float = 0) -> Value:
@@ -113,8 +110,8 @@ def rules(bounded_norms: bool) -> dict[str, Callable[..., Value]]:
         "rsqrt": lambda x: ops.power(x, -0.5),
         "log2": lambda x: x.map("log") * (1 / math.log(2)),
         "log10": lambda x: x.map("log") * (1 / math.log(10)),
-        "sinh": lambda x: 0.5 * (x.map("expm1") - (-x).map("expm1")),
-        "cosh": lambda x: 0.5 * (x.map("exp") + (-x).map("exp")),
+        "sinh": ops.sinh,
+        "cosh": ops.cosh,
         "lt": lambda a, b: call("greater", b, a),
         "le": lambda a, b: call("greater_equal", b, a),
         "ne": lambda a, b: 1 - call("equal", a, b),

@@ -184,3 +184,17 @@ def where(condition: Value, a: Value, b: Value) -> Value:
         return condition.map("where", a, b)
     trace = a.trace if isinstance(a, Symbols) else b.trace
     return Symbols(trace, np.where(condition, trace.symbols(a).numbers, trace.symbols(b).numbers))
+
+
+def norm(order: float, x: Symbols, axes: Any, keep: bool) -> Value:
+    if order not in (1, 2):
+        raise Unsupported(f"has the order {order:g}, not 1 or 2")
+    return power(total(x * x if order == 2 else x.map("abs"), axes, keep), 1 / order)
+
+
+def sinh(x: Symbols) -> Value:
+    return 0.5 * (x.map("expm1") - (-x).map("expm1"))
+
+
+def cosh(x: Symbols) -> Value:
+    return 0.5 * (x.map("exp") + (-x).map("exp"))

@@ -92,6 +92,10 @@ def _of_rnn(net: ODERNN, letters: Floats | None) -> Wiring:
     return Wiring((X,), *couplings, {NONE: leak[:, None], X: drive}, *symmetry)
 
 
+# The architectures whose cells can be merged. Any other is reduced as a general neural ODE.
+WIRED = (ODERNN, ODELSTM, GRUODE, LEM)
+
+
 def _of_gated(net: Gated, letters: Floats | None) -> Wiring:
     parts = (X, Z)[: net._PARTS]
     rests = flips = sum(parts)

@@ -11,10 +11,10 @@ from ..._models.embedding import Embedding
 from ..._models.neural_ode import NeuralODE
 from ..._models.odernn import ODERNN
 from ..._models.polynomial import PolynomialSystem
-from ..._models.recurrent import Recurrent
 from ..._validation import Floats
 from ..ranks.budget import Budget
 from ..verify import Verification, path_check, relative_gap, switching_run
+from .cells import WIRED
 from .merging import Merging
 from .projection import Projection
 from .pruning import Pruning
@@ -37,7 +37,7 @@ def plan_for(
         return Projection(model, letters, rng, budget)
     if isinstance(model, NeuralODE):
         return Pruning(model)
-    return Merging(model, letters, budget) if isinstance(model, Recurrent) else None
+    return Merging(model, letters, budget) if isinstance(model, WIRED) else None
 
 
 def verified(

@@ -6,11 +6,14 @@ import numpy as np
 
 from ..._errors import InputError, quietly, warn
 from ..._models.base import Continuous
+from ..._models.formula import Formula
 from ..._models.network import Network
+from ..._models.neural_ode import NeuralODE
 from ..._models.polynomial import PolynomialSystem
 from ..._validation import ArrayLike, Floats, as_number, as_seed, describe, frozen
 from ..ranks.budget import SECONDS, Budget, Overrun
 from ..ranks.model_on_alphabet import as_letters
+from .cells import WIRED
 from .inputs import Inputs
 from .reduction import Reduction, Removal
 
@@ -90,6 +93,9 @@ def reduce(
             "net must be an ODERNN, an ODELSTM, a GRUODE, an LEM, a NeuralODE or a "
             f"PolynomialSystem; got {describe(net)}."
         )
+    if not isinstance(net, (*WIRED, NeuralODE, PolynomialSystem)):
+        emission = None if net._readout is None else Formula.of(net._readout)
+        net = NeuralODE(Formula.of(net._field), emission=emission, x0=net.x0)._in_units(net._units)
     letters, seed, budget = as_letters(net, alphabet), as_seed(seed), as_number(budget, "budget")
     if tol is None:
         if u is not None:
