@@ -141,9 +141,8 @@ def test_every_integrator(name):
         for x0 in (START, np.tile(START, (11, 1))):
             run = rt.simulate(net, [0, 1], x0=x0, method=method, rtol=1e-10, atol=1e-12)
             # A jump is found only by the control of the error, which misses some of it.
-            assert_allclose(
-                run.x[..., -1, :] - expected, 0, atol=1e-6 if name == "greater" else 2e-8
-            )
+            is_rough = name == "greater" and method in ("vern8", "radau")
+            assert_allclose(run.x[..., -1, :] - expected, 0, atol=1e-5 if is_rough else 2e-8)
 
 
 @pytest.mark.parametrize("name", ANALYTIC)

@@ -13,7 +13,6 @@ from ..._models.polynomial import PolynomialSystem
 from ..._validation import ArrayLike, Floats, as_number, as_seed, describe, frozen
 from ..ranks.budget import SECONDS, Budget, Overrun
 from ..ranks.model_on_alphabet import as_letters
-from .cells import WIRED
 from .inputs import Inputs
 from .reduction import Reduction, Removal
 
@@ -88,6 +87,8 @@ def reduce(
     budget : float
         Seconds that the exact part may take.
     """
+    from .cells import WIRED
+
     if not isinstance(net, Network | PolynomialSystem):
         raise InputError(
             "net must be an ODERNN, an ODELSTM, a GRUODE, an LEM, a NeuralODE or a "
