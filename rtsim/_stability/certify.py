@@ -4,7 +4,7 @@ import numpy as np
 
 from .._algebras.balls import EPSILON
 from .._algebras.interval import Range
-from .._models.base import Discrete
+from .._models.base import Continuous, Discrete, Dynamical
 from .._models.distributions import Box
 from .._models.signal import Signal
 from .._simulate.arguments import require_discrete, whole_input
@@ -12,12 +12,22 @@ from .._validation import ArrayLike, Floats
 from .proofs.boxed_model import BoxedModel
 from .proofs.certificate import Certificate
 from .proofs.prove import prove
+from .scales import fastest_rate
 
 
-def certify_within(dmm: Discrete, corners: Floats, convex: bool = False) -> Certificate:
+def _tick(model: Continuous, inputs: Floats) -> float:
+    """A power of two in which the states move by about a quarter of their size, or less."""
+    x = np.random.default_rng(0).standard_normal((8, model.dim))
+    speed = fastest_rate(model._field, np.vstack([x, 1e6 * x]), inputs)
+    return float(2.0 ** -np.ceil(np.log2(4 * np.clip(speed or 1, 1e-100, 1e100))))
+
+
+@np.errstate(all="ignore")
+def certify_within(model: Dynamical, corners: Floats) -> Certificate:
     """For inputs between two corners, which a change of units may have rounded."""
     rounding = 4 * EPSILON * np.abs(corners).sum(axis=0)
-    return prove(BoxedModel(dmm, Range(corners[0] - rounding, corners[1] + rounding)), convex)
+    tick = _tick(model, corners) if isinstance(model, Continuous) else None
+    return prove(BoxedModel(model, Range(corners[0] - rounding, corners[1] + rounding), tick))
 
 
 def certify(dmm: Discrete, u: ArrayLike | Signal | Box | None = None) -> Certificate:

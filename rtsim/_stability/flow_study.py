@@ -1,6 +1,5 @@
 """The study of a continuous model, over random starts and switching inputs."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,6 @@ import numpy as np
 from .._engine.tape import evaluate
 from .._errors import InputError, quietly
 from .._models.base import Continuous
-from .._models.discretized import Discretized
 from .._models.distributions import Box, Gaussian
 from .._models.embedding import Embedding
 from .._models.signal import Signal
@@ -33,7 +31,6 @@ from .equilibria import MOST_STATES, equilibria_under
 from .growth import held_inputs
 from .intervals import UNKNOWN, around, exactly, late_averages, long_run_mean, share
 from .lyapunov import lyapunov_of_flow
-from .proofs.certificate import Certificate
 from .proofs.fit import unit_rows
 from .study_result import LEVELS, Study
 from .verdict import judge
@@ -43,7 +40,6 @@ _GROUPS = 8
 _RTOL, _ATOL = 1e-6, 1e-9
 _FAR_RADII, _FAR_ROUNDS, _FAR_STEPS = 8.0 ** np.arange(1, 8), 32, 3000
 _BLOWN_UP = ("step_underflow", "non_finite")
-_EULER_STEP = 2.0**-7
 
 
 def _times(model: Continuous, u: Any, steps: int | None) -> Floats:
@@ -75,17 +71,6 @@ def _switching(
             raise InputError(f"u must hold a letter of the model's alphabet, got {u!r}.")
         return Signal(t, rng.choice(letters, (count, len(t))))
     return u if box is None else Signal(t, rng.uniform(*box, (count, len(t), model._inputs)))
-
-
-def _certificate(model: Continuous, corners: Floats) -> Certificate:
-    """A convex V that falls over an Euler step falls along the field too."""
-    step = _EULER_STEP * (model._units.time or 1)
-    found = certify_within(Discretized(model, step), corners, convex=True)
-    if found.unbounded:
-        obstacles = ("its Euler step is unbounded, which proves nothing of the flow",)
-        return replace(found, unbounded=False, reason=obstacles[0], _obstacles=obstacles)
-    note = f" The certificate's rates are per Euler step of {step:g}." if found.holds else ""
-    return replace(found, reason=found.reason + note)
 
 
 def _growth_from_start(x: Floats, t: Floats) -> Estimate:
@@ -175,7 +160,7 @@ def study_flow(
             held = [corner.values[0, 0] for corner in held_inputs(drive)]
         else:
             held = list(np.unique(values)[:, None])
-        certificate, runs = _certificate(model, drive.corners), ensemble_of(run, LEVELS, seed)
+        certificate, runs = certify_within(model, drive.corners), ensemble_of(run, LEVELS, seed)
         typical = np.sqrt(np.clip(np.fmax.reduce(runs.second_moment), 1, 1e12))
         far = max(
             (_far_growth(model, typical, level, rng) for level in held[:1] + held[1:][-1:]),

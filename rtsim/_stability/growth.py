@@ -81,7 +81,7 @@ class FarGrowth:
         self._is_superlinear = False
         n = job.model.dim
         count = BLOCK * int(np.clip(_SCOUT_WORK / (BLOCK * _SCOUT_STEPS * job.cost), 4, 128))
-        suspects = np.empty((0, n)) if certificate._suspects is None else certificate._suspects
+        suspects = np.vstack([np.empty((0, n)), *certificate._suspects])
         known = np.vstack([suspects, np.eye(n), -np.eye(n)])[: count // 2]
         directions = unit_rows(np.vstack([known, rng.standard_normal((count - len(known), n))]))
         found = [self._scouted(c, directions) for c in self._clonings(certificate, directions)]

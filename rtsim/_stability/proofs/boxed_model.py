@@ -11,33 +11,55 @@ from ..._graph import nodes
 from ..._graph.graph import Graph
 from ..._graph.jets import expanded
 from ..._graph.nodes import Node
-from ..._models.base import Discrete
+from ..._models.base import Dynamical
 from .skeleton import Obstacle
 
 
 @dataclass(frozen=True, eq=False)
 class BoxedModel:
-    model: Discrete
-    inputs: Range  # as the transition reads them
+    model: Dynamical
+    inputs: Range  # as the graph reads them
+    # For a flow, the unit of time in which the proofs count: a power of two, in the model's time.
+    tick: float | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return BoxedModel, (self.model, self.inputs)
+        return BoxedModel, (self.model, self.inputs, self.tick)
 
     def _plain(self, node: Node, sources: list[Node]) -> Node:
         if node.name in ("identity", "divide"):
             return sources[0] if node.name == "identity" else expanded(node, sources)
-        letters = np.round([*self.inputs.low, *self.inputs.high])
-        if isinstance(node, nodes.Polynomial) and node.factors.shape[1] < 2 and not np.ptp(letters):
-            x = sources[1]
+        if isinstance(node, nodes.Polynomial) and node.factors.shape[1] < 2:
+            (letter, x), ends = sources, np.round([self.inputs.low[0], self.inputs.high[0]])
             variables = node.factors.min(axis=1, initial=x.size)
             monomials = nodes.gather([x, nodes.constant(np.ones(1))], variables)
-            return nodes.affine(monomials, node.coefficients[int(letters[0])].toarray())
+            matrices = node.coefficients[int(ends[0]) : int(ends[1]) + 1]
+            options = [nodes.affine(monomials, matrix.toarray()) for matrix in matrices]
+            chosen = nodes.select(letter - ends[0], options)
+            return chosen.decomposed or chosen
         return nodes.with_sources(node, sources)
+
+    @property
+    def is_flow(self) -> bool:
+        return self.tick is not None
 
     @cached_property
     def graph(self) -> Graph:
-        """The transition, with quotients as products and linear polynomials as affine maps."""
-        return self.model._transition.rewritten(self._plain)
+        """The "mean" and "std", with quotients as products and linear polynomials as affine maps.
+
+        A flow's mean is its velocity per tick.
+        """
+        model: Any = self.model
+        if self.tick is None:
+            return model._transition.rewritten(self._plain)  # type: ignore[no-any-return]
+        field: Graph = model._field.rewritten(self._plain)
+        return field.giving(mean=self.tick * field.result, std=field.result.like(0))
+
+    def users_rate(self, rate: float) -> float:
+        """A flow's claim is ``dV/dt <= (rate - 1) V`` per tick; users count their own time."""
+        if self.tick is None or rate >= 1:
+            return rate
+        exponent = (rate - 1) / self.tick / (self.model._units.time or 1)
+        return min(float(np.nextafter(np.exp(exponent * (1 - 1e-14)), 1) * (1 + 2**-51)), 1.0)
 
     @property
     def has_variance(self) -> bool:
@@ -50,14 +72,18 @@ class BoxedModel:
         mean, std = self.graph.results.values()
         return mean, std.sources[0] if self.has_variance else std
 
-    def ranges_within(self, radius: float) -> dict[Node, Range]:
-        """The range of each node, while ``‖x‖∞ <= radius``."""
+    def ranges_within(self, radius: Any) -> dict[Node, Range]:
+        """The range of each node, while ``|x| <= radius``, entry by entry."""
         state = Range.between(-radius, radius, self.model.dim)
         return self.graph.values(INTERVALS, state=state, input=self.inputs)
 
     @cached_property
     def ranges(self) -> dict[Node, Range]:
         return self.ranges_within(np.inf)
+
+    @cached_property
+    def ranges_at_zero(self) -> dict[Node, Range]:
+        return self.ranges_within(0)
 
     def require_defined(self) -> None:
         if self.has_variance and (self.ranges[self.mean_and_scale[1]].low < 0).any():

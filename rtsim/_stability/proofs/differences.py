@@ -54,6 +54,6 @@ def differences(boxed: BoxedModel) -> Skeleton:
     parts = fill_in({state: Part(state, np.ones(state.size))}, in_order([mean, scale]), rule)
     if boxed.has_variance and parts[scale].growth.any():
         raise Obstacle("the root of a variance that depends on the state has no bounded slope")
-    at_zero = boxed.ranges_within(0)
+    at_zero = boxed.ranges_at_zero
     gaps = (at_zero[mean].size, at_zero[scale].size)
-    return assemble(state, (parts[mean], parts[scale]), gaps, boxed.has_variance)
+    return assemble(state, (parts[mean], parts[scale]), gaps, boxed.has_variance, boxed.is_flow)

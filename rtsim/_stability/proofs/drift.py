@@ -20,13 +20,21 @@ class Envelope(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Lyapunov:
-    """A function V with ``V(c x) = c² V(x)``, and the claim ``E V(f + s ⊙ ε) <= rate V(x)``."""
+    """A function V with ``V(c x) = c² V(x)``, and the claim ``E V(f + s ⊙ ε) <= rate V(x)``.
+
+    For a flow the claim is ``dV/dt <= (rate - 1) V``.
+    """
 
     rate: float
 
     def verify(self, skeleton: Skeleton) -> Envelope | None:
         """V's envelope, if the claim is proved."""
         raise NotImplementedError
+
+    def bound_on(self, skeleton: Skeleton) -> float:
+        """On lim sup E‖x‖²; infinite unless the claim is proved."""
+        envelope = self.verify(skeleton)
+        return np.inf if envelope is None else moment_bound(skeleton, self.rate, envelope)
 
     def is_negative_somewhere(self) -> bool:
         return False
@@ -51,6 +59,8 @@ def moment_bound(skeleton: Skeleton, rate: float, envelope: Envelope) -> float:
         return np.inf
     metric = envelope.metric.size
     by_mean = skeleton.mean_gap @ metric @ skeleton.mean_gap
+    if skeleton.is_flow:
+        return float(round_up(4 * by_mean / (1 - rate) ** 2 / least))
     b = by_mean + np.diag(metric) @ skeleton.noise_gap
     by_slope = np.diag(metric) @ skeleton.noise_slope / np.sqrt(least)
     if envelope.is_smooth:

@@ -57,7 +57,7 @@ class FarField:
         boxed.require_defined()
         (mean, mean_gap), (scale, scale_gap) = map(self.of, boxed.mean_and_scale)
         gaps = (mean_gap.size, scale_gap.size)
-        return assemble(boxed.graph.state, (mean, scale), gaps, boxed.has_variance)
+        return assemble(boxed.graph.state, (mean, scale), gaps, boxed.has_variance, boxed.is_flow)
 
     def _split(self, node: Node) -> tuple[Part, Range]:
         whole = self._boxed.ranges[node]

@@ -34,8 +34,11 @@ def _solve(lifted: Lifted) -> tuple[Floats, Floats, float]:
     i, j = np.tril_indices(n)
     f, s, x, sides = (part.mid for part in (lifted.mean, lifted.scale, lifted.state, lifted.sides))
     twice, on_diagonal = np.where(i == j, 1, 2)[:, None], (i == j)[:, None]
-    by_P = _products(twice * f[i], f[j]) + _products(on_diagonal * s[i], s[j])
-    by_P -= _products(twice * x[i], x[j])
+    if lifted.is_flow:
+        by_P = _products(twice * x[i], f[j]) + _products(twice * f[i], x[j])
+    else:
+        by_P = _products(twice * f[i], f[j]) + _products(on_diagonal * s[i], s[j])
+        by_P -= _products(twice * x[i], x[j])
     unit, small_unit = np.eye(lifted.size), np.eye(n)
     signs = scipy.sparse.eye_array(len(first), format="csr")[np.delete(np.arange(len(first)), free)]
     blocks: Any = [
@@ -96,7 +99,7 @@ def matrix_inequality(skeleton: Skeleton) -> list[Verified]:
             f"skipped as too large for the solver: {count:,} multipliers, and the most is "
             f"{MOST_MULTIPLIERS:,}"
         )
-    if skeleton.dim <= _MOST_SCREENED and not _fits_samples(skeleton):
+    if skeleton.dim <= _MOST_SCREENED and not skeleton.is_flow and not _fits_samples(skeleton):
         raise Obstacle("no quadratic function fits, even on samples")
     P, multipliers, margin = _solve(lifted)
     if not margin > 0:

@@ -2,6 +2,7 @@
 
 Its rate is the spectral radius of ``L(P) = AᵀPA + Gᵀ diag(P) G``, and ``r P - L(P) = Q`` with any
 Q ≻ 0 gives a Lyapunov function. That is positive if r is above the rate, and otherwise is not.
+For a flow, ``L(P) = P + AᵀP + PA``.
 """
 
 import warnings
@@ -24,9 +25,18 @@ _SHARES = (1e-7, 1e-3, 0.1, 0.5)
 _RESCALINGS, _MOST_RESCALED = 12, 128
 
 
+def balancing(A: Floats) -> Floats:
+    """Powers of two d, for which ``A d / dᵀ`` has rows and columns of like sizes."""
+    return np.asarray(scipy.linalg.matrix_balance(A, permute=False, separate=True)[1][0])
+
+
 class _Operator:
-    def __init__(self, A: Floats, G: Floats) -> None:
-        self.A, self.G, self.n = A, G, len(A)
+    """It works in balanced coordinates, ``x = scales ⊙ ξ``, since states' units may differ."""
+
+    def __init__(self, A: Floats, G: Floats, is_flow: bool) -> None:
+        self.scales = balancing(np.abs(A) + np.abs(G))
+        self.A, self.G = (matrix * self.scales / self.scales[:, None] for matrix in (A, G))
+        self.n, self._is_flow = len(A), is_flow
 
     def _apply(self, flat: Floats) -> Floats:
         P = flat.reshape(*flat.shape[:-1], self.n, self.n)
@@ -39,6 +49,8 @@ class _Operator:
         )
 
     def radius(self) -> float:
+        if self._is_flow:
+            return max(1 + 2 * float(np.linalg.eigvals(self.A).real.max()), 0)
         if not self.G.any():
             return float(np.abs(np.linalg.eigvals(self.A)).max() ** 2)
         if self.n <= _MOST_DENSE_STATES:
@@ -55,7 +67,11 @@ class _Operator:
     def solve(self, rate: float, Q: Floats) -> Floats:
         """The P with ``rate P - L(P) = Q``."""
         P: Any
-        if not self.G.any():
+        if self._is_flow:
+            shifted = self.A.T + (1 - rate) / 2 * np.eye(self.n)
+            with warnings.catch_warnings(action="ignore"):
+                P = scipy.linalg.solve_continuous_lyapunov(shifted, -Q)
+        elif not self.G.any():
             P = _stein(self.A / np.sqrt(rate), Q / rate)
         elif self.n <= _MOST_DENSE_STATES:
             unit = np.eye(self.n**2)
@@ -85,10 +101,11 @@ def _at_rate(skeleton: Skeleton, operator: _Operator, rate: float) -> list[Verif
     weights = np.ones(operator.n)
     with suppress(np.linalg.LinAlgError, ValueError):
         for _ in range(_RESCALINGS if operator.n <= _MOST_RESCALED else 1):
-            V = Quadratic(rate, operator.solve(rate, np.diag(weights)), np.empty(0))
+            P = operator.solve(rate, np.diag(weights))
+            V = Quadratic(rate, P / operator.scales / operator.scales[:, None], np.empty(0))
             if (envelope := V.verify(skeleton)) is not None:
                 return [(V, envelope)]
-            weights = np.abs(np.diag(V.P)) / np.abs(np.diag(V.P)).min()
+            weights = np.abs(np.diag(P)) / np.abs(np.diag(P)).min()
     return []
 
 
@@ -98,7 +115,7 @@ def linear_test(skeleton: Skeleton) -> list[Verified]:
     if skeleton.dim > MOST_STATES:
         raise Obstacle(f"skipped as too large: the most states it takes is {MOST_STATES:,}")
     lifted = Lifted(skeleton)
-    operator = _Operator(lifted.mean.mid, lifted.scale.mid)
+    operator = _Operator(lifted.mean.mid, lifted.scale.mid, skeleton.is_flow)
     radius = operator.radius()
     shares = _SHARES if radius < 1 else (0.37,)
     found = [V for s in shares for V in _at_rate(skeleton, operator, radius + s * (1 - radius))]

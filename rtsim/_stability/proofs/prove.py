@@ -1,6 +1,6 @@
 """Try each method of proof, the cheapest first."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from math import inf
 from typing import NamedTuple
@@ -8,43 +8,99 @@ from typing import NamedTuple
 import numpy as np
 
 from .boxed_model import BoxedModel
-from .certificate import SKELETONS, Certificate, Proof, conclusions
+from .certificate import SKELETONS, Certificate, OnSkeleton, Proof, conclusions
+from .comparison import comparison_system
 from .drift import Verified, moment_bound
 from .exponential import scale_explodes
+from .first_order import least_bound
+from .gates import Gated
 from .inequality import matrix_inequality
 from .linear import linear_test
 from .norms import bounded_networks, norm_products
 from .piecewise import branch_and_bound
+from .relaxation import Relaxation
 from .skeleton import Obstacle, Skeleton
 
 # Up to here, boxes cost less than a matrix inequality.
 _FEW_STATES = 4
-# Once boundedness is proved, contraction is worth only a small inequality.
+# Up to here the solver is quick. Once boundedness is proved, contraction is worth no more.
 _SMALL_SIDE = 40
-# Lets another machine's rounding confirm a moment bound.
-_ROOM = 1 + 1e-9
+
+
+class _Unbounded(Exception):
+    """A method has proved the opposite."""
 
 
 class _Attempt(NamedTuple):
     name: str
-    skeleton: str
-    search: Callable[[Skeleton], list[Verified]]
+    search: Callable[[], list[Proof]]
+    # What it may add once boundedness is proved: "contraction", a better "bound", or nothing.
+    adds: str = ""
 
 
-def _attempts(dim: int, convex: bool) -> list[_Attempt]:
+class _Searches:
+    def __init__(self, boxed: BoxedModel) -> None:
+        self.boxed, self.skeleton = boxed, cache(lambda kind: SKELETONS[kind](boxed))
+
+    def by_function(
+        self, kind: str, search: Callable[[Skeleton], Sequence[Verified]]
+    ) -> list[Proof]:
+        found = search(skeleton := self.skeleton(kind))
+        if any(V.rate >= 1 and V.is_negative_somewhere() for V, _ in found):
+            raise _Unbounded
+        bounds = [(V, moment_bound(skeleton, V.rate, envelope)) for V, envelope in found]
+        if not (
+            proofs := [Proof(OnSkeleton(kind, V), bound) for V, bound in bounds if bound < inf]
+        ):
+            raise Obstacle("its function gives no finite bound")
+        return proofs
+
+    def by_comparison(self, kind: str) -> list[Proof]:
+        claim = OnSkeleton(kind, found := comparison_system(self.skeleton(kind)))
+        return [Proof(claim, found.bound)]
+
+    def by_gates(self) -> list[Proof]:
+        return [Proof(Gated(), Gated().moment_bound(self.boxed))]
+
+    def by_dissipation(self) -> list[Proof]:
+        claim = least_bound(relaxation := Relaxation(self.boxed))
+        return [Proof(claim, claim.bound_for(relaxation))]
+
+    def is_small(self, kind: str) -> bool:
+        try:
+            return self.skeleton(kind).side <= _SMALL_SIDE
+        except Obstacle:
+            return True
+
+
+def _attempts(searches: _Searches) -> list[_Attempt]:
+    def on(kind: str, name: str, search: Callable[[Skeleton], Sequence[Verified]]) -> _Attempt:
+        is_worthwhile = kind == "differences" and (
+            search is not matrix_inequality or searches.is_small(kind)
+        )
+        return _Attempt(
+            name, partial(searches.by_function, kind, search), "contraction" * is_worthwhile
+        )
+
+    kinds, steps = ("differences", "far field"), not searches.boxed.is_flow
     simple = [
-        _Attempt("bounded networks", "far field", bounded_networks),
-        _Attempt("the linear test", "differences", linear_test),
-        _Attempt("the linear test", "far field", linear_test),
-        _Attempt("norm products", "differences", norm_products),
-        _Attempt("norm products", "far field", norm_products),
+        *[on("far field", "bounded networks", bounded_networks)] * steps,
+        *[on(kind, "the linear test", linear_test) for kind in kinds],
+        *[on(kind, "norm products", norm_products) for kind in kinds] * steps,
+        _Attempt("a comparison system", partial(searches.by_comparison, kinds[0]), "contraction"),
+        _Attempt("a comparison system", partial(searches.by_comparison, kinds[1])),
+        _Attempt("convex gates", searches.by_gates, "bound"),
     ]
-    inequalities = [
-        _Attempt("the slope inequality", "differences", matrix_inequality),
-        _Attempt("the far-field inequality", "far field", matrix_inequality),
+    by_solver = [
+        on("differences", "the slope inequality", matrix_inequality),
+        on("far field", "the far-field inequality", matrix_inequality),
     ]
-    boxes = [] if convex else [_Attempt("branch and bound", "gated far field", branch_and_bound)]
-    return simple + (boxes + inequalities if dim <= _FEW_STATES else inequalities + boxes)
+    by_gradients = [_Attempt("the dissipation inequality", searches.by_dissipation, "bound")]
+    boxes = [on("gated far field", "branch and bound", branch_and_bound)] * steps
+    is_small = all(map(searches.is_small, kinds))
+    quadratic = by_solver + by_gradients if is_small else by_gradients + by_solver
+    is_flat = searches.boxed.model.dim <= _FEW_STATES
+    return simple + (boxes + quadratic if is_flat else quadratic + boxes)
 
 
 def _explained(obstacles: dict[str, Obstacle]) -> tuple[str, ...]:
@@ -55,42 +111,33 @@ def _explained(obstacles: dict[str, Obstacle]) -> tuple[str, ...]:
 
 
 @np.errstate(all="ignore")
-def prove(boxed: BoxedModel, convex: bool = False) -> Certificate:
-    """With `convex`, only quadratic Lyapunov functions are tried."""
+def prove(boxed: BoxedModel) -> Certificate:
     without_proof = partial(Certificate, False, None, inf, inf, None, _boxed=boxed)
     if scale_explodes(boxed):
         reason = "The scale grows exponentially, so E|x|^2 is infinite by the third step."
         return without_proof(True, reason, _explodes=True)
-    skeleton_of = cache(lambda kind: SKELETONS[kind](boxed))
     proofs: list[Proof] = []
     obstacles: dict[str, Obstacle] = {}
     method = None
-    for name, kind, search in _attempts(boxed.model.dim, convex):
-        if proofs and (kind != "differences" or proofs[-1].skeleton == kind):
+    for name, search, adds in _attempts(_Searches(boxed)):
+        contracts = any(proof.contracts for proof in proofs)
+        if proofs and (not adds or (adds == "contraction" and contracts)):
             continue
         try:
-            skeleton = skeleton_of(kind)
-            if proofs and search is matrix_inequality and skeleton.side > _SMALL_SIDE:
-                continue
-            found = search(skeleton)
+            proofs += search()
+            method = method or name
+        except _Unbounded:
+            return without_proof(True, f"E|x|^2 is unbounded from a distant start, by {name}.")
         except Obstacle as obstacle:
             obstacles |= {name: obstacle} if obstacle.cause else {}
-            continue
         except np.linalg.LinAlgError:
             obstacles[name] = Obstacle("the model's numbers are too badly scaled")
-            continue
-        for V, envelope in found:
-            if V.rate >= 1 and V.is_negative_somewhere():
-                return without_proof(True, f"E|x|^2 is unbounded from a distant start, by {name}.")
-            if (bound := _ROOM * moment_bound(skeleton, V.rate, envelope)) < inf:
-                proofs.append(Proof(kind, V, bound))
-                method = method or name
-        if not proofs:
-            obstacles[name] = Obstacle("its function gives no finite bound")
     if not proofs:
-        suspects = next((o.suspects for o in obstacles.values() if o.suspects is not None), None)
+        suspects = [o.suspects for o in obstacles.values() if o.suspects is not None]
         lines = _explained(obstacles)
         reason = "\n  ".join(["No method gave a proof.", *lines])
         return without_proof(False, reason, _obstacles=lines, _suspects=suspects)
     reason = f"E|x|^2 stays bounded from every start, by {method}."
-    return Certificate(True, method, *conclusions(proofs), False, reason, boxed, proofs)
+    return Certificate(
+        True, method, *conclusions(proofs, boxed, room=1e-9), False, reason, boxed, proofs
+    )

@@ -22,7 +22,7 @@ class Lifted(Algebra[Ball]):
 
     def __init__(self, skeleton: Skeleton) -> None:
         n, graph = skeleton.dim, skeleton.graph
-        self.size = skeleton.side
+        self.size, self.is_flow = skeleton.side, skeleton.is_flow
         self._unit, self._taken = Ball.of(np.eye(self.size)), n
         self._first: list[Ball] = [self._unit[:0]]
         self._second: list[Ball] = [self._unit[:0]]
@@ -67,13 +67,18 @@ class Lifted(Algebra[Ball]):
         return first, second, np.flatnonzero((second == first + count) & is_kink[first])
 
     def excess(self, P: Floats, multipliers: Floats, rate: float) -> Ball:
-        """The form ``E V(x⁺) - rate V(x) + Σ multiplier · side · side``."""
+        """The form ``E V(x⁺) - rate V(x) + Σ multiplier · side · side``, or a flow's."""
         weights = np.zeros((len(self.sides.mid),) * 2)
         weights[self.pairs[:2]] = multipliers
+        if self.is_flow:
+            half = self.state.T @ Ball.of(P) @ self.mean
+            following, factor = half + half.T, Ball.of(rate) - Ball.of(1)
+        else:
+            noise = self.scale.T @ (Ball.of(np.diag(P)[:, None]) * self.scale)
+            following, factor = self.mean.T @ Ball.of(P) @ self.mean + noise, Ball.of(rate)
         return (
-            self.mean.T @ Ball.of(P) @ self.mean
-            + self.scale.T @ (Ball.of(np.diag(P)[:, None]) * self.scale)
-            - self.state.T @ (Ball.of(rate) * Ball.of(P)) @ self.state
+            following
+            - self.state.T @ (factor * Ball.of(P)) @ self.state
             + self.sides.T @ (Ball.of(weights + weights.T) * Ball.of(0.5)) @ self.sides
         )
 

@@ -60,6 +60,8 @@ class Skeleton:
     noise_slope: Floats
     # Bounds the graph's results, as multiples of ‖x‖∞.
     growth: Floats
+    # Whether f is a velocity.
+    is_flow: bool
 
     @property
     def dim(self) -> int:
@@ -149,7 +151,11 @@ def combined(name: str, a: Part, b: Part) -> Part:
 
 
 def assemble(
-    state: Argument, parts: tuple[Part, Part], gaps: tuple[Floats, Floats], is_variance: bool
+    state: Argument,
+    parts: tuple[Part, Part],
+    gaps: tuple[Floats, Floats],
+    is_variance: bool,
+    is_flow: bool = False,
 ) -> Skeleton:
     """From the parts for the mean and the scale, and the model's distances from them."""
     (mean, scale), (mean_gap, scale_gap) = parts, gaps
@@ -161,4 +167,4 @@ def assemble(
     growth = np.concatenate([mean.growth, scale.growth])
     if not np.isfinite([*growth, *slope, *mean_gap, *noise_gap]).all():
         raise Obstacle("bounds on the model's values overflow")
-    return Skeleton(graph, mean_gap, noise_gap, slope, growth)
+    return Skeleton(graph, mean_gap, noise_gap, slope, growth, is_flow)
