@@ -3,11 +3,14 @@
 import numpy as np
 
 from .._engine.tape import evaluate
+from .._graph import nodes
 from .._graph.autodiff import directional
 from .._graph.graph import Graph
 from .._validation import Floats
 
 _POWER_STEPS = 24
+# Any steeper growth is taken for an exponential's, which has no leading power.
+_STEEPEST_POWER = 6
 
 
 def fastest_rate(field: Graph, x: Floats, inputs: Floats) -> float:
@@ -25,3 +28,25 @@ def fastest_rate(field: Graph, x: Floats, inputs: Floats) -> float:
         logs += np.log(sizes) * (step >= _POWER_STEPS // 3)
     rates = np.exp(logs / (_POWER_STEPS - _POWER_STEPS // 3))
     return float(rates[np.isfinite(rates)].max(initial=0))
+
+
+def largest_constant(graph: Graph, inputs: Floats) -> float:
+    """Among the biases, the constants, the inputs and 1."""
+    biases = [node.bias for node in graph.nodes if isinstance(node, nodes.Affine)]
+    constants = [node.values for node in graph.nodes if isinstance(node, nodes.Constant)]
+    sizes = np.abs(np.hstack([1, inputs.ravel(), *biases, *constants]))
+    return float(min(sizes[sizes < np.inf].max(), 1e80))
+
+
+def leading_radius(graph: Graph, directions: Floats, inputs: Floats) -> float:
+    """The ‖x‖ from which each result grows by its last power, however small its coefficient."""
+    radii = 2.0 ** np.arange(500)
+    sizes = np.fmax.reduce(
+        np.abs(evaluate(graph, radii[:, None, None] * directions, inputs)), axis=1
+    )
+    powers = np.diff(np.log2(np.maximum.accumulate(sizes)), axis=0)
+    is_known = np.isfinite(powers)
+    powers = np.minimum(powers, _STEEPEST_POWER)
+    last = np.take_along_axis(powers, len(powers) - 1 - is_known[::-1].argmax(axis=0)[None], 0)
+    changing = np.flatnonzero((is_known & (np.abs(powers - last) > 0.4)).any(axis=1))
+    return float(radii[changing.max(initial=-1) + 1])

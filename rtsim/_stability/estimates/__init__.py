@@ -1,0 +1,1 @@
+"""What can be said of the growth far out where there is no proof."""
