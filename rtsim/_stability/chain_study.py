@@ -9,7 +9,7 @@ from .._errors import quietly, warn
 from .._models.base import Discrete
 from .._models.markov import DMM
 from .._results import Estimate
-from .._simulate.arguments import random_start, stepped_input, steps_or_default
+from .._simulate.arguments import SteppedInput, random_start, stepped_input, steps_or_default
 from .._simulate.ensemble import Ensemble
 from .._simulate.sample import ensemble_from, require_size
 from .._simulate.sampling_job import SamplingJob
@@ -18,10 +18,12 @@ from .._validation import Floats, as_array, as_count, as_seed
 from .certify import certify_within
 from .conditions import conditions_within
 from .equilibria import MOST_STATES, equilibria_under
-from .growth import FarGrowth, growth_from_start, held_inputs, noise_floor
+from .estimates.far_growth import FarGrowth
+from .estimates.inputs import Inputs
+from .growth import growth_from_start, held_inputs, noise_floor
 from .intervals import exactly, share
 from .lyapunov import lyapunov_of_chain
-from .study_result import LEVELS, Study
+from .study_result import LEVELS, Study, typical_radius
 from .verdict import CLEAR_GROWTH, IF_UNSTABLE_FAR, judge
 
 _RANGE_PATHS, _LEAST_HELD_STEPS = 256, 500
@@ -55,6 +57,13 @@ def _paths_decay(job: SamplingJob, runs: Ensemble) -> bool:
     return bool(not noise_floor(job) and last <= 1e-3 * first)
 
 
+def _inputs(model: Discrete, drive: SteppedInput) -> Inputs:
+    if model._letters is None:
+        return Inputs(drive.corners)
+    letters = np.unique(drive.values)
+    return Inputs(drive.corners, letters[:, None], model._letters[letters.astype(int)])
+
+
 def study_chain(
     model: Discrete,
     u: Any,
@@ -73,18 +82,18 @@ def study_chain(
     rng = np.random.default_rng(job.seed)
     with quietly(), progress_to(None), np.errstate(all="ignore"):
         certificate = certify_within(model, drive.corners)
-        far, from_start = FarGrowth(job, certificate, rng), growth_from_start(job, rng)
-        far_field = far.estimate
+        inputs = _inputs(model, drive)
+        far = FarGrowth(
+            model, inputs, certificate, typical_radius(runs), job.threads, rng
+        ).finding()
+        far_field, from_start = far.growth, growth_from_start(job, rng)
         if certificate._explodes:
             far_field = from_start = exactly(np.inf)
         heavy = _has_heavy_tails(from_start, growth_from_start(job, rng, power=2), runs)
-        blown_up = runs.diverged if certificate._boxed.is_defined else 0
-        doubt = far.doubt or ("some sampled paths diverged" if runs.diverged else None)
-        verdict = judge(certificate, far_field, from_start, blown_up, doubt, far.may_be_artefact)
+        verdict = judge(certificate, far, from_start, runs.diverged)
         grows_here = runs.diverged or (runs._is_growing and from_start.low > CLEAR_GROWTH)
         is_remote = verdict.verdict == "unstable" and not grows_here
         beyond = far.onset(max(np.sqrt(runs.second_moment[-1]), 1e-9)) if is_remote else None
-        middle = drive.corners.mean(axis=0) if model._letters is None else drive.values[0, 0]
         found = Study(
             *(verdict._replace(advice=IF_UNSTABLE_FAR) if beyond else verdict),
             certificate=certificate,
@@ -93,12 +102,13 @@ def study_chain(
             far_field=far_field,
             output_range=_output_range(job, steps),
             held_output_range=_held_output_range(job, steps),
-            equilibria=equilibria_under(model, middle, runs.quantiles[:, -1])
+            equilibria=equilibria_under(model, inputs.middle, runs.quantiles[:, -1])
             if model.dim <= MOST_STATES
             else None,
             second_moment=runs._final_second_moment,
             diverged_share=share(runs.diverged, runs.samples),
             ensemble=runs,
+            witness=far.lead.witness(model, inputs) if verdict.verdict == "unstable" else None,
             unstable_beyond=beyond,
             paths_decay=_paths_decay(job, runs),
             heavy_tails=heavy,

@@ -75,7 +75,8 @@ class Cloning:
             # An interval that leaves the verdict open is worth more work.
             budget = _MOST_WORK * (8 if estimate.low < 0 < estimate.high and not self.floor else 1)
             work = sizes.sum() * steps * (self.job.cost + _OVERHEAD)
-            if not estimate.high - estimate.low > 2 * margin or 3 * work > budget:
+            allowed = 2 * margin * max(1, abs(estimate.value))
+            if not estimate.high - estimate.low > allowed or 3 * work > budget:
                 return estimate
             if not drifts:
                 small, factors = 3 * small, factors[:, :0]

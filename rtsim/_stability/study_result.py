@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from .._models.signal import Signal
 from .._results import Estimate, Result, brief, counted
 from .._simulate.ensemble import Ensemble
 from .._validation import Floats
 from .conditions import NormConditions
 from .equilibria import Equilibrium
+from .estimates.finding import Witness
 from .proofs.certificate import Certificate
 
 if TYPE_CHECKING:
@@ -18,6 +20,15 @@ if TYPE_CHECKING:
 
 LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
 _LABEL_WIDTH, _PAGE_WIDTH = 20, 100
+
+
+def typical_radius(runs: Ensemble) -> float:
+    """The ‖x‖ that the middle half of the paths reach if they settle, and at least 1."""
+    if runs._is_growing or runs.diverged:
+        return 1
+    return float(
+        np.fmax.reduce(np.linalg.norm(runs.quantiles[1:-1], axis=2), None, initial=1).clip(1, 1e6)
+    )
 
 
 class Verdict(NamedTuple):
@@ -42,6 +53,8 @@ class Study(Result):
     lyapunov, moment_lyapunov, far_field : Estimate
         The log growth of a tangent, of E‖x‖² from the start, and of E‖x‖² from very far out. They
         are per step, or per unit of time for an ODE, and NaN where they could not be found.
+    witness : Witness or None
+        For an unstable model, the start `.x0` and the input `.u` under which it grows.
     unstable_beyond : float or None
         Where a model grows only far from its start, the ‖x‖ at which that sets in.
     paths_decay : bool
@@ -75,6 +88,7 @@ class Study(Result):
     second_moment: Estimate
     diverged_share: Estimate
     ensemble: Ensemble
+    witness: Witness | None = None
     unstable_beyond: float | None = None
     paths_decay: bool = False
     heavy_tails: bool = False
@@ -83,6 +97,14 @@ class Study(Result):
     def plot(self, ax: "Axes | None" = None, *, measured: Any = None) -> "Axes":
         """Draw the outputs' mean within their quantiles, under any measured values."""
         return self.ensemble.plot(ax, measured=measured)
+
+    def _public(self) -> dict[str, Any]:
+        fields = super()._public()
+        if self.witness is not None:
+            x0, u = self.witness
+            u = {"t": u.t, "values": u.values} if isinstance(u, Signal) else u  # type: ignore[assignment]
+            fields["witness"] = {"x0": x0, "u": u}
+        return fields
 
     def _distance(self) -> str | None:
         if self.unstable_beyond is None:
@@ -117,6 +139,7 @@ class Study(Result):
         runs, held, certificate = self.ensemble, self.held_output_range, self.certificate
         spread = f"variance {brief(runs.y_var[-1])}"
         return {
+            "grows from": self.witness and str(self.witness),
             "how far out": self._distance(),
             "proved bounds": (
                 f"rate {certificate.rate:.6g}, lim sup E|x|^2 {certificate.moment_bound:.3g}"

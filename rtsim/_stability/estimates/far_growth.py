@@ -1,0 +1,165 @@
+"""The growth from the worst distant start, by the kind of far field that the model has."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from ..._engine.tape import evaluate
+from ..._graph.graph import Graph
+from ..._models.base import Dynamical
+from ..._results import Estimate
+from ..._validation import Floats
+from ..cloning import BLOCK
+from ..proofs.certificate import Certificate
+from ..proofs.far_field import FarField
+from ..proofs.fit import unit_rows
+from ..proofs.skeleton import Obstacle, Skeleton
+from ..scales import fastest_rate, largest_constant
+from . import spectrum
+from .chain import Chain
+from .dependence import depends_on_input
+from .finding import Finding, Lead
+from .inputs import NO_INPUTS, Inputs
+from .marginal import Drift, is_marginal
+from .moments import onset
+from .search import Search
+from .superlinear import Ladder
+
+# Far enough that biases vanish, near enough that differences of large values keep some digits.
+_FAR = 1e8
+# Room in which a model that is not homogeneous runs as it is, without being scaled back.
+_HEADROOM = 1e60
+_SCOUT_WORK, _MOST_SCOUTS = 1e7, 128
+_SWITCHING = "the rate depends on the input, and some switching may make it grow"
+_UNDEFINED = "the model gives NaN there, as a negative variance does"
+
+
+@dataclass(frozen=True, eq=False)
+class FarGrowth:
+    model: Dynamical
+    inputs: Inputs
+    certificate: Certificate
+    # The ‖x‖ that the sampled paths reach.
+    typical: float
+    threads: int
+    rng: np.random.Generator
+
+    @cached_property
+    def _chain(self) -> Chain:
+        model: Any = self.model
+        tick = self.certificate._boxed.tick
+        return Chain(model._transition if tick is None else model._field, self.threads, tick)
+
+    @cached_property
+    def _scale(self) -> float:
+        return largest_constant(self._chain.equations, self.inputs.corners)
+
+    @cached_property
+    def _directions(self) -> Floats:
+        """Random ones; but every third is an axis, or one in which a proof had trouble."""
+        n, most = self.model.dim, _MOST_SCOUTS // (4 if self.certificate.holds else 1)
+        count = BLOCK * int(np.clip(_SCOUT_WORK / (BLOCK * self._chain.cost), 8, most))
+        axes = np.stack([sign * np.eye(min(n, count), n) for sign in (1, -1)], axis=1).reshape(
+            -1, n
+        )
+        known = np.vstack([axes[:32], *self.certificate._suspects, axes[32:]])
+        known = known[np.isfinite(known).all(axis=1) & known.any(axis=1)][: count // 3]
+        directions = self.rng.standard_normal((count, n))
+        directions[: 3 * len(known) : 3] = known
+        return unit_rows(directions)
+
+    def _per_time(self, growth: Estimate, dt: float | None) -> Estimate:
+        length = 1 if dt is None else dt * (self.model._units.time or 1)
+        return Estimate(growth.value / length, growth.low / length, growth.high / length)
+
+    def finding(self) -> Finding:
+        boxed = self.certificate._boxed
+        far = FarField(boxed)
+        try:
+            for node in boxed.mean_and_scale:
+                far.of(node)
+        except Obstacle as obstacle:
+            arguments = self._directions, self.typical, boxed.is_defined, self.rng
+            return Ladder(self.model, self._chain, self.inputs, *arguments).finding(obstacle.cause)
+        try:
+            skeleton = far.skeleton()
+        except Obstacle as obstacle:
+            return self._by_paths(None, obstacle.cause)
+        is_linear = not (skeleton.neurons or skeleton.noise_grows)
+        if is_linear and skeleton.dim <= spectrum.MOST_STATES:
+            with suppress(np.linalg.LinAlgError):
+                if (finding := self._by_spectrum(skeleton)) is not None:
+                    return finding
+        return self._by_paths(skeleton, None)
+
+    def _by_spectrum(self, skeleton: Skeleton) -> Finding | None:
+        A = evaluate(skeleton.graph, np.eye(skeleton.dim))[:, : skeleton.dim].T
+        growth = spectrum.linear_growth(A, skeleton.is_flow)
+        shrinks = growth.high < 0 or self.certificate.holds
+        direction = (
+            self._directions[0] if shrinks else spectrum.leading_direction(A, skeleton.is_flow)
+        )
+        lead = Lead(_FAR * self._scale * direction, self.inputs.middle[None])
+        found = partial(Finding, self._per_time(growth, self._chain.dt), lead=lead, is_exact=True)
+        if shrinks:
+            return found("stable", "Far out the model is linear, and every eigenvalue shrinks it.")
+        if growth.low > 0:
+            reason = "Far out the model is linear, and an eigenvalue makes it grow."
+            return found("unstable", reason, onset=self._onset(direction[None], lead.cycle))
+        if growth.high - growth.low > 1e-3:
+            return None
+        reason = "Far out the model is linear, with an eigenvalue on the boundary of stability."
+        return self._by_drift(found("inconclusive", reason, is_exact=False), skeleton, True)
+
+    def _by_drift(self, undecided: Finding, skeleton: Skeleton | None, is_sure: bool) -> Finding:
+        # Noise that grows with x, even as its root, can outweigh any bounded drift.
+        is_calm = skeleton is not None and not (skeleton.noise_grows or skeleton.noise_slope.any())
+        drift = Drift(self._chain, self.inputs, self._directions, self.rng)
+        return drift.finding(undecided, max(self._scale, self.typical), is_calm and is_sure)
+
+    def _onset(self, directions: Floats, cycle: Floats) -> partial[float | None]:
+        return partial(onset, self._chain, directions, cycle, _FAR * self._scale, self.rng)
+
+    def _search(self, skeleton: Skeleton | None) -> Search:
+        """On the skeleton if that is exact, and otherwise on the model itself at a huge radius."""
+        x, tick, rng = self._directions, self._chain.dt, self.rng
+        if skeleton is None or skeleton.blends:
+            radius, chain, boxed = _FAR * self._scale, self._chain, self.certificate._boxed
+            is_switched = depends_on_input(boxed, chain, self.inputs, radius * x[: 4 * BLOCK], rng)
+            return Search(chain, self.inputs, (radius, _HEADROOM * radius), x, is_switched, rng)
+        graph = skeleton.graph
+        if tick is not None:
+            graph = Graph([graph.state, graph.input], velocity=1 / tick * graph.results["mean"])
+            rate = fastest_rate(graph, x[:32], NO_INPUTS.corners)
+            tick = 0.25 / rate if rate else tick
+        return Search(Chain(graph, self.threads, tick), NO_INPUTS, (1, 1), x, False, rng)
+
+    def _by_paths(self, skeleton: Skeleton | None, doubt: str | None) -> Finding:
+        search, is_open = self._search(skeleton), not self.certificate.holds
+        found, dt = search.fastest(settle=is_open, climb=is_open), search.chain.dt
+        # A rate above the proved one is a transient.
+        if self._per_time(found.growth, dt).value > np.log(self.certificate.rate) + 1e-3:
+            found = search.fastest(settle=True, climb=False)
+        growth, trend, leaders = found.growth, found.trend, np.nan_to_num(unit_rows(found.leaders))
+        cycle = found.cycle if search.inputs is self.inputs else self.inputs.middle[None]
+        lead = Lead(_FAR * self._scale * leaders[0], cycle, dt or 1)
+        finding = partial(Finding, self._per_time(growth, dt), lead=lead)
+        if trend > 0 and growth.low > 0:
+            reason = "E|x|^2 grows from a distant start, for longer than a transient does."
+            return finding("unstable", reason, onset=self._onset(leaders, cycle))
+        doubt = doubt or _UNDEFINED * found.met_nan or _SWITCHING * search.is_switched
+        if doubt:
+            reason = f"No verdict follows from the growth far out: {doubt}."
+        elif trend < 0 and growth.high < 0:
+            return finding("stable", "E|x|^2 shrinks from every distant start that was found.")
+        elif growth.low <= 0 <= growth.high:
+            reason = "The interval on the growth far out contains zero, the boundary of stability."
+        else:
+            reason = "The growth far out is too slow to be told from a transient."
+        undecided = finding("inconclusive", reason, onset=self._onset(leaders, cycle))
+        if is_open and is_marginal(growth):
+            return self._by_drift(undecided, skeleton, not doubt)
+        return undecided
