@@ -123,3 +123,14 @@ def test_half_the_tank_rnn_is_enough_for_a_tolerance():
     gap = rt.simulate(net, unseen.t, unseen).y - rt.simulate(found.model, unseen.t, unseen).y
     assert found.dim <= 4
     assert max(found.error, np.sqrt(np.mean(gap**2))) < 0.3
+
+
+@pytest.mark.parametrize("index", range(4))
+def test_the_drift_of_a_residual_network_decides(index):
+    model = rt.load(REAL / "models" / f"tanks_residual_{index}.safetensors")
+    found = rt.study(model, rt.Box(0.4, 6.5), samples=100, seed=0)
+    assert found.verdict == ("unstable" if index in (0, 3) else "stable")
+    if found.witness:
+        x0, u = found.witness
+        radii = rt.sample(model, 40_000, 8, u, x0=x0, seed=0).second_moment[::10_000] ** 0.5
+        assert np.diff(radii).min() > np.diff(radii).max() / 2 > 0

@@ -75,6 +75,17 @@ class FarGrowth:
         length = 1 if dt is None else dt * (self.model._units.time or 1)
         return Estimate(growth.value / length, growth.low / length, growth.high / length)
 
+    @property
+    def _proved_growth(self) -> float:
+        return float(np.log(self.certificate.rate)) if self.certificate.holds else np.inf
+
+    def _within_proof(self, growth: Estimate) -> Estimate:
+        """One that still lies above the proved rate is a transient's, and tells nothing."""
+        most = self._proved_growth
+        if growth.value > most + 1e-3:
+            return Estimate(most, -np.inf, most)
+        return Estimate(*np.minimum([growth.value, growth.low, growth.high], most).tolist())
+
     def finding(self) -> Finding:
         boxed = self.certificate._boxed
         far = FarField(boxed)
@@ -141,12 +152,12 @@ class FarGrowth:
         search, is_open = self._search(skeleton), not self.certificate.holds
         found, dt = search.fastest(settle=is_open, climb=is_open), search.chain.dt
         # A rate above the proved one is a transient.
-        if self._per_time(found.growth, dt).value > np.log(self.certificate.rate) + 1e-3:
+        if self._per_time(found.growth, dt).value > self._proved_growth + 1e-3:
             found = search.fastest(settle=True, climb=False)
         growth, trend, leaders = found.growth, found.trend, np.nan_to_num(unit_rows(found.leaders))
         cycle = found.cycle if search.inputs is self.inputs else self.inputs.middle[None]
         lead = Lead(_FAR * self._scale * leaders[0], cycle, dt or 1)
-        finding = partial(Finding, self._per_time(growth, dt), lead=lead)
+        finding = partial(Finding, self._within_proof(self._per_time(growth, dt)), lead=lead)
         if trend > 0 and growth.low > 0:
             reason = "E|x|^2 grows from a distant start, for longer than a transient does."
             return finding("unstable", reason, onset=self._onset(leaders, cycle))
