@@ -83,7 +83,8 @@ def onset(
     radius = far
     while radius > nearest and grows_at(radius):
         radius /= 2
-    if radius == far or radius <= nearest:
+    # Biases and noise are long gone near `far`, so a change there is chance.
+    if radius > far / 64 or radius <= nearest:
         return None
     for ratio in 2 ** (0.5 ** np.arange(1, 8)):
         radius *= 1 if grows_at(radius * ratio) else ratio
