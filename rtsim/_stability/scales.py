@@ -1,5 +1,7 @@
 """A model's own scales of time and of length, from samples. They guide, and prove nothing."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .._engine.tape import evaluate
@@ -38,8 +40,16 @@ def largest_constant(graph: Graph, inputs: Floats) -> float:
     return float(min(sizes[sizes < np.inf].max(), 1e80))
 
 
-def leading_radius(graph: Graph, directions: Floats, inputs: Floats) -> float:
-    """The ‖x‖ from which each result grows by its last power, however small its coefficient."""
+class Leading(NamedTuple):
+    """The powers of ‖x‖ by which a graph's results grow in the end, however small their factors."""
+
+    highest_power: float
+    # The ‖x‖ from which they rule; and that from which a slightly lower power has no say either.
+    radius: float
+    settled_radius: float
+
+
+def leading_terms(graph: Graph, directions: Floats, inputs: Floats) -> Leading:
     radii = 2.0 ** np.arange(500)
     sizes = np.fmax.reduce(
         np.abs(evaluate(graph, radii[:, None, None] * directions, inputs)), axis=1
@@ -48,5 +58,6 @@ def leading_radius(graph: Graph, directions: Floats, inputs: Floats) -> float:
     is_known = np.isfinite(powers)
     powers = np.minimum(powers, _STEEPEST_POWER)
     last = np.take_along_axis(powers, len(powers) - 1 - is_known[::-1].argmax(axis=0)[None], 0)
-    changing = np.flatnonzero((is_known & (np.abs(powers - last) > 0.4)).any(axis=1))
-    return float(radii[changing.max(initial=-1) + 1])
+    gaps = np.where(is_known, np.abs(powers - last), 0).max(axis=1)
+    ends = (radii[np.flatnonzero(gaps > most).max(initial=-1) + 1] for most in (0.4, 1e-4))
+    return Leading(float(np.fmax.reduce(last, None, initial=0)), *map(float, ends))

@@ -1,7 +1,7 @@
 """The growth from the worst distant start, by the kind of far field that the model has."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -17,7 +17,7 @@ from ..proofs.certificate import Certificate
 from ..proofs.far_field import FarField
 from ..proofs.fit import unit_rows
 from ..proofs.skeleton import Obstacle, Skeleton
-from ..scales import fastest_rate, largest_constant
+from ..scales import fastest_rate, largest_constant, leading_terms
 from . import spectrum
 from .chain import Chain
 from .dependence import depends_on_input
@@ -31,7 +31,7 @@ from .superlinear import Ladder
 # Far enough that biases vanish, near enough that differences of large values keep some digits.
 _FAR = 1e8
 # Room in which a model that is not homogeneous runs as it is, without being scaled back.
-_HEADROOM = 1e60
+_HEADROOM, _FARTHEST_SCALE = 1e60, 1e70
 _SCOUT_WORK, _MOST_SCOUTS = 1e7, 128
 _SWITCHING = "the rate depends on the input, and some switching may make it grow"
 _UNDEFINED = "the model gives NaN there, as a negative variance does"
@@ -46,6 +46,7 @@ class FarGrowth:
     typical: float
     threads: int
     rng: np.random.Generator
+    least_scale: float = 1
 
     @cached_property
     def _chain(self) -> Chain:
@@ -55,7 +56,7 @@ class FarGrowth:
 
     @cached_property
     def _scale(self) -> float:
-        return largest_constant(self._chain.equations, self.inputs.corners)
+        return max(largest_constant(self._chain.equations, self.inputs.corners), self.least_scale)
 
     @cached_property
     def _directions(self) -> Floats:
@@ -93,8 +94,7 @@ class FarGrowth:
             for node in boxed.mean_and_scale:
                 far.of(node)
         except Obstacle as obstacle:
-            arguments = self._directions, self.typical, boxed.is_defined, self.rng
-            return Ladder(self.model, self._chain, self.inputs, *arguments).finding(obstacle.cause)
+            return self._by_leading_terms(obstacle.cause)
         try:
             skeleton = far.skeleton()
         except Obstacle as obstacle:
@@ -105,6 +105,28 @@ class FarGrowth:
                 if (finding := self._by_spectrum(skeleton)) is not None:
                     return finding
         return self._by_paths(skeleton, None)
+
+    def _by_leading_terms(self, cause: str) -> Finding:
+        x, is_defined = self._directions, self.certificate._boxed.is_defined
+        leading = leading_terms(self._chain.equations, x[-32:], self.inputs.drawn(32, self.rng))
+        is_in_reach = leading.settled_radius < _FARTHEST_SCALE
+        if leading.highest_power < 1 + 1e-6 and is_in_reach:
+            found = replace(self, least_scale=leading.settled_radius)._by_paths(None, None)
+            if found.verdict != "inconclusive":
+                return found
+
+        def from_radius(unit: float) -> Finding:
+            ladder = Ladder(self.model, self._chain, self.inputs, x, unit, is_defined, self.rng)
+            return ladder.finding(cause)
+
+        found = from_radius(unit := max(leading.radius, self.typical))
+        # A polynomial's lower terms are gone by then, but not those of x + x^1.1.
+        if found.verdict != "stable" or leading.settled_radius < 1e6 * unit:
+            return found
+        if is_in_reach:
+            return from_radius(leading.settled_radius)
+        reason = "No verdict follows from the growth far out: it settles on no power of |x|."
+        return found._replace(verdict="inconclusive", reason=reason)
 
     def _by_spectrum(self, skeleton: Skeleton) -> Finding | None:
         A = evaluate(skeleton.graph, np.eye(skeleton.dim))[:, : skeleton.dim].T

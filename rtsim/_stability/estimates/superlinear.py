@@ -20,7 +20,6 @@ from ..._simulate.integrate import Options, integrate
 from ..._validation import Floats
 from ..cloning import BLOCK
 from ..intervals import UNKNOWN, around, exactly
-from ..scales import leading_radius
 from .chain import Chain
 from .finding import Finding, Lead
 from .inputs import Inputs
@@ -119,7 +118,7 @@ class Ladder:
         chain: Chain,
         inputs: Inputs,
         directions: Floats,
-        scale: float,
+        unit: float,
         is_defined: bool,
         rng: np.random.Generator,
     ) -> None:
@@ -127,8 +126,7 @@ class Ladder:
         self._directions = directions[:_MEMBERS]
         self._u = rng.permutation(inputs.drawn(_MEMBERS, rng))
         self._others = inputs.drawn(16, rng)[:, None]
-        x, u = self._directions[-32:], self._u[:32]
-        self._unit = max(leading_radius(chain.equations, x, u), scale)
+        x, u, self._unit = self._directions[-32:], self._u[:32], unit
         self._paths = (
             _Orbits(model, self._unit, np.linspace(1, 2, len(x))[:, None] * x, u, chain.threads)
             if isinstance(model, Continuous)
@@ -211,11 +209,13 @@ class Ladder:
         else:
             return None
         gap, onset = abs(late - early), float(self._unit * edge)
+        # Near the edge, noise takes most paths back in.
+        start = radius * self._unit * (1e4 if self._chain.is_noisy else 1) * direction
         return Finding(
             around(late, gap + 1e-5 * late) if gap < late / 2 else exactly(np.inf),
             "unstable",
             "A path from a distant start grows without bound.",
-            Lead(radius * self._unit * direction, u[None]),
+            Lead(start, u[None]),
             lambda nearest: onset if onset > nearest else None,
         )
 
