@@ -23,6 +23,7 @@ from .estimates.inputs import Inputs
 from .growth import growth_from_start, held_inputs, noise_floor
 from .intervals import exactly, share
 from .lyapunov import lyapunov_of_chain
+from .proofs.certificate import Certificate
 from .study_result import LEVELS, Study, typical_radius
 from .verdict import CLEAR_GROWTH, IF_UNSTABLE_FAR, judge
 
@@ -50,6 +51,21 @@ def _has_heavy_tails(second: Estimate, fourth: Estimate, runs: Ensemble) -> bool
     """Whether E‖x‖⁴ / (E‖x‖²)², the samples needed for one digit, outgrows the sample."""
     rate = fourth.low - 2 * second.high
     return bool(rate > CLEAR_GROWTH and rate * (len(runs.t) - 1) > np.log(runs.samples))
+
+
+def _moments_from_start(
+    job: SamplingJob, certificate: Certificate, runs: Ensemble, rng: np.random.Generator
+) -> tuple[Estimate, bool]:
+    """The growth of E‖x‖², and whether its tails are heavy. A proof may settle both."""
+    if certificate._explodes:
+        return exactly(np.inf), False
+    is_level = certificate.holds and noise_floor(job) > 0
+    second = exactly(0) if is_level else growth_from_start(job, rng)
+    boxed = certificate._boxed
+    # Under noise of a bounded scale, what bounds the second moment bounds all others.
+    if is_level and np.isfinite(boxed.ranges[boxed.mean_and_scale[1]].size).all():
+        return second, False
+    return second, _has_heavy_tails(second, growth_from_start(job, rng, power=2), runs)
 
 
 def _paths_decay(job: SamplingJob, runs: Ensemble) -> bool:
@@ -86,10 +102,8 @@ def study_chain(
         far = FarGrowth(
             model, inputs, certificate, typical_radius(runs), job.threads, rng
         ).finding()
-        far_field, from_start = far.growth, growth_from_start(job, rng)
-        if certificate._explodes:
-            far_field = from_start = exactly(np.inf)
-        heavy = _has_heavy_tails(from_start, growth_from_start(job, rng, power=2), runs)
+        far_field = exactly(np.inf) if certificate._explodes else far.growth
+        from_start, heavy = _moments_from_start(job, certificate, runs, rng)
         verdict = judge(certificate, far, from_start, runs.diverged)
         grows_here = runs.diverged or (runs._is_growing and from_start.low > CLEAR_GROWTH)
         is_remote = verdict.verdict == "unstable" and not grows_here
