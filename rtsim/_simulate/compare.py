@@ -60,7 +60,7 @@ class Fit(Result):
         The share of the measurements between `low` and `high`.
     low, high : ndarray of shape (rows, p), or None
         The central band that holds the share `level` of the model's own paths, drawn with `seed`,
-        plus any measurement noise. An ODE has a band only with such noise.
+        plus any measurement noise. An ODE, or a map without noise, has a band only with such noise.
     x0 : ndarray of shape (n,), or None
         With ``x0="fit"``, the start that was fitted to the first `fit_rows` rows.
     """
@@ -196,7 +196,10 @@ class _Steps:
         y, drive = model._output_of(states), job.drive
         t = drive.start_time + drive.step_length * np.arange(rows)
         fit = Fit(_rmse(y, measured), t, y, measured, seed=job.seed)
-        return _with_band(fit, level, *model._units.users_output(bands[..., -model._outputs :]))
+        low, high = model._units.users_output(bands[..., -model._outputs :])
+        # Without noise all paths are one, and the band would be a line.
+        is_line = np.array_equal(low, high, equal_nan=True)
+        return fit if is_line else _with_band(fit, level, low, high)
 
 
 def _fitted_start(run: _Flow | _Steps, measured: Floats, rows: int) -> Floats:

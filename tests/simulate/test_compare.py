@@ -118,3 +118,11 @@ def test_measurement_noise_widens_the_band():
 def test_bad_options(options, message):
     with pytest.raises(rt.InputError, match=message):
         rt.compare(scalar_dmm(0.5, 1), None, np.zeros(5), **options)
+
+
+def test_a_model_without_noise_has_no_band():
+    halving, y = scalar_dmm(0.5, 0, x0=1), [1, 0.5, 0.3]
+    fit = rt.compare(halving, None, y, seed=0)
+    assert (fit.coverage, fit.low, fit.level) == (None, None, None)
+    assert rt.compare(halving, None, y, measurement_noise=0.1, seed=0).coverage == [1]
+    assert rt.compare(halving, None, y, x0=rt.Gaussian(1, 1), seed=0).coverage == [1]
