@@ -15,17 +15,18 @@ typedef struct {
     column_sums *columns; /* the states, the outputs, and the squared norm of the state */
     double *record;
     int64_t states, outputs, count;
+    wide greatest; /* squared norm */
 } tally;
 
 /* Workspace that holds the sums, and a record too, for one column. */
 #define TALLY_ROWS_PER_COLUMN 2
-_Static_assert(TALLY_ROWS_PER_COLUMN * sizeof(row) >= sizeof(column_sums) + 3 * sizeof(double),
+_Static_assert(TALLY_ROWS_PER_COLUMN * sizeof(row) >= sizeof(column_sums) + 4 * sizeof(double),
                "a column's sums and record must fit its rows");
 
 static tally make_tally(row *workspace, int64_t states, int64_t outputs)
 {
     column_sums *columns = (column_sums *)workspace;
-    return (tally){columns, (double *)(columns + states + outputs + 1), states, outputs, 0};
+    return (tally){columns, (double *)(columns + states + outputs + 1), states, outputs, 0, {0}};
 }
 
 /* `keep` has all bits set in live lanes, and is NULL if all are live. */
@@ -43,6 +44,12 @@ INLINE void add_column(column_sums *column, const wide x[WIDE_PARTS], const wide
     column->squares = squares[0] + squares[1];
 }
 
+INLINE wide wide_larger(wide a, wide b)
+{
+    wide_bits is_first = (wide_bits)(a > b);
+    return (wide)(((wide_bits)a & is_first) | ((wide_bits)b & ~is_first));
+}
+
 INLINE void add_rows(tally *t, const row *rows, const wide_bits *keep)
 {
     wide norm[WIDE_PARTS] = {{0}}, x[WIDE_PARTS];
@@ -55,6 +62,11 @@ INLINE void add_rows(tally *t, const row *rows, const wide_bits *keep)
                 norm[part] = wide_mul_add(x[part], x[part], norm[part]);
     }
     add_column(t->columns + t->states + t->outputs, norm, keep);
+    wide greatest = t->greatest;
+    UNROLL for (int part = 0; part < WIDE_PARTS; part++)
+        greatest = wide_larger(keep ? (wide)((wide_bits)norm[part] & keep[part]) : norm[part],
+                               greatest);
+    t->greatest = greatest;
 }
 
 static void start_sums(tally *t, const row *rows, int lane)
@@ -67,6 +79,7 @@ static void start_sums(tally *t, const row *rows, int lane)
             norm = wide_mul_add(shift, shift, norm);
     }
     t->columns[t->states + t->outputs] = (column_sums){.shift = norm};
+    t->greatest = norm;
 }
 
 /* Add the live lanes, at least one, of a tile's states and outputs. */
@@ -106,6 +119,10 @@ static void flush_tally(tally *t, double *records, int64_t step)
         t->record[1 + i] = t->columns[i].shift[0] + offset;
         t->record[1 + columns + i] = spread < 0 ? 0 : spread;
     }
-    rt_merge_record(records + step * (1 + 2 * columns), t->record, columns);
+    double greatest = 0;
+    UNROLL for (int i = 0; i < WIDE_WIDTH; i++)
+        greatest = t->greatest[i] > greatest ? t->greatest[i] : greatest;
+    t->record[1 + 2 * columns] = greatest;
+    rt_merge_record(records + step * (2 + 2 * columns), t->record, columns);
     t->count = 0;
 }

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,13 +10,12 @@ from numpy.typing import NDArray
 from .. import plot
 from .._results import Estimate, Result, brief, counted
 from .._validation import Floats, Integers, as_array
+from .moment_interval import moment_interval
 from .sampling_job import quantiles_in_place
 from .solution import Solution
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-Z_95 = NormalDist().inv_cdf(0.975)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -30,7 +28,8 @@ class Ensemble(Result):
     mean, var, y_mean, y_var : ndarray, shape (steps + 1, ·)
         Of the state and of the output, over the members alive; variances divide by count - 1.
     second_moment, second_moment_low, second_moment_high : ndarray, shape (steps + 1,)
-        E‖x‖², and its 95% interval by the central limit theorem.
+        E‖x‖², and its 95% interval. That has no upper end where a few members carry the moment, or
+        where some have diverged.
     levels : ndarray
         The probabilities that `quantiles` stand for.
     quantiles, y_quantiles : ndarray, shape (len(levels), steps + 1, ·)
@@ -66,9 +65,11 @@ class Ensemble(Result):
         return Estimate(*(float(values[-1]) for values in series))
 
     @property
+    @np.errstate(over="ignore", invalid="ignore")
     def _is_growing(self) -> bool:
         """Whether E‖x‖² ends well above all that it reached in the first half."""
-        earlier = self.second_moment_high[: (len(self.t) + 1) // 2]
+        # The interval's own upper end may be infinite.
+        earlier = (2 * self.second_moment - self.second_moment_low)[: (len(self.t) + 1) // 2]
         return bool(self.second_moment_low[-1] > 1.5 * earlier.max())
 
     def plot(self, ax: "Axes | None" = None, *, measured: Any = None) -> "Axes":
@@ -101,11 +102,6 @@ class Ensemble(Result):
         )
 
 
-def moment_interval(mean: Floats, variance: Floats, count: Any) -> tuple[Floats, Floats]:
-    margin = Z_95 * np.sqrt(variance / count)
-    return np.where(margin == np.inf, 0, np.maximum(mean - margin, 0)), mean + margin
-
-
 def ensemble_of(run: Solution, levels: Sequence[float], seed: int) -> Ensemble:
     """The statistics of a batch of trajectories."""
     squares = np.square(run.x).sum(axis=2)
@@ -127,7 +123,7 @@ def ensemble_of(run: Solution, levels: Sequence[float], seed: int) -> Ensemble:
         *moments(run.x),
         *moments(run.y),
         second_moment,
-        *moment_interval(second_moment, spread, count),
+        *moment_interval(second_moment, spread, np.fmax.reduce(squares), count, members),
         levels=np.array(levels),
         quantiles=bands[0],
         y_quantiles=bands[1],

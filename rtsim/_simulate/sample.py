@@ -11,7 +11,8 @@ from .._models.signal import Signal
 from .._results import brief, counted
 from .._validation import ArrayLike, Floats, as_array, as_count, as_seed, describe, require_memory
 from .arguments import random_start, require_discrete, stepped_input
-from .ensemble import Ensemble, moment_interval
+from .ensemble import Ensemble
+from .moment_interval import moment_interval
 from .sampling_job import SamplingJob
 from .threads import progress_between, thread_count
 
@@ -58,7 +59,7 @@ def _report_gaps(count: Floats, samples: int, undefined: int) -> None:
 
 def _statistics(records: Floats) -> tuple[Floats, Floats]:
     """The means and the variances of (x, y, ‖x‖²), computed in the records' own memory."""
-    count, (means, spreads) = records[:, :1], np.split(records[:, 1:], 2, axis=1)
+    count, (means, spreads) = records[:, :1], np.split(records[:, 1:-1], 2, axis=1)
     # Every member counted is finite, so NaN can only come from an overflow.
     spreads[np.isnan(spreads)] = np.inf
     means[np.isnan(means[:, -1]), -1] = np.inf
@@ -99,7 +100,7 @@ def ensemble_from(
     y = slice(job.columns - dmm._outputs, job.columns)
     with np.errstate(over="ignore", invalid="ignore"):
         means, variances = _statistics(records)
-        low, high = moment_interval(means[:, -1], variances[:, -1], count)
+        low, high = moment_interval(means[:, -1], variances[:, -1], records[:, -1], count, samples)
         return Ensemble(
             t=drive.start_time + drive.step_length * np.arange(steps + 1),
             mean=means[:, :n],

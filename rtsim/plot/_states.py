@@ -79,10 +79,9 @@ def moment_growth(found: Any, certificate: Any = None, *, ax: "Axes | None" = No
     ax, moment = labelled(ax, "time", "E‖x‖²"), on_log_scale(runs.second_moment)
     is_log = np.isfinite(moment).any()
     ax.plot(runs.t, moment if is_log else drawable(runs.second_moment), color=BLUE, label="sample")
-    low, high = (
-        on_log_scale(edge)
-        for edge in (np.fmax(runs.second_moment_low, moment / 100), runs.second_moment_high)
-    )
+    # Either end of the interval may be off any scale.
+    low = on_log_scale(np.fmax(runs.second_moment_low, moment / 100))
+    high = on_log_scale(np.minimum(runs.second_moment_high, moment * 100))
     ax.fill_between(runs.t, low, high, color=BLUE, alpha=0.25, lw=0, label="95% interval")
     if certificate is not None and certificate.holds:
         label = f"proved bound on its limit, {certificate.moment_bound:.3g}"

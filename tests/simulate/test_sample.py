@@ -13,6 +13,7 @@ from rtsim._engine import targets
 from rtsim._simulate import sampling_job as chains
 from tests.support import (
     case_model,
+    linear_dmm,
     load_cases,
     numpy_mlp,
     random_dmm,
@@ -183,3 +184,30 @@ def test_a_drawn_seed_repeats_the_run_and_results_pickle():
 def test_bad_arguments_are_named(changes, message):
     with pytest.raises(rt.InputError, match=message):
         rt.sample(**{"dmm": ECHO, "steps": 4, "samples": 3, "u": [1]} | changes)
+
+
+@pytest.mark.parametrize(("steps", "dtype"), [(100, "float64"), (1000, "float32")])
+def test_the_interval_under_heavy_tails(steps, dtype):
+    """E x² is 1.62 to the power of the step, while nearly every path decays, or underflows."""
+    dmm = linear_dmm([[0.9]], [[0.9]], h=0, x0=[1])
+    runs = rt.sample(dmm, steps, 10**7 // steps, seed=0, dtype=dtype)
+    assert (runs.second_moment_high >= 1.62 ** np.arange(steps + 1))[5:].all()
+    assert runs.second_moment_high[1] < 1.1 * 1.62
+
+
+@pytest.mark.parametrize(
+    ("a", "g", "samples", "widest"),
+    [(0.5, 0, 200, 1.5), (0.5, 0.4, 5000, 1.4), (0.5, 0.8, 1000, np.inf), (0, 1.05, 200, np.inf)],
+)
+def test_the_interval_covers_the_second_moment(a, g, samples, widest):
+    truth, dmm = sum((a**2 + g**2) ** k for k in range(40)), linear_dmm([[a]], [[g]])
+    runs = [rt.sample(dmm, 40, samples, seed=seed) for seed in range(100)]
+    low, high = np.array([(r.second_moment_low[-1], r.second_moment_high[-1]) for r in runs]).T
+    assert np.mean((low <= truth) & (truth <= high)) >= 0.9
+    assert np.sort(high)[90] <= widest * truth
+
+
+def test_the_interval_has_no_upper_end_once_members_diverge():
+    with pytest.warns(rt.Warning, match="diverged"):
+        runs = rt.sample(scalar_dmm(1e100, 0), 2, 3, x0=[[0], [0], [1e150]])
+    assert runs.second_moment_high[-1] == np.inf
