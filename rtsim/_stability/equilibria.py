@@ -5,22 +5,23 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .._engine.tape import evaluate
 from .._errors import InputError
-from .._graph.autodiff import directional
-from .._models.base import Continuous, Discrete, Dynamical
+from .._models.base import Discrete, Dynamical
 from .._models.markov import DMM
 from .._results import Result, brief
 from .._simulate.arguments import checked_presence, require_dynamical, view_starts
 from .._validation import ArrayLike, Floats, as_array, as_vector
 from .affine_form import affine_form, as_norm
+from .residual import Residual
+from .roots import Root, classified, newton, size
 
 MOST_STATES = 512
-_ITERATIONS = 80
-_STRIDES = 0.25 ** np.arange(5)
-_TOLERANCE, _NUDGE, _SAME, _SINGULAR = 1e-12, 1e-11, 1e-6, 1e-7
-# Farther out, a saturated unit can make the residual round to zero where there is no equilibrium.
-_NEAR = 10
+_RELAXATIONS = 100
+# The search goes on between those found for so many rounds, unless there are already many.
+_ROUNDS, _MANY = 4, 100
+_NUDGE, _SAME, _ROUNDING = 1e-11, 1e-4, 1e-14
+# Farther out, a stretch where the residual is zero may be one where it cancels in rounding.
+_FAR = 1e5
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -35,7 +36,7 @@ class Equilibrium(Result):
     attracts : bool or None
         None if the Jacobian cannot tell, as on a kink, where it is taken from one side.
     isolated : bool
-        False where the Jacobian is singular, as on a line of equilibria.
+        False on a line or a region of equilibria. A multiple root is isolated.
     norm_bounds : (float, float) or None
         For a DMM, the bounds (8) of Drgoňa et al. on ‖x‖ₚ: ``‖b‖ / (1 + ‖A‖)`` and
         ``‖b‖ / (1 - ‖A‖)``. The second is infinite unless ‖A‖ < 1.
@@ -53,66 +54,66 @@ class Equilibrium(Result):
         return f"Equilibrium: {kind}{'' if self.isolated else ', not isolated'}, at {brief(self.x)}"
 
 
-class _Residual:
-    """The velocity, or the mean's step, under one input."""
-
-    def __init__(self, model: Dynamical, u: Floats) -> None:
-        self._u = u
-        if isinstance(model, Discrete):
-            whole = model._transition
-            self._graph = whole.giving(step=whole.results["mean"] - whole.state)
-        elif isinstance(model, Continuous):
-            self._graph = model._field
-        self._tangent = directional(self._graph)
-
-    def __call__(self, x: Floats) -> Floats:
-        return evaluate(self._graph, x, self._u)
-
-    def jacobians(self, x: Floats) -> Floats:
-        columns = evaluate(self._tangent, x[:, None], self._u, np.eye(x.shape[1]))
-        return np.nan_to_num(columns.swapaxes(1, 2), posinf=0, neginf=0)
-
-
-def _size(x: Floats) -> Floats:
-    return np.where(np.isnan(x).any(axis=-1), np.inf, np.abs(x).max(axis=-1))
-
-
-def _roots(residual: _Residual, starts: Floats) -> Floats:
-    x = starts[np.isfinite(_size(residual(starts)))]
-    moving = np.arange(len(x))
-    for _ in range(_ITERATIONS):
-        now = residual(x[moving])
-        step = np.linalg.pinv(residual.jacobians(x[moving])) @ now[..., None]
-        trials = x[moving] - _STRIDES[:, None, None] * step[..., 0]
-        errors = np.nan_to_num(np.linalg.norm(residual(trials), axis=2), nan=np.inf)
-        better = errors.min(axis=0) < np.linalg.norm(now, axis=1)
-        moving, best = moving[better], errors.argmin(axis=0)[better]
-        x[moving] = trials[best, better]
-        if not len(moving):
-            break
-    scale = np.maximum(_size(residual.jacobians(x)).max(axis=1), 1) * (1 + _size(x))
-    return np.compress(_size(residual(x)) <= _TOLERANCE * scale, x, axis=0)
+def _attracts(model: Dynamical, residual: Residual, root: Root) -> bool | None:
+    """Only if the Jacobian says the same all around the root, and so on both sides of a kink."""
+    signs = np.random.default_rng(0).standard_normal(len(root.x))
+    nudge = signs * (4 * root.radius + _NUDGE * size(root.x) + 1e-100)
+    jacobians = residual.jacobians(root.x + np.array([[0], [-1], [1]]) * nudge)
+    values = np.linalg.eigvals(jacobians)
+    # |1 + v|² - 1, without the loss of a small v.
+    excess = 2 * values.real + np.abs(values) ** 2 * isinstance(model, Discrete)
+    worst, scale = excess.max(axis=1), np.abs(values).max()
+    is_smooth = np.abs(jacobians - jacobians[0]).max() <= _SAME * np.abs(jacobians).max()
+    is_clear = abs(worst[0]) > 4 * np.ptp(worst) + _ROUNDING * scale
+    return bool(worst[0] < 0) if root.isolated and is_smooth and is_clear else None
 
 
 def _described(
-    model: Dynamical, residual: _Residual, x: Floats, u: Floats, p: float
+    model: Dynamical, residual: Residual, root: Root, u: Floats, p: float
 ) -> Equilibrium:
+    x, bounds = root.x + 0.0, None
     # Exactly on a kink, the slopes of different neurons would be taken from different sides.
-    nudge = _NUDGE * (1 + _size(x)) * np.random.default_rng(0).standard_normal(len(x))
-    jacobian, opposite = residual.jacobians(np.array([x - nudge, x + nudge]))
-    is_smooth = np.abs(jacobian - opposite).max() <= _SAME * (1 + np.abs(jacobian).max())
-    values, bounds = np.linalg.eigvals(jacobian).astype(complex), None
-    isolated = np.abs(values).min() > _SINGULAR * max(np.abs(values).max(), 1e-3)
+    nudge = (_NUDGE * size(x) + 1e-100) * np.random.default_rng(0).standard_normal(len(x))
+    values = np.linalg.eigvals(residual.jacobians((x - nudge)[None])[0]).astype(complex)
     if isinstance(model, Discrete):
-        values, excess = values + 1, np.abs(values + 1) - 1
+        values, excess = values + 1, np.abs(values + 1)
     else:
         values, excess = values / (model._units.time or 1), values.real
     if isinstance(model, DMM):
         gain, offset = map(float, affine_form(model.mean, np.r_[x, u])._given(u).norms(p))
         bounds = offset / (1 + gain), offset / (1 - gain) if gain < 1 else np.inf
-    attracts = bool(excess.max() < 0) if is_smooth and abs(excess.max()) > 1e-9 else None
-    ranked = values[np.argsort(-excess, kind="stable")]
-    return Equilibrium(x, model._output_of(x), ranked, attracts, bool(isolated), bounds)
+    ranked, attracts = values[np.argsort(-excess, kind="stable")], _attracts(model, residual, root)
+    return Equilibrium(x, model._output_of(x), ranked, attracts, root.isolated, bounds)
+
+
+def _relaxed(model: Dynamical, residual: Residual, x: Floats) -> Floats:
+    """After a while of the dynamics, which finds an attractor where Newton's method may not."""
+    rates = np.abs(residual.jacobians(x)).sum(axis=2).max(axis=1, keepdims=True)
+    step = 1 if isinstance(model, Discrete) else 1 / np.maximum(rates, 1e-290)
+    for _ in range(_RELAXATIONS):
+        x = x + step * residual(x)
+    return x
+
+
+def _spread_starts(n: int) -> tuple[Floats, Floats]:
+    """Of usual sizes, and of very small and large ones. Some are positive, for logs and roots."""
+    rng, count = np.random.default_rng(0), int(np.clip(16384 / n**2, 2, 256))
+    usual, wide = (
+        np.geomspace(least, most, number)[:, None] * rng.standard_normal((number, n))
+        for least, most, number in ((0.1, 100, count), (1e-9, 1e9, count // 2))
+    )
+    usual[::4], wide[::2] = np.abs(usual[::4]), np.abs(wide[::2])
+    # States need not share a unit.
+    wide[::3] = rng.permuted(wide[::3], axis=0)
+    return usual, wide
+
+
+def _between(known: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """Saddles lie between attractors, and units that are nearly apart combine their equilibria."""
+    first, second = known[rng.integers(len(known), size=(2, count))]
+    shares = rng.choice([0, 0.5, 1], first.shape)
+    shares[::2] = rng.uniform(size=(len(shares[::2]), 1))
+    return np.asarray(first + shares * (second - first))
 
 
 @np.errstate(all="ignore")
@@ -120,19 +121,20 @@ def equilibria_under(
     model: Dynamical, u: Floats, starts: Floats, p: float = 2
 ) -> tuple[Equilibrium, ...]:
     """`u` is as the graph reads it."""
-    n, rng = model.dim, np.random.default_rng(0)
-    count = int(np.clip(16384 / n**2, 2, 256))
-    spread = np.geomspace(0.1, 100, count)[:, None] * rng.standard_normal((count, n))
-    residual = _Residual(model, u)
-    roots = _roots(residual, np.vstack([np.zeros(n), model.x0, starts, spread]))
-    found: list[Equilibrium] = []
-    for x in roots[np.argsort(_size(roots), kind="stable")]:
-        if any(_size(x - known.x) <= _SAME * (1 + _size(x)) for known in found):
-            continue
-        new = _described(model, residual, x, u, p)
-        if new.isolated or (_size(x) <= _NEAR and all(known.isolated for known in found)):
-            found.append(new)
-    return tuple(found)
+    residual, (usual, wide) = Residual.of(model, u), _spread_starts(model.dim)
+    guesses = np.vstack([np.zeros(model.dim), model.x0, starts])
+    guesses = np.unique(guesses[np.isfinite(size(guesses))], axis=0)
+    relaxed = _relaxed(model, residual, np.vstack([model.x0, usual[::8]]))
+    roots = newton(residual, np.vstack([guesses, usual, relaxed[size(relaxed) < _FAR], wide]))
+    reach = max(_FAR, 10 * float(size(model.x0)))
+    found, rng = classified(residual, roots, reach), np.random.default_rng(0)
+    for _ in range(_ROUNDS):
+        if not 1 < len(known := np.array([root.x for root in found])) < _MANY:
+            break
+        roots = newton(residual, _between(known, len(usual), rng))
+        if len(found := classified(residual, np.vstack([known, roots]), reach)) <= len(known):
+            break
+    return tuple(_described(model, residual, root, u, p) for root in found)
 
 
 def equilibria(
@@ -145,7 +147,7 @@ def equilibria(
     model : any model with a state
     u : array_like, shape (m,), optional
     x0 : array_like, shape (n,) or (batch, n), optional
-        Guesses, tried beside up to 256 fixed ones of sizes from 0.1 to 100.
+        Guesses, tried beside up to 400 fixed ones of sizes from 10⁻⁹ to 10⁹, most of them near 1.
     p : {1, 2, math.inf}
         The norm of a DMM's `norm_bounds`.
 

@@ -1,0 +1,158 @@
+"""Newton's method from many starts, with no tolerance that depends on a model's units.
+
+A state is a root if each entry of its residual is within that entry's own rounding error. So a
+field that merely decays at infinity has none, unless it rounds to zero, which `classified` detects.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._validation import Floats
+from .residual import Residual
+
+_ITERATIONS = 60
+_STRIDES = np.array([1, 0.5, 0.25, 1 / 16, 1 / 64, 1 / 1024])
+_SINGULAR = 1e-13
+# Beyond this size, a step of order 1 is lost in the state's rounding.
+_FARTHEST = 1e13
+# A residual is nearly lost in rounding within this many errors.
+_FAINT = 1e4
+# A singular root is probed at this share of its size.
+_PROBE = 1e-3
+
+
+class Root(NamedTuple):
+    """`radius` is how far rounding leaves each entry of x uncertain."""
+
+    x: Floats
+    radius: Floats
+    isolated: bool
+
+
+def size(x: Floats) -> Floats:
+    return np.where(np.isnan(x).any(axis=-1), np.inf, np.abs(x).max(axis=-1))
+
+
+def _balanced(jacobians: Floats) -> tuple[Floats, Floats, Floats]:
+    """Rows and columns scaled to the size 1, since time scales and units differ; and the scales."""
+
+    def largest(matrices: Floats, axis: int) -> Floats:
+        found = np.abs(matrices).max(axis=axis, keepdims=True)
+        return np.where(found > 1e-290, found, 1)
+
+    rows = largest(jacobians, 2)
+    columns = largest(jacobians / rows, 1)
+    return jacobians / rows / columns, rows, columns
+
+
+def _inverses(jacobians: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+    """Pseudo-inverses, and whether each is a true inverse."""
+    balanced, rows, columns = _balanced(jacobians)
+    is_regular = np.linalg.slogdet(balanced)[0] != 0
+    inverses = np.zeros_like(balanced)
+    inverses[is_regular] = np.linalg.inv(balanced[is_regular])
+    is_regular &= size(size(inverses)) < 1 / _SINGULAR
+    inverses[~is_regular] = np.linalg.pinv(balanced[~is_regular], _SINGULAR)
+    return inverses / columns.swapaxes(1, 2) / rows.swapaxes(1, 2), is_regular
+
+
+def _beyond_rounding(residual: Residual, x: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+    """The residual without the entries that are only rounding, and whether the rest is faint."""
+    value, error = residual.with_error(x)
+    is_faint = np.asarray((np.abs(value) <= _FAINT * error).all(axis=-1))
+    return np.where(np.abs(value) <= error, 0, value), is_faint
+
+
+def _snapped(residual: Residual, x: Floats, scale: Floats) -> Floats:
+    """Small entries are set to zero where that gives a root; iteration alone never gets there."""
+    zeroed = np.where(np.abs(x) <= scale, 0, x)
+    return np.where(residual.vanishes(zeroed)[:, None], zeroed, x)
+
+
+def newton(residual: Residual, starts: Floats) -> Floats:
+    """The root that each start reaches, or NaN."""
+    x, faded = starts.copy(), np.full_like(starts, np.nan)
+    moving = np.flatnonzero(np.isfinite(size(residual(x))))
+    for _ in range(_ITERATIONS):
+        value, is_faint = _beyond_rounding(residual, x[moving])
+        fading = moving[is_faint & np.isnan(faded[moving, 0])]
+        faded[fading] = x[fading]
+        moving, value = moving[value.any(axis=1)], value[value.any(axis=1)]
+        if not len(moving):
+            break
+        inverses = _inverses(residual.jacobians(x[moving]))[0]
+        step = (inverses @ value[..., None])[..., 0]
+        trials = x[moving] - _STRIDES[:, None, None] * step
+        # Deuflhard's test: a trial is better if the step from it, by the same Jacobian, is shorter.
+        left = (inverses @ _beyond_rounding(residual, trials)[0][..., None])[..., 0]
+        shares = np.linalg.norm(left / size(step)[:, None], axis=2)
+        whole = np.linalg.norm(step / size(step)[:, None], axis=1)
+        is_better = (shares < whole * (1 - _STRIDES[:, None] / 8)) & (size(trials) < _FARTHEST)
+        goes_on = is_better.any(axis=0)
+        moving, step = moving[goes_on], step[goes_on]
+        reached = trials[is_better.argmax(axis=0)[goes_on], goes_on]
+        x[moving] = _snapped(residual, reached, 1e-12 * size(step)[:, None])
+    # A multiple root at zero is approached too slowly.
+    for share in (1e-9, 1e-6, 1e-3):
+        short = ~residual.vanishes(x)
+        x[short] = _snapped(residual, x[short], share * np.minimum(1, size(starts[short]))[:, None])
+    # One that went far on a faint residual has followed a decay until that rounded to zero.
+    has_crept = size(np.nan_to_num(x - faded)) > 0.02 * (1 + size(x))
+    return np.where((residual.vanishes(x) & ~has_crept)[:, None], x, np.nan)
+
+
+def _regular_radii(residual: Residual, x: Floats) -> Floats:
+    """The radius of each root whose Jacobian is invertible and the same within it; else NaN."""
+    jacobians = residual.jacobians(x)
+    inverses, is_regular = _inverses(jacobians)
+    radii = 2 * (np.abs(inverses) @ residual.with_error(x)[1][..., None])[..., 0]
+    is_regular &= size(radii) <= _PROBE * (1 + size(x))
+    signs = np.random.default_rng(0).choice([-4, 4], x.shape[1])
+    for side in (signs, -signs):
+        change = inverses @ (residual.jacobians(x + side * radii) - jacobians)
+        is_regular &= size(np.diagonal(change, axis1=1, axis2=2)) < 0.1
+    return np.where(is_regular[:, None], radii, np.nan)
+
+
+def _lies_among_others(residual: Residual, x: Floats) -> bool:
+    """Whether Newton's method, from a little way along the flat directions, finds other roots."""
+    balanced, _, columns = _balanced(residual.jacobians(x[None]))
+    _, singular, directions = np.linalg.svd(balanced[0])
+    flat = directions[singular <= max(1e-6, singular[-1])]
+    mixed = np.random.default_rng(0).standard_normal((3, len(flat))) @ flat / columns[0]
+    reach = _PROBE * (1 + size(x))
+    offsets = reach * mixed / size(mixed)[:, None]
+    distances = size(newton(residual, x + np.vstack([offsets, -offsets])) - x)
+    return bool(((distances > reach / 2) & (distances < 2 * reach)).any())
+
+
+def _survives_unsaturated(residual: Residual, x: Floats) -> NDArray[np.bool_]:
+    return np.asarray(size(newton(residual.unsaturated, x) - x) <= _PROBE * (1 + size(x)))
+
+
+def _first_of_each(x: Floats, radii: Floats) -> Iterator[Root]:
+    while len(x):
+        yield Root(x[0], radii[0], True)
+        is_other = (np.abs(x - x[0]) > 4 * (radii + radii[0]) + 1e-290).any(axis=1)
+        x, radii = x[is_other], radii[is_other]
+
+
+def classified(residual: Residual, roots: Floats, reach: float) -> list[Root]:
+    """The distinct roots, and one of those that are not isolated, if it is within `reach`."""
+    roots = roots[np.argsort(size(roots), kind="stable")][: np.isfinite(size(roots)).sum()]
+    radii = _regular_radii(residual, roots)
+    is_regular = ~np.isnan(radii[:, 0])
+    found, singular = list(_first_of_each(roots[is_regular], radii[is_regular])), roots[~is_regular]
+    singular = singular[_survives_unsaturated(residual, singular)] if len(singular) else singular
+    while len(singular):
+        x, near = singular[0], _PROBE * (1 + size(singular[0])) / 2
+        singular = singular[size(singular - x) > near]
+        if not _lies_among_others(residual, x):
+            found = [root for root in found if size(root.x - x) > near]
+            found.append(Root(x, np.full(len(x), near), True))
+        elif size(x) <= reach and all(root.isolated for root in found):
+            found.append(Root(x, np.full(len(x), near), False))
+    return sorted(found, key=lambda root: float(size(root.x)))
