@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,8 +23,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _VARIATIONS = {"gain": with_gain, "noise": with_noise}
-_SAMPLES, _HALVINGS, _MOST_BISECTIONS = 256, 4, 24
-Test = Callable[[Study], bool]
+_SAMPLES, _HALVINGS, _MOST_BISECTIONS = 256, 4, 72
+# An edge at the level 0 is located to this share of the greatest level.
+_LEAST_SHARE = 2.0**-24
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -34,12 +36,12 @@ class Boundary(Result):
     ----------
     over : str
     proved : float or None
-        The greatest level that was proved stable, before the first that was not.
+        The greatest level that was proved stable, up to `estimated.low`.
     estimated : Estimate
-        The verdict is "stable" up to `.low`, and "unstable" from `.high`. An end that was not
-        found is infinite, and the value is then NaN.
+        The verdict is "stable" at `.low` and "unstable" at `.high`, and those between are
+        inconclusive. An end that was not found is infinite, and the value is then NaN.
     proved_unstable : float or None
-        The least level that was proved unstable, if the search met one.
+        The least level above those that was proved unstable, if the search met one.
     levels : ndarray
         Those that were tried; `to_pandas` gives their verdicts.
     """
@@ -64,13 +66,17 @@ class Boundary(Result):
         return growth_rates(self.to_pandas(), self.over, ax=ax)
 
     def __repr__(self) -> str:
-        found, last = self.estimated, self.levels[-1]
+        found, first, last = self.estimated, self.levels[0], self.levels[-1]
         if math.isfinite(found.value):
             estimate = f"{found.value:.4g}; stable at {found.low:.4g}, unstable at {found.high:.4g}"
         elif found.low > -math.inf:
             estimate = f"not found: stable at {found.low:.4g}, never unstable up to {last:.4g}"
+        elif found.high == first:
+            estimate = f"not found: unstable even at {first:.4g}"
+        elif found.high < math.inf:
+            estimate = f"not found: unstable at {found.high:.4g}, and inconclusive below"
         else:
-            estimate = f"not found: not stable even at {self.levels[0]:.4g}"
+            estimate = f"not found: inconclusive from {first:.4g} to {last:.4g}"
         proved, disproved = (
             "no level" if level is None else f"{level:.4g}"
             for level in (self.proved, self.proved_unstable)
@@ -82,18 +88,6 @@ class Boundary(Result):
         )
 
 
-def _is_stable(found: Study) -> bool:
-    return found.verdict == "stable"
-
-
-def _is_proved(found: Study) -> bool:
-    return found.certificate.holds
-
-
-def _may_be_stable(found: Study) -> bool:
-    return found.verdict != "unstable"
-
-
 class _Search:
     def __init__(self, study_at: Callable[[float], Study], rtol: float) -> None:
         self._study_at, self._rtol, self.studies = study_at, rtol, dict[float, Study]()
@@ -103,30 +97,49 @@ class _Search:
             self.studies[level] = self._study_at(level)
         return self.studies[level]
 
+    def _levels(self, verdict: str) -> list[float]:
+        return [level for level, found in self.studies.items() if found.verdict == verdict]
+
+    def unstable(self) -> float:
+        """The first unstable level above a stable one. Without gain, a residual map drifts."""
+        start = min(self._levels("stable"), default=-math.inf)
+        return min((level for level in self._levels("unstable") if level > start), default=math.inf)
+
+    def stable(self) -> float:
+        """The last stable level before that, whatever was inconclusive on the way."""
+        end = self.unstable()
+        return max((level for level in self._levels("stable") if level < end), default=-math.inf)
+
+    def proved(self) -> float:
+        end = self.stable()
+        levels = (level for level, found in self.studies.items() if found.certificate.holds)
+        return max((level for level in levels if level <= end), default=-math.inf)
+
     def bracket(self, low: float, high: float) -> None:
         level = start = 1.0 if low <= 1 <= high else (low + high) / 2
-        while _may_be_stable(self.at(level)) and level < high:
+        while self.at(level).verdict != "unstable" and level < high:
             level = min(2 * level, high)
         for level in [*start / 2.0 ** np.arange(_HALVINGS + 1), low]:
-            if _is_proved(self.at(max(float(level), low))):
+            if self.at(max(float(level), low)).certificate.holds:
                 break
 
-    def edge(self, holds: Test) -> tuple[float, float]:
-        """The levels on either side of the first at which the test fails."""
-        above = min(
-            (level for level, found in self.studies.items() if not holds(found)), default=math.inf
-        )
-        return max((level for level in self.studies if level < above), default=-math.inf), above
-
-    def narrow(self, holds: Test) -> None:
+    def narrow(self) -> None:
+        """Bisect between each edge and the level that was tried next to it."""
         for _ in range(_MOST_BISECTIONS):
-            below, above = self.edge(holds)
-            if not self._rtol * above < above - below < math.inf:
+            stable, unstable, proved = self.stable(), self.unstable(), self.proved()
+            wide = [
+                (below + above) / 2
+                for below, above in pairwise(sorted(self.studies))
+                if (below in (stable, proved) or above == unstable)
+                and above - below > self._rtol * above
+                and above > _LEAST_SHARE * max(self.studies)
+            ]
+            if not wide:
                 return
-            self.at((below + above) / 2)
+            self.at(wide[-1])
 
     def estimate(self) -> Estimate:
-        low, high = self.edge(_is_stable)[0], self.edge(_may_be_stable)[1]
+        low, high = self.stable(), self.unstable()
         if high - low == math.inf:
             return Estimate(math.nan, low, high)
         before, after = (self.studies[level].far_field.value for level in (low, high))
@@ -181,15 +194,16 @@ def stability_boundary(
 
     search = _Search(study_at, as_number(rtol, "rtol"))
     search.bracket(low, high)
-    for test in (_is_stable, _may_be_stable, _is_proved):
-        search.narrow(test)
-    tried, proved = sorted(search.studies.items()), search.edge(_is_proved)[0]
+    search.narrow()
+    tried, proved = sorted(search.studies.items()), search.proved()
+    stable = search.stable()
     return Boundary(
         over=str(over),
         proved=proved if proved >= 0 else None,
         estimated=search.estimate(),
         proved_unstable=next(
-            (level for level, study in tried if study.certificate.unbounded), None
+            (level for level, study in tried if study.certificate.unbounded and level > stable),
+            None,
         ),
         levels=np.array([level for level, _ in tried]),
         seed=seed,

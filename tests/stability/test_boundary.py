@@ -1,11 +1,14 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import rtsim as rt
-from rtsim._models.variations import with_activation, with_gain, with_noise
+from rtsim._models.variations import with_activation, with_noise
+from rtsim._results import Estimate
+from rtsim._stability import boundary
 from tests.support import every_model, linear_dmm, two_slopes
 
 MODELS = every_model()
@@ -42,7 +45,7 @@ def test_no_boundary_in_reach():
     assert (found.proved, found.proved_unstable, found.estimated.high) == (8, None, np.inf)
     found = rt.stability_boundary(linear_dmm([[2]]), "noise", seed=0)
     assert (found.proved, found.proved_unstable, found.estimated.low) == (None, 0, -np.inf)
-    assert "not stable even at 0" in repr(found)
+    assert "unstable even at 0" in repr(found)
 
 
 @pytest.mark.parametrize("name", ["dmm", "gated", "general_dmm", "discretized"])
@@ -54,15 +57,35 @@ def test_noise_multiplies_the_standard_deviation(name, level):
     assert_allclose(found, [mean, level * std])
 
 
-@pytest.mark.parametrize("name", ["dmm", "general_dmm", "bare_rnn", "neural_ode", "general_ode"])
-def test_gain_multiplies_the_state_that_is_read(name):
-    def drift(model, x):
-        u = np.ones(model._inputs)
-        return model.rhs(u)(0, x) if hasattr(model, "rhs") else model.transition(x, u)[0]
+def scripted(monkeypatch, verdict_at):
+    """Studies whose verdict is a given function of the level."""
 
-    model = MODELS[name]
-    x = np.linspace(0.2, 1, model.dim)
-    assert_allclose(drift(with_gain(model, 1.5), x), drift(model, 1.5 * x))
+    def study(level, *_, **__):
+        verdict = verdict_at(level)
+        proof = SimpleNamespace(holds=verdict == "stable", unbounded=verdict == "unstable")
+        rate = Estimate(np.nan, np.nan, np.nan)
+        return SimpleNamespace(verdict=verdict, basis="proof", certificate=proof, far_field=rate)
+
+    monkeypatch.setattr(boundary, "study", study)
+    return rt.stability_boundary(lambda level: level)
+
+
+@pytest.mark.parametrize("doubtful", [(0, 0.3), (0.9, 1.1), (0, 1.5), (1.9, 2.6)])
+def test_inconclusive_is_not_unstable(monkeypatch, doubtful):
+    def verdict_at(level):
+        known = "stable" if level < 3 else "unstable"
+        return "inconclusive" if doubtful[0] <= level <= doubtful[1] else known
+
+    found = scripted(monkeypatch, verdict_at)
+    assert 2.95 < found.proved == found.estimated.low < 3 <= found.estimated.high < 3.05
+
+
+def test_a_boundary_that_no_verdict_locates(monkeypatch):
+    found = scripted(monkeypatch, lambda level: "inconclusive")
+    assert (found.estimated.low, found.estimated.high) == (-np.inf, np.inf)
+    assert "inconclusive from 0 to 64" in repr(found)
+    found = scripted(monkeypatch, lambda level: "inconclusive" if level < 2 else "unstable")
+    assert "unstable at 2, and inconclusive below" in repr(found)
 
 
 def test_what_has_no_such_level_is_refused():
