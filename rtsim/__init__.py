@@ -8,7 +8,7 @@ from ._io.loading import load
 from ._io.model_files import save
 from ._io.tables.read_signal import read_signal
 from ._models.discretized import discretize
-from ._models.distributions import Box, Gaussian
+from ._models.distributions import Box, Gaussian, Uniform
 from ._models.events import Exceeds
 from ._models.gru_ode import GRUODE
 from ._models.lem import LEM
@@ -55,6 +55,7 @@ __all__ = [
     "NeuralODE",
     "PolynomialSystem",
     "Signal",
+    "Uniform",
     "Warning",
     "affine_form",
     "analyze",

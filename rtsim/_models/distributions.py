@@ -1,5 +1,7 @@
 """Sets of inputs, and random starts."""
 
+from typing import TypeGuard
+
 import numpy as np
 
 from .._errors import InputError
@@ -30,7 +32,19 @@ class Box(Immutable):
         self._set(low=low, high=high)
 
     def __repr__(self) -> str:
-        return f"Box({brief(self.low)}, {brief(self.high)})"
+        return f"{type(self).__name__}({brief(self.low)}, {brief(self.high)})"
+
+
+class Uniform(Box):
+    """An input that is drawn afresh at each step, uniformly from `low` to `high`.
+
+    Whatever covers every input in a box, such as a proof, takes it as that box.
+    """
+
+
+def is_any_input(u: object) -> TypeGuard[Box]:
+    """Whether `u` stands for every input within a box, and not for random draws from it."""
+    return isinstance(u, Box) and not isinstance(u, Uniform)
 
 
 def box_from_ends(ends: ArrayLike, name: str) -> Box | None:

@@ -8,8 +8,8 @@ from .._errors import InputError
 from .._graph import nodes
 from .._graph.graph import Graph
 from .._models.base import Continuous
-from .._models.events import Exceeds
-from .._validation import ArrayLike, Floats, as_array, as_shaped, describe, refuse_shape
+from .._models.events import as_events
+from .._validation import ArrayLike, Floats, as_array, as_shaped, refuse_shape
 
 
 def _padded(rows: Any) -> tuple[Floats, Any]:
@@ -66,9 +66,7 @@ class Stops(NamedTuple):
 
 
 def as_stops(stop: Any, model: Continuous) -> Stops:
-    events = list(stop) if isinstance(stop, list | tuple) else [stop]
-    if not events or not all(isinstance(event, Exceeds) for event in events):
-        raise InputError(f"stop must be an rt.Exceeds, or a list of them; got {describe(stop)}.")
+    events = as_events(stop, "stop", batched=True)
     graphs, levels = zip(*(event._score(model) for event in events), strict=True)
     common_batch({f"stop[{i}]": np.size(level) for i, level in enumerate(levels)})
     x = nodes.argument(model.dim)
