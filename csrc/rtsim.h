@@ -101,16 +101,17 @@ typedef struct {
 
 /* Subset simulation: chains of paths, whose noise is perturbed while their score stays high. */
 typedef struct {
-    double level;
-    const double *gains; /* positive; a step scores its gain times (read-out - level) */
+    const double *gains;   /* steps x read-outs, positive; a step scores gain times read-out */
     int64_t chains, moves; /* `chains` is a multiple of the lanes */
     double least_probability;
+    double coldest; /* above 1 for tempered paths, and else 0 */
 } rt_split_job;
 
-/* The probability is reached * hits / (chains * moves). */
+/* The probability is reached * hits / (chains * moves). Of tempered paths, that is the probability
+ * of the event and a coldness above 1. */
 typedef struct {
     double reached;
-    int64_t hits, levels, undefined;
+    int64_t hits, undefined;
 } rt_split_result;
 
 typedef enum { RT_DOPRI5, RT_VERN8, RT_TAYLOR } rt_method;
@@ -163,7 +164,7 @@ typedef struct {
     /* Advance `states`, a row of (x, weight) for each member; `growth` gets each step's factor. */
     rt_outcome (*clone)(const rt_sample_job *, const rt_clone_job *, int64_t first, double *states,
                         double *growth, const rt_watch *);
-    /* How likely the read-out is to pass the level at some step after the start. */
+    /* How likely some read-out is to be positive at some step after the start. */
     rt_outcome (*split)(const rt_sample_job *, const rt_split_job *, int64_t first,
                         rt_split_result *, const rt_watch *);
     /* Integrate members [first, first + count). */

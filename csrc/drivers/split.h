@@ -1,22 +1,32 @@
 /* Multilevel splitting in the space of a path's noise (Au and Beck, "Estimation of small failure
  * probabilities in high dimensions by subset simulation").
  * A path's score is that of its best step. Each level keeps the paths above a quantile of the
- * scores, and clones them by moves that leave the noise's distribution above it unchanged. */
+ * scores, and clones them by moves that leave the noise's distribution above it unchanged.
+ *
+ * That follows the score's slope, and misses a route that shows nothing until it fires. So a
+ * tempered path also has a coldness, uniform from 0 to `coldest`, and below 1 its noise is divided
+ * by that. Once it meets the event, its coldness is its score. Hot paths take every route, and the
+ * levels cool them until the coldness is above 1, where the noise is the model's own. */
 #pragma once
 
 #include "sample.h"
 
 #define WANTED_ACCEPTANCE 0.35
+/* In spreads of the seeds' coldness. With shorter steps that spread collapses, level by level. */
+#define COLDNESS_STRIDE 10
 
 typedef struct {
     const rt_sample_job *chain;
     const rt_split_job *job;
     machine transition, score;
     int64_t deviates; /* in one path: for any random start, then each step's inputs and noise */
-    row *paths;       /* (chains / LANES) x moves x deviates */
-    row *seeds;       /* (chains / LANES) x deviates */
+    int64_t length;   /* the deviates, and then the coldness */
+    row *paths;       /* (chains / LANES) x moves x length */
+    row *seeds;       /* (chains / LANES) x length */
     row *scores, *seed_scores;
     double *ranked;
+    double floor, stride;
+    double coldness, coldness_spread; /* over the seeds */
     uint64_t draw;
     int64_t undefined;
 } splitter;
@@ -26,11 +36,15 @@ static void score_paths(splitter *s, const row *noise, row *best)
 {
     const rt_sample_job *chain = s->chain;
     int64_t n = chain->transition->states, m = chain->transition->inputs;
+    int64_t events = chain->readout->outputs;
     row *x = s->score.rows, *u = s->transition.rows + n;
+    const row *coldness = noise + s->deviates;
+    row heat;
+    EACH_VECTOR(t) heat.v[t] = 1 / smaller(coldness->v[t], splat(1));
     for (int64_t i = 0; i < n; i++) {
         fill(x + i, chain->start[i]);
         if (chain->start_std) {
-            EACH_VECTOR(t) x[i].v[t] += chain->start_std[i] * noise->v[t];
+            EACH_VECTOR(t) x[i].v[t] += chain->start_std[i] * heat.v[t] * noise->v[t];
             noise++;
         }
     }
@@ -40,7 +54,8 @@ static void score_paths(splitter *s, const row *noise, row *best)
         for (int64_t i = 0; i < m; i++) {
             fill(u + i, chain->input[least(step, chain->input_rows - 1) * m + i]);
             if (chain->input_width) {
-                EACH_VECTOR(t) u[i].v[t] += chain->input_width[i] * normal_cdf(noise->v[t]);
+                EACH_VECTOR(t) u[i].v[t] +=
+                    chain->input_width[i] * normal_cdf(heat.v[t] * noise->v[t]);
                 noise++;
             }
         }
@@ -48,39 +63,85 @@ static void score_paths(splitter *s, const row *noise, row *best)
         for (int64_t i = 0; i < n; i++, noise++)
             EACH_VECTOR(t) {
                 vec std = output_row(s->transition, n + i)->v[t];
-                x[i].v[t] = mul_add(std, noise->v[t], output_row(s->transition, i)->v[t]);
+                x[i].v[t] = mul_add(std, heat.v[t] * noise->v[t],
+                                    output_row(s->transition, i)->v[t]);
             }
         run(s->score);
-        EACH_VECTOR(t) best->v[t] = larger(
-            (output_row(s->score, 0)->v[t] - s->job->level) * s->job->gains[step], best->v[t]);
+        for (int64_t i = 0; i < events; i++)
+            EACH_VECTOR(t) best->v[t] = larger(
+                output_row(s->score, i)->v[t] * s->job->gains[step * events + i], best->v[t]);
     }
     EACH_VECTOR(t) {
         vec last = output_row(s->score, 0)->v[t];
         s->undefined += __builtin_popcountll(lane_bits((last != last) & (best->v[t] <= 0)));
+        if (s->job->coldest)
+            best->v[t] = choose(best->v[t] > 0, coldness->v[t], best->v[t]);
     }
+}
+
+/* A step of a random walk that is reflected once at either end, and so stays symmetric. */
+static vec walk_coldness(const splitter *s, vec from, vec step)
+{
+    vec low = splat(fmax(s->floor, 0)), high = splat(s->job->coldest), to = from + step;
+    to = choose(to < low, 2 * low - to, choose(to > high, 2 * high - to, to));
+    return choose((to > low) & (to <= high), to, from);
+}
+
+/* A Metropolis move of the coldness that keeps the heated noise, and so needs no new run.
+ * It cools a path whose event lies in a narrow window, where scaling the noise would leave it. */
+static void exchange_heat(const splitter *s, row *path, row *score, const row normals[2])
+{
+    double count = (double)s->deviates;
+    double step = 2 * fmin(s->coldness_spread, s->coldness / sqrt(2 * count));
+    row *coldness = path + s->deviates, factor, squares = {0};
+    for (int64_t i = 0; i < s->deviates; i++)
+        EACH_VECTOR(t) squares.v[t] = mul_add(path[i].v[t], path[i].v[t], squares.v[t]);
+    EACH_VECTOR(t) {
+        vec from = coldness->v[t], to = walk_coldness(s, from, step * normals[0].v[t]);
+        vec ratio = smaller(to, splat(1)) / smaller(from, splat(1));
+        vec log_odds = count * logarithm(ratio) - (ratio * ratio - 1) * squares.v[t] / 2;
+        mask accepted = logarithm(normal_cdf(normals[1].v[t])) < log_odds;
+        factor.v[t] = choose(accepted, ratio, splat(1));
+        coldness->v[t] = choose(accepted, to, from);
+        score->v[t] = choose(score->v[t] > 0, coldness->v[t], score->v[t]);
+    }
+    for (int64_t i = 0; i < s->deviates; i++)
+        EACH_VECTOR(t) path[i].v[t] *= factor.v[t];
 }
 
 /* One Crank-Nicolson move from `from`, kept where it scores above the floor; returns how many. */
 static int move_paths(splitter *s, uint64_t member, const row *from, const row *from_score,
-                      row *to, row *score, double stride, double floor)
+                      row *to, row *score)
 {
-    const vec keep = splat(sqrt(1 - stride * stride));
-    row fresh[4];
+    const vec keep = splat(sqrt(1 - s->stride * s->stride));
+    row fresh[4], *coldness = to + s->deviates;
     for (int64_t i = 0; i < s->deviates; i++) {
         if (i % 4 == 0)
-            random_normals(s->chain->seed, STREAM_MOVE, s->draw + (uint64_t)i / 4, member, fresh);
-        EACH_VECTOR(t) to[i].v[t] = mul_add(keep, from[i].v[t], stride * fresh[i % 4].v[t]);
+            random_normals(s->chain->seed, STREAM_MOVE, s->draw + 1 + (uint64_t)i / 4, member,
+                           fresh);
+        EACH_VECTOR(t) to[i].v[t] = mul_add(keep, from[i].v[t], s->stride * fresh[i % 4].v[t]);
+    }
+    int is_first = isnan(s->floor);
+    fill(coldness, 1);
+    if (s->job->coldest) {
+        double step = COLDNESS_STRIDE * s->stride * s->coldness_spread;
+        random_normals(s->chain->seed, STREAM_MOVE, s->draw, member, fresh);
+        EACH_VECTOR(t) coldness->v[t] =
+            is_first ? s->job->coldest * normal_cdf(fresh[0].v[t])
+                     : walk_coldness(s, from[s->deviates].v[t], step * fresh[0].v[t]);
     }
     score_paths(s, to, score);
     mask refused[TILE];
     int accepted = LANES;
     EACH_VECTOR(t) {
-        refused[t] = score->v[t] <= floor;
+        refused[t] = score->v[t] <= s->floor;
         accepted -= __builtin_popcountll(lane_bits(refused[t]));
         score->v[t] = choose(refused[t], from_score->v[t], score->v[t]);
     }
-    for (int64_t i = 0; i < s->deviates; i++)
+    for (int64_t i = 0; i < s->length; i++)
         EACH_VECTOR(t) to[i].v[t] = choose(refused[t], from[i].v[t], to[i].v[t]);
+    if (s->job->coldest && !is_first)
+        exchange_heat(s, to, score, fresh + 1);
     return accepted;
 }
 
@@ -116,40 +177,47 @@ static int64_t count_above(const splitter *s, double floor)
 }
 
 /* Share the chains evenly between the paths above the floor. */
-static void choose_seeds(splitter *s, double floor, int64_t survivors)
+static void choose_seeds(splitter *s, int64_t survivors)
 {
+    double sum = 0, squares = 0, chains = (double)s->job->chains;
     const double *scores = (double *)s->scores;
     for (int64_t k = 0, path = -1, passed = 0; k < s->job->chains; k++) {
         while (passed <= (2 * k + 1) * survivors / (2 * s->job->chains))
-            passed += scores[++path] > floor;
-        const row *from = s->paths + path / LANES * s->deviates;
-        row *to = s->seeds + k / LANES * s->deviates;
-        for (int64_t i = 0; i < s->deviates; i++)
+            passed += scores[++path] > s->floor;
+        const row *from = s->paths + path / LANES * s->length;
+        row *to = s->seeds + k / LANES * s->length;
+        for (int64_t i = 0; i < s->length; i++)
             to[i].lane[k % LANES] = from[i].lane[path % LANES];
         ((double *)s->seed_scores)[k] = scores[path];
+        double coldness = to[s->deviates].lane[k % LANES];
+        sum += coldness;
+        squares += coldness * coldness;
     }
+    s->coldness = sum / chains;
+    s->coldness_spread = sqrt(fmax(squares / chains - s->coldness * s->coldness, 0));
 }
 
 /* Run every chain from its seed. The stride follows the share of moves that are accepted. */
-static int run_chains(splitter *s, call *c, uint64_t first, double *stride, double floor)
+static int run_chains(splitter *s, call *c, uint64_t first)
 {
     int64_t tiles = s->job->chains / LANES, moves = s->job->moves;
     int64_t cost = s->chain->steps * (s->chain->transition->cost + s->chain->readout->cost);
     double accepted = 0;
-    for (int64_t move = 0; move < moves; move++, s->draw += (uint64_t)s->deviates / 4 + 1) {
-        const row *from = move ? s->paths + (move - 1) * tiles * s->deviates : s->seeds;
+    for (int64_t move = 0; move < moves; move++, s->draw += (uint64_t)s->deviates / 4 + 2) {
+        const row *from = move ? s->paths + (move - 1) * tiles * s->length : s->seeds;
         const row *from_scores = move ? s->scores + (move - 1) * tiles : s->seed_scores;
         for (int64_t index = 0; index < tiles; index++) {
             int64_t place = move * tiles + index;
-            accepted += move_paths(s, first + (uint64_t)(index * LANES), from + index * s->deviates,
-                                   from_scores + index, s->paths + place * s->deviates,
-                                   s->scores + place, *stride, floor);
+            accepted += move_paths(s, first + (uint64_t)(index * LANES), from + index * s->length,
+                                   from_scores + index, s->paths + place * s->length,
+                                   s->scores + place);
             if (poll_is_due(c, cost + 60 * s->deviates) && poll_caller(c, 0))
                 return 1;
         }
     }
     accepted /= (double)(s->job->chains * moves);
-    *stride = floor == floor ? fmin(*stride * exp(2 * (accepted - WANTED_ACCEPTANCE)), 1) : 0.7;
+    s->stride = isnan(s->floor) ? 0.7
+                                : fmin(s->stride * exp(2 * (accepted - WANTED_ACCEPTANCE)), 1);
     return 0;
 }
 
@@ -158,35 +226,37 @@ static rt_outcome split(const rt_sample_job *chain, const rt_split_job *job, int
 {
     int64_t n = chain->transition->states, m = chain->input_width ? chain->transition->inputs : 0;
     int64_t tiles = job->chains / LANES, paths = job->chains * job->moves;
-    splitter s = {chain, job, .deviates = (chain->start_std ? n : 0) + chain->steps * (m + n)};
+    int64_t deviates = (chain->start_std ? n : 0) + chain->steps * (m + n);
+    /* A stride of 1 draws afresh, and a floor of NaN refuses nothing. */
+    splitter s = {chain, job, .deviates = deviates, .length = deviates + 1, .floor = NAN,
+                  .stride = 1};
     call c;
     row *workspace = begin_call(&c, watch, chain->transition->rows + chain->readout->rows
-                                               + tiles * (job->moves + 1) * (s.deviates + 2));
+                                               + tiles * (job->moves + 1) * (s.length + 2));
     if (!workspace)
         return RT_NO_MEMORY;
     s.transition = load_machine(chain->transition, &workspace);
     s.score = load_machine(chain->readout, &workspace);
-    s.paths = take_rows(&workspace, tiles * job->moves * s.deviates);
-    s.seeds = take_rows(&workspace, tiles * s.deviates);
+    s.paths = take_rows(&workspace, tiles * job->moves * s.length);
+    s.seeds = take_rows(&workspace, tiles * s.length);
     s.scores = take_rows(&workspace, tiles * job->moves);
     s.seed_scores = take_rows(&workspace, tiles);
     s.ranked = (double *)take_rows(&workspace, tiles * job->moves);
 
-    /* A stride of 1 draws afresh, and a floor of NaN refuses nothing. */
-    double stride = 1, floor = NAN;
-    for (*result = (rt_split_result){.reached = 1, .levels = 1};; result->levels++) {
-        if (run_chains(&s, &c, (uint64_t)first, &stride, floor))
+    double goal = job->coldest ? 1 : 0;
+    for (*result = (rt_split_result){.reached = 1};;) {
+        if (run_chains(&s, &c, (uint64_t)first))
             return end_call(&c, 1);
         memcpy(s.ranked, s.scores, (size_t)paths * sizeof(double));
-        floor = select_value(s.ranked, paths, paths - job->chains - 1);
+        s.floor = select_value(s.ranked, paths, paths - job->chains - 1);
         /* Ties at the floor are all dropped, and the share that is left is counted. */
-        int64_t survivors = count_above(&s, floor);
-        if (floor > 0 || !survivors || result->reached < job->least_probability)
+        int64_t survivors = count_above(&s, s.floor);
+        if (s.floor > goal || !survivors || result->reached < job->least_probability)
             break;
         result->reached *= (double)survivors / (double)paths;
-        choose_seeds(&s, floor, survivors);
+        choose_seeds(&s, survivors);
     }
-    result->hits = count_above(&s, 0);
+    result->hits = count_above(&s, goal);
     result->undefined = s.undefined;
     return end_call(&c, 0);
 }

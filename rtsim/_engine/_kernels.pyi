@@ -88,12 +88,12 @@ class Sampler:
         first: int,
         poll: Callable[[float], None],
         *,
-        level: float,
         gains: Floats,
         chains: int,
         moves: int,
         least_probability: float,
-    ) -> tuple[float, int, int, int]: ...
+        coldest: float,
+    ) -> tuple[float, int, int]: ...
 
 class Integrator:
     def __init__(

@@ -55,14 +55,13 @@ cdef extern from "rtsim.h" nogil:
         int64_t free_steps
 
     ctypedef struct rt_split_job:
-        double level
         const double *gains
         int64_t chains, moves
-        double least_probability
+        double least_probability, coldest
 
     ctypedef struct rt_split_result:
         double reached
-        int64_t hits, levels, undefined
+        int64_t hits, undefined
 
     ctypedef struct rt_ode_job:
         const rt_tape *field
@@ -324,17 +323,17 @@ cdef class Sampler:
         watch.finish(outcome)
 
     def split(
-        self, int64_t first, poll, *, double level, const double[::1] gains, int64_t chains,
-        int64_t moves, double least_probability
+        self, int64_t first, poll, *, const double[:, ::1] gains, int64_t chains, int64_t moves,
+        double least_probability, double coldest
     ):
         cdef _Watch watch = _Watch(poll)
-        cdef rt_split_job job = rt_split_job(level, &gains[0], chains, moves, least_probability)
+        cdef rt_split_job job = rt_split_job(&gains[0, 0], chains, moves, least_probability, coldest)
         cdef rt_split_result result
         cdef rt_outcome outcome
         with nogil:
             outcome = self.target.split(&self.c, &job, first, &result, &watch.c)
         watch.finish(outcome)
-        return result.reached, result.hits, result.levels, result.undefined
+        return result.reached, result.hits, result.undefined
 
 
 cdef class Integrator:

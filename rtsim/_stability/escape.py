@@ -1,115 +1,105 @@
-"""The probability of a rare event, by the multilevel splitting of csrc/drivers/split.h."""
+"""The probability of a rare event."""
 
-import numpy as np
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 from .._errors import InputError, warn
 from .._models.base import Discrete
 from .._models.derived import DerivedDMM
 from .._models.distributions import Box, Gaussian
-from .._models.events import Exceeds
+from .._models.events import Exceeds, as_events, margins
 from .._models.signal import Signal
 from .._results import Estimate, counted
 from .._simulate.arguments import random_start, require_discrete, stepped_input
 from .._simulate.sampling_job import SamplingJob
-from .._simulate.threads import Poll, run_tasks, thread_count
-from .._validation import ArrayLike, Floats, as_count, as_seed, describe, require_memory
-from .cloning import BLOCK
-from .intervals import share, student_margin
+from .._simulate.threads import thread_count
+from .._validation import ArrayLike, Floats, as_count, as_number, as_seed, require_memory
+from .splitting import CHAINS, MOVES, Splitter
 
-_CHAINS, _MOVES = 2 * BLOCK, 10
-_PILOT = 4096
-# The runs are skewed, and Student's interval alone covers only about 93%.
-_SKEW_ALLOWANCE = 1.15
-LEAST_PROBABILITY = 1e-40
+FLOOR, _LEAST_FLOOR = 1e-12, 1e-300
 
 
-def _gains(job: SamplingJob, steps: int) -> Floats:
-    """One over the score's spread at each step.
+@dataclass(frozen=True, repr=False)
+class Escape(Estimate):
+    """The probability of an event, with its 95% interval.
 
-    Any positive gains define the same event. These keep a step that is near the level, but
-    cannot reach it, from drawing all the clones.
+    Attributes
+    ----------
+    below_floor : bool
+        If so, `high` is the floor, which is an upper bound, and `value` and `low` are 0.
+    worst_input : ndarray of shape (steps, m), or None
+        Under a `Box`, the input to which the probability belongs, in the user's units. It is the
+        worst that a search found, and a worse one may exist.
     """
-    (middle, upper), _ = job.quantiles(steps, _PILOT, np.array([0.5, 0.95]))
-    spread = (upper - middle)[1:, -1]
-    widest = spread[np.isfinite(spread)].max(initial=0) or 1.0
-    return np.asarray(widest / np.fmax(np.fmin(spread, widest), 1e-9 * widest))
+
+    below_floor: bool = False
+    worst_input: Floats | None = field(default=None, compare=False)
+
+    def __repr__(self) -> str:
+        text = f"below the floor of {self.high:.4g}" if self.below_floor else super().__repr__()
+        searched = ", under the worst input that a search found (.worst_input); a worse may exist"
+        return text + searched * (self.worst_input is not None)
 
 
-def _combined(reached: Floats, hits: Floats) -> Estimate:
-    paths = _CHAINS * _MOVES
-    if (reached == 1).all():
-        return share(int(hits.sum()), paths * len(hits))
-    if not hits.any():
-        # A level's paths are dependent, so only its chains count as trials.
-        return Estimate(0.0, 0.0, float(reached.mean() * share(0, _CHAINS).high))
-    estimates = reached * hits / paths
-    value = float(estimates.mean())
-    factor = float(np.exp(_SKEW_ALLOWANCE * student_margin(estimates / value)))
-    return Estimate(value, value / factor, min(value * factor, 1.0))
+def as_floor(value: Any) -> float:
+    if not _LEAST_FLOOR <= (floor := as_number(value, "floor")) < 1:
+        raise InputError(f"floor must be from {_LEAST_FLOOR:g} to below 1, got {floor:g}.")
+    return floor
 
 
 def escape_probability(
     dmm: Discrete,
     steps: int,
-    event: Exceeds,
+    event: Exceeds | Sequence[Exceeds],
     u: ArrayLike | Signal | Box | None = None,
     x0: ArrayLike | Gaussian | None = None,
     *,
+    floor: float = FLOOR,
     runs: int = 32,
     seed: int | None = None,
     threads: int | None = None,
-) -> Estimate:
-    """The probability that `event` happens at some step from 1 to `steps`, down to 10⁻⁴⁰.
+) -> Escape:
+    """The probability that `event` happens at some step from 1 to `steps`.
 
     Parameters
     ----------
     dmm : DMM, GatedDMM or what `discretize` returns
     steps : int
-    event : Exceeds
-    u, x0, seed, threads
+    event : Exceeds, or a list of them
+        A list means any of them.
+    u : array_like, Signal, Box or Uniform, optional
+        A `Box` is searched for the worst input. `Uniform` draws afresh at each step.
+    x0, seed, threads
         As in `sample`, but without a batch.
+    floor : float
+        A probability below it is not resolved, and the floor is reported as an upper bound.
     runs : int
         Independent runs, whose spread gives the interval. Four times as many halve it.
     """
     dmm, steps = require_discrete(dmm, "dmm"), as_count(steps, "steps", 1)
-    if not isinstance(event, Exceeds) or np.ndim(event.level):
-        raise InputError(
-            f"event must be an rt.Exceeds(level), with one level; got {describe(event)}."
-        )
+    events, floor = as_events(event, "event"), as_floor(floor)
     runs, threads = as_count(runs, "runs", 8, 10**6), thread_count(threads)
-    size = 8 * _CHAINS * (_MOVES + 1) * steps * (dmm.dim + dmm._inputs) * min(threads, runs)
+    size = 8 * CHAINS * (MOVES + 1) * steps * (dmm.dim + dmm._inputs) * min(threads, runs)
     require_memory(size, f"The noise of {counted(steps, 'step')}", "lower steps or threads")
     drive, (start, start_std) = stepped_input(dmm, u, steps), random_start(dmm, x0)
     for name, batch in (("x0", len(start)), ("u", len(drive.values))):
         if batch > 1:
             raise InputError(f"{name} must not be a batch here, got one of {batch}.")
-    score, level = event._score(dmm)
-    scored = DerivedDMM(dmm._transition, score)
+    scored = DerivedDMM(dmm._transition, margins(events, dmm))
     job = SamplingJob(scored, drive, start, start_std, as_seed(seed), "float64", threads)
-    with np.errstate(all="ignore"):
-        gains = _gains(job, steps)
-    sampler = job.sampler(steps, score)
+    worst = None
 
-    def task(run: int, _: int, poll: Poll) -> tuple[float, int, int, int]:
-        return sampler.split(
-            run * _CHAINS,
-            poll,
-            level=level,
-            gains=gains,
-            chains=_CHAINS,
-            moves=_MOVES,
-            least_probability=LEAST_PROBABILITY,
-        )
-
-    reached, hits, _, undefined = np.array(list(run_tasks(task, runs, 1, threads))).T
-    if undefined.any():
+    estimate, is_undefined = Splitter(job, steps, floor).estimate(runs)
+    if is_undefined:
         warn(
             "Some paths stopped being numbers before the event, by overflow or a negative "
             "variance. They count as not escaping."
         )
-    estimate = _combined(reached, hits)
-    if not estimate.value and (reached > LEAST_PROBABILITY).any():
+    if estimate.high <= floor:
+        return Escape(0.0, 0.0, floor, below_floor=True, worst_input=worst)
+    if not estimate.value:
         warn(
             "No path reached the level, and none came nearer than the rest; see .high for a bound."
         )
-    return estimate
+    return Escape(estimate.value, estimate.low, estimate.high, worst_input=worst)

@@ -189,10 +189,12 @@ static void *clone_population(void *number)
     return NULL;
 }
 
+static double coldest;
+
 static void *split_paths(void *number)
 {
     const double gains[] = {1};
-    const rt_split_job job = {4, gains, 384, 10, 1e-40};
+    const rt_split_job job = {gains, 384, 10, 1e-40, coldest};
     rt_split_result result;
     float64.split(&chain, &job, (intptr_t)number * job.chains, &result, &watch);
     found[(intptr_t)number] = result.reached * (double)result.hits / (384 * 10);
@@ -206,14 +208,18 @@ static void test_rare_events(void)
     for (int i = 0; i < THREADS; i++)
         EXPECT(near(found[i], 1.62, 1e-9));
 
-    program identity;
-    write_tape(&identity, &float64, (rt_instruction){RT_MAP, 1, 1, RT_FUNCTION_identity, 0, 0}, 1, 2, 0,
-               (int32_t[8]){1, 1, 0}, (double[4]){0});
+    program margin; /* x - 4 */
+    write_tape(&margin, &float64, (rt_instruction){RT_AFFINE, 1, 1, 0, 0, 0}, 1, 2, 0,
+               (int32_t[8]){1, 1, 0, 1, 0}, (double[4]){-4, 1});
     make_chain(&float64, 0, 1, 0);
-    chain.readout = &identity.tape;
+    chain.readout = &margin.tape;
     chain.steps = 1;
-    on_threads(split_paths);
-    EXPECT(near((found[0] + found[1] + found[2] + found[3]) / 4, erfc(4 / sqrt(2)) / 2, 0.4));
+    for (int tempered = 0; tempered < 2; tempered++) {
+        coldest = tempered ? 1.25 : 0;
+        on_threads(split_paths);
+        double mean = (found[0] + found[1] + found[2] + found[3]) / 4;
+        EXPECT(near(mean * (tempered ? 5 : 1), erfc(4 / sqrt(2)) / 2, 0.4));
+    }
 }
 
 static rt_ode_job flow;
