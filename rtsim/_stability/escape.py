@@ -4,18 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from .._errors import InputError, warn
 from .._models.base import Discrete
 from .._models.derived import DerivedDMM
-from .._models.distributions import Box, Gaussian
+from .._models.distributions import Box, Gaussian, is_any_input
 from .._models.events import Exceeds, as_events, margins
 from .._models.signal import Signal
 from .._results import Estimate, counted
-from .._simulate.arguments import random_start, require_discrete, stepped_input
+from .._simulate.arguments import box_corners, random_start, require_discrete, stepped_input
 from .._simulate.sampling_job import SamplingJob
-from .._simulate.threads import thread_count
+from .._simulate.threads import progress_to, thread_count
 from .._validation import ArrayLike, Floats, as_count, as_number, as_seed, require_memory
 from .splitting import CHAINS, MOVES, Splitter
+from .worst_input import under, worst_input
 
 FLOOR, _LEAST_FLOOR = 1e-12, 1e-300
 
@@ -86,9 +89,13 @@ def escape_probability(
     for name, batch in (("x0", len(start)), ("u", len(drive.values))):
         if batch > 1:
             raise InputError(f"{name} must not be a batch here, got one of {batch}.")
-    scored = DerivedDMM(dmm._transition, margins(events, dmm))
+    scored = DerivedDMM(dmm._transition, readout := margins(events, dmm))
     job = SamplingJob(scored, drive, start, start_std, as_seed(seed), "float64", threads)
     worst = None
+    if is_any_input(u):
+        with progress_to(None):
+            found = worst_input(job, readout, steps, floor)
+        job, worst = under(job, found), np.clip(dmm._units.users_input(found), *box_corners(dmm, u))
 
     estimate, is_undefined = Splitter(job, steps, floor).estimate(runs)
     if is_undefined:

@@ -123,6 +123,36 @@ def test_the_floor_is_an_upper_bound():
     assert rt.escape_probability(*two_routes(12, 9)[:3], seed=0).below_floor
 
 
+def test_a_box_is_any_input():
+    """Held at 1, the input takes x to 10. White input within the box keeps it near 0."""
+    slow, event = linear_dmm([[0.99, 0.1]], h=0.01), rt.Exceeds(5, [1])
+    found = rt.escape_probability(slow, 100, event, rt.Box(-1, 1), seed=0)
+    assert found.value > 0.99
+    assert "search" in repr(found)
+    drawn = rt.escape_probability(slow, 100, event, rt.Uniform(-1, 1), floor=1e-6, seed=0)
+    assert drawn.below_floor
+    assert drawn.worst_input is None
+
+
+def test_the_worst_input_may_resonate():
+    c, s = 0.95 * np.cos(0.5), 0.95 * np.sin(0.5)
+    spring = linear_dmm([[c, -s, 0.2], [s, c, 0]], h=0.1).with_units(u=(10, 2))
+    event, in_phase = rt.Exceeds(3.7, [1, 0]), 10 + 2 * np.sign(np.cos(0.5 * np.arange(60)))[::-1]
+    found = rt.escape_probability(spring, 60, event, rt.Box(8, 12), seed=0)
+    assert found.high > rt.escape_probability(spring, 60, event, in_phase, seed=1).low > 1e-6
+    assert (found.worst_input.min(), found.worst_input.max()) == (8, 12)
+    assert_near(rt.escape_probability(spring, 60, event, found.worst_input, seed=2), found.value)
+
+
+def test_the_worst_input_may_lie_inside_the_box_or_set_the_noise():
+    bump = rt.MLP([[[0, 1]] * 3, [[20, -40, 20]]], [[-0.27, -0.37, -0.47], [0]])
+    model, event = rt.DMM(bump, rt.MLP([[[0, 0]]], [[1]])), rt.Exceeds(7, [1])
+    found = rt.escape_probability(model, 5, event, rt.Box(0, 1), seed=0)
+    assert_near(found, 5 * stats.norm.sf(5))
+    loud = linear_dmm([[0, 0]], [[0, -0.4]], h=1)
+    assert_near(rt.escape_probability(loud, 5, event, rt.Box(-1, 1), seed=0), 5 * stats.norm.sf(5))
+
+
 def test_a_negative_variance_is_reported():
     with pytest.warns(rt.Warning, match="negative variance"):
         rt.escape_probability(linear_dmm(0.5, 1, noise="variance"), 9, rt.Exceeds(9), seed=0)
