@@ -6,8 +6,9 @@ from typing import Any
 from .._errors import InputError, import_extra
 from .._validation import require_memory
 from .files import PathLike, damage_reported, readable
-from .importing.assembly import check_against, check_options, function_of, model_of
+from .importing.assembly import check_against, check_options, dynamics_of, function_of, model_of
 from .importing.checkpoints import is_checkpoint, metadata_of
+from .importing.origin import keep_skips
 from .model_files import read_model
 
 
@@ -27,7 +28,8 @@ def _read_onnx(file: Path, kind: str | None, noise: str) -> Any:
     else:
         returned = sum(sizes) if kind in ("ode", "map") else sizes[0] // (1 + (len(sizes) == 1))
         states = width if inputs else min(max(returned, 1), width)
-        model = model_of(source.traced(states, bounded_norms=kind != "ode"), kind, noise)
+        results = source.traced(states, bounded_norms=kind != "ode")
+        keep_skips(model := model_of(results, kind, noise), dynamics_of(results, kind))
     check_against(model, source, source.tolerance)
     return model
 

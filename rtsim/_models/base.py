@@ -40,6 +40,13 @@ class Origin(Protocol):
     @property
     def parameters(self) -> Arrays: ...
 
+    @property
+    def graph(self) -> Graph | None:
+        """The source's equations, before their terms were merged into layers."""
+
+    def recognised(self, model: Any, graph: Graph) -> Any:
+        """A model like `model`, with such equations in place of its own."""
+
     def rebuilt(self, model: Any, changes: Arrays) -> Any: ...
 
     def with_emission(self, emission: Any) -> "Origin": ...

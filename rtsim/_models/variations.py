@@ -6,8 +6,10 @@ import numpy as np
 
 from .._errors import InputError
 from .._graph import nodes
+from .._graph.graph import Graph
+from .._graph.readers import bypasses_layers, with_scaled_readers
 from .._validation import as_number
-from .base import Dynamical
+from .base import Discrete, Dynamical
 from .discretized import Discretized
 from .formula import Formula
 from .markov import DMM, GatedDMM, GeneralDMM
@@ -29,32 +31,60 @@ def _reading(function: Any, gain: float, states: int) -> Any:
         first, *rest = function.weights
         factors = np.where(np.arange(function.dim) < states, gain, 1)
         return function.replace(weights=[first * factors, *rest])
-    graph = function._graph
-    return Formula.of(graph.giving(value=graph(state=gain * graph.state)))
+    return Formula.of(_scaled_graph(function._graph, gain, has_scale=False))
+
+
+def _scaled_graph(graph: Graph, gain: float, has_scale: bool) -> Graph:
+    if not has_scale:
+        return graph.giving(value=with_scaled_readers(graph, graph.result, gain))
+    mean, scale = nodes.halves(graph.result)
+    return graph.giving(mean=with_scaled_readers(graph, mean, gain), scale=scale)
 
 
 def _with_halves(model: GeneralDMM, mean: nodes.Node, scale: nodes.Node) -> GeneralDMM:
     return model.replace(formula=Formula.of(model.formula._graph.giving(mean=mean, scale=scale)))
 
 
-def with_gain(model: Dynamical, gain: float) -> Dynamical:
-    """The weights that read the state are multiplied."""
-    if (gain := as_number(gain, "gain", zero_allowed=True)) == 1:
-        return model
+def hides_skip(model: Dynamical, traced: Graph) -> bool:
+    """Whether importing has merged a leak or a skip connection of the graph into weights."""
+    if isinstance(model, Gated | GeneralDMM) or isinstance(getattr(model, "field", None), Formula):
+        return False
+    drift = nodes.halves(traced.result)[0] if isinstance(model, Discrete) else traced.result
+    keeps_leak = isinstance(model, ODERNN) and model.activation != "identity"
+    return bypasses_layers(traced, drift, leak_allowed=keeps_leak)
+
+
+def _scaled(model: Dynamical, gain: float) -> Dynamical:
+    if (origin := model._origin) and (traced := origin.graph) and hides_skip(model, traced):
+        graph = _scaled_graph(traced, gain, has_scale=isinstance(model, Discrete))
+        scaled: Dynamical = origin.recognised(model, graph)
+        return scaled
     match model:
         case Discretized():
-            return model.replace(net=with_gain(model.net, gain))
+            return model.replace(net=_scaled(model.net, gain))
         case ODERNN():
             return model.replace(A=gain * model.A)
         case Gated():
             return model.replace(U=gain * model.U)
         case GeneralDMM():
-            graph = model.formula._graph
-            mean, scale = nodes.halves(graph.result)
-            return _with_halves(model, graph.giving(mean=mean)(state=gain * graph.state), scale)
+            graph = _scaled_graph(model.formula._graph, gain, has_scale=True)
+            return model.replace(formula=Formula.of(graph))
     if not (names := _CARRIERS.get(type(model))):
-        raise InputError(f"{model!r} has no gain; pass a function that builds the model.")
+        raise InputError("it is not a network whose layers are known")
     return model.replace(**{k: _reading(getattr(model, k), gain, model.dim) for k in names})
+
+
+def with_gain(model: Dynamical, gain: float) -> Dynamical:
+    """The weights that read the state are multiplied, and no leak, skip or carried state is."""
+    if (gain := as_number(gain, "gain", zero_allowed=True)) == 1:
+        return model
+    try:
+        return _scaled(model, gain)
+    except InputError as error:
+        raise InputError(
+            f"{model!r} has no gain: {str(error).rstrip('.')}. Pass a function that builds the "
+            "model, by .with_parameters for example."
+        ) from None
 
 
 def _mapped(scale: MLP, factor: float, shift: float) -> MLP:

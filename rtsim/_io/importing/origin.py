@@ -6,16 +6,25 @@ second graph, which reads them by name, is kept beside it, and new values are fo
 
 from typing import Any, NamedTuple
 
-from ..._models.base import Continuous, Discrete, restore
+from ..._graph.graph import Graph
+from ..._models.base import Continuous, Discrete, Dynamical, restore
 from ..._models.formula import Formula
 from ..._models.function import Function
 from ..._models.parameters import Arrays, exchanged, named_arrays
+from ..._models.variations import hides_skip
 from .assembly import continuous_of, discrete_of, function_of
 from .simplify import Simplifier
 
 
+def _of_kind(model: Any, traced: Graph) -> Any:
+    graph = traced.rewritten(Simplifier())
+    if isinstance(model, Discrete):
+        return discrete_of(graph, getattr(model, "noise", "std"))
+    return (continuous_of if isinstance(model, Continuous) else function_of)(graph)
+
+
 class Imported(NamedTuple):
-    """`formula` is None for a source without parameters."""
+    """`formula` is None for a source without parameters, unless `keep_skips` needs it."""
 
     formula: Formula | None
     emission: Function | None = None
@@ -28,17 +37,27 @@ class Imported(NamedTuple):
     def with_emission(self, emission: Function | None) -> "Imported":
         return self._replace(emission=emission)
 
+    @property
+    def graph(self) -> Graph | None:
+        return self.formula._graph if self.formula else None
+
+    def recognised(self, model: Any, graph: Graph) -> Any:
+        found = _of_kind(model, graph).replace(emission=self.emission, x0=model._arguments["x0"])
+        return found._in_units(model._units)
+
     def rebuilt(self, model: Any, changes: Arrays) -> Any:
         formula, emission, found = *self, model
         if formula and (names := changes.keys() & formula.parameters.keys()):
             formula = formula.with_parameters({name: changes[name] for name in names})
-            graph = formula._graph.rewritten(Simplifier())
-            if isinstance(model, Discrete):
-                found = discrete_of(graph, getattr(model, "noise", "std"))
-            else:
-                found = (continuous_of if isinstance(model, Continuous) else function_of)(graph)
+            found = _of_kind(model, formula._graph)
         if not isinstance(model, Function):
             names = changes.keys() & Imported(None, emission).parameters.keys()
             emission = exchanged(emission, "emission", {name: changes[name] for name in names})
             found = found.replace(emission=emission, x0=model._arguments["x0"])
         return restore(type(found), found._arguments, model._units, Imported(formula, emission))
+
+
+def keep_skips(model: Dynamical, traced: Graph) -> None:
+    """Give a new model the graph that tells its weights from a leak or skip merged into them."""
+    if not (model._origin and model._origin.graph) and hides_skip(model, traced):
+        model._set(_origin=Imported(Formula.of(traced)))

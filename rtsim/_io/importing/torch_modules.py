@@ -9,6 +9,7 @@ from ..._models.base import Model
 from ..._models.function import Function
 from ..._validation import ArrayLike, as_count, describe, read_array
 from .assembly import check_against, check_options, dynamics_of, function_of, model_of
+from .origin import keep_skips
 
 # Above torch's own error: its softplus is off by up to 2.1e-9.
 _TOLERANCE = 1e-6
@@ -115,6 +116,7 @@ def from_torch(
             raise InputError(f"a Normal's scale is its standard deviation, but noise={noise!r}.")
         check_against(model := model_of(results, kind, noise), call, _TOLERANCE)
         model._set(_origin=keep(call, partial(dynamics_of, kind=kind), kind != "ode"))
+        keep_skips(model, dynamics_of(results, kind))
         return model
 
     model = _converted(module, "module", parameters, convert)
