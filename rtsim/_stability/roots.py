@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._validation import Floats
+from .._validation import Floats, Integers
 from .residual import Residual
 
-_ITERATIONS = 60
+_ITERATIONS, _EXTENSIONS = 60, 4
 _STRIDES = np.array([1, 0.5, 0.25, 1 / 16, 1 / 64, 1 / 1024])
 _SINGULAR = 1e-13
 # Beyond this size, a step of order 1 is lost in the state's rounding.
@@ -72,17 +72,15 @@ def _snapped(residual: Residual, x: Floats, scale: Floats) -> Floats:
     return np.where(residual.vanishes(zeroed)[:, None], zeroed, x)
 
 
-def newton(residual: Residual, starts: Floats) -> Floats:
-    """The root that each start reaches, or NaN."""
-    x, faded = starts.copy(), np.full_like(starts, np.nan)
-    moving = np.flatnonzero(np.isfinite(size(residual(x))))
+def _advance(residual: Residual, x: Floats, faded: Floats, moving: Integers) -> Integers:
+    """Move those rows of x, and note where each residual fades. It gives the rows that settle."""
     for _ in range(_ITERATIONS):
         value, is_faint = _beyond_rounding(residual, x[moving])
         fading = moving[is_faint & np.isnan(faded[moving, 0])]
         faded[fading] = x[fading]
         moving, value = moving[value.any(axis=1)], value[value.any(axis=1)]
         if not len(moving):
-            break
+            return moving
         inverses = _inverses(residual.jacobians(x[moving]))[0]
         step = (inverses @ value[..., None])[..., 0]
         trials = x[moving] - _STRIDES[:, None, None] * step
@@ -95,10 +93,21 @@ def newton(residual: Residual, starts: Floats) -> Floats:
         moving, step = moving[goes_on], step[goes_on]
         reached = trials[is_better.argmax(axis=0)[goes_on], goes_on]
         x[moving] = _snapped(residual, reached, 1e-12 * size(step)[:, None])
+    return moving[size(step) < _PROBE * size(reached)]
+
+
+def newton(residual: Residual, starts: Floats) -> Floats:
+    """The root that each start reaches, or NaN."""
+    x, faded = starts.copy(), np.full_like(starts, np.nan)
+    moving = np.flatnonzero(np.isfinite(size(residual(x))))
+    settling = _advance(residual, x, faded, moving)
     # A multiple root at zero is approached too slowly.
     for share in (1e-9, 1e-6, 1e-3):
         short = ~residual.vanishes(x)
         x[short] = _snapped(residual, x[short], share * np.minimum(1, size(starts[short]))[:, None])
+    # One elsewhere needs about 36 steps for each unit of its multiplicity.
+    for _ in range(_EXTENSIONS):
+        settling = _advance(residual, x, faded, settling)
     # One that went far on a faint residual has followed a decay until that rounded to zero.
     has_crept = size(np.nan_to_num(x - faded)) > 0.02 * (1 + size(x))
     return np.where((residual.vanishes(x) & ~has_crept)[:, None], x, np.nan)
@@ -117,16 +126,27 @@ def _regular_radii(residual: Residual, x: Floats) -> Floats:
     return np.where(is_regular[:, None], radii, np.nan)
 
 
-def _lies_among_others(residual: Residual, x: Floats) -> bool:
+def _probes(residual: Residual, x: Floats) -> Floats:
+    """Directions in which other roots may lie, shaped (count, roots, n), each of the size 1."""
+    balanced, _, columns = _balanced(residual.jacobians(x))
+    _, singular, directions = np.linalg.svd(balanced)
+    is_flat = singular <= np.maximum(1e-6, singular[:, -1:])
+    weights = np.random.default_rng(0).standard_normal((3, 1, x.shape[1]))
+    mixed = np.einsum("krf,rfn->krn", weights * is_flat, directions) / columns[:, 0]
+    # Across a line of multiple roots it is flat too, so the axes that it ignores are tried alone.
+    is_ignored = ~balanced.any(axis=1)
+    axes = is_ignored & (is_ignored.cumsum(axis=1) == np.arange(1, 4)[:, None, None])
+    found = np.concatenate([mixed, axes])
+    return np.asarray(found / size(found)[..., None])
+
+
+def _lie_among_others(residual: Residual, x: Floats) -> NDArray[np.bool_]:
     """Whether Newton's method, from a little way along the flat directions, finds other roots."""
-    balanced, _, columns = _balanced(residual.jacobians(x[None]))
-    _, singular, directions = np.linalg.svd(balanced[0])
-    flat = directions[singular <= max(1e-6, singular[-1])]
-    mixed = np.random.default_rng(0).standard_normal((3, len(flat))) @ flat / columns[0]
     reach = _PROBE * (1 + size(x))
-    offsets = reach * mixed / size(mixed)[:, None]
-    distances = size(newton(residual, x + np.vstack([offsets, -offsets])) - x)
-    return bool(((distances > reach / 2) & (distances < 2 * reach)).any())
+    offsets = reach[:, None] * _probes(residual, x)
+    starts = x + np.concatenate([offsets, -offsets])
+    distances = size(newton(residual, starts.reshape(-1, x.shape[1])).reshape(starts.shape) - x)
+    return np.asarray(((distances > reach / 2) & (distances < 2 * reach)).any(axis=0))
 
 
 def _survives_unsaturated(residual: Residual, x: Floats) -> NDArray[np.bool_]:
@@ -146,11 +166,14 @@ def classified(residual: Residual, roots: Floats, reach: float) -> list[Root]:
     radii = _regular_radii(residual, roots)
     is_regular = ~np.isnan(radii[:, 0])
     found, singular = list(_first_of_each(roots[is_regular], radii[is_regular])), roots[~is_regular]
-    singular = singular[_survives_unsaturated(residual, singular)] if len(singular) else singular
-    while len(singular):
-        x, near = singular[0], _PROBE * (1 + size(singular[0])) / 2
-        singular = singular[size(singular - x) > near]
-        if not _lies_among_others(residual, x):
+    if len(singular):
+        singular = singular[_survives_unsaturated(residual, singular)]
+    radii = np.broadcast_to(_PROBE * (1 + size(singular)[:, None]) / 16, singular.shape)
+    distinct = np.array([root.x for root in _first_of_each(singular, radii)])
+    are_among_others = _lie_among_others(residual, distinct) if len(distinct) else ()
+    for x, is_among_others in zip(distinct, are_among_others, strict=True):
+        near = _PROBE * (1 + size(x)) / 2
+        if not is_among_others:
             found = [root for root in found if size(root.x - x) > near]
             found.append(Root(x, np.full(len(x), near), True))
         elif size(x) <= reach and all(root.isolated for root in found):

@@ -66,6 +66,8 @@ def test_fields_that_only_decay_far_out():
         (lambda x: [x.tanh() - x], [[0]], [None]),
         (lambda x: [-(x**5)], [[0]], [None]),
         (lambda x: [(x - 1) ** 2 * (x + 50) ** 2], [[1], [-50]], [None, None]),
+        (lambda x: [(2 - x) ** 3], [[2]], [None]),
+        (lambda x: [(x + 0.3) ** 5], [[-0.3]], [None]),
         (lambda x: [(x - 1) * (x - 1.00001)], [[1], [1.00001]], [True, False]),
         (lambda x, y: [x * (1 - y), y * (x - 2)], [[0, 0], [2, 1]], [False, None]),
         (lambda x, y: [x**2, -y], [[0, 0]], [None]),
@@ -101,6 +103,8 @@ def test_multiple_roots_of_an_expanded_polynomial(roots):
         (lambda x, y: [500 - x, 0 * y], lambda x, y: x - 500),
         (lambda x, y: [-x * y, x * y - y], lambda x, y: y),
         (lambda x, y: [(x - y) ** 2, 0 * y], lambda x, y: x - y),
+        (lambda x, y: [(y - x) ** 3, (x - y) ** 3], lambda x, y: x - y),
+        (lambda x, y: [-(x**2), x**2], lambda x, y: x),
         (lambda x, y: [(x + 30).tanh() - x, 0 * y], lambda x, y: x - 1),
         (lambda x, y: [(x + 20).relu(), -y], lambda x, y: max(x + 20, 0) + y),
     ],
@@ -109,6 +113,15 @@ def test_one_of_a_continuum_is_listed(field, gap):
     (found,) = points(field, 2)
     assert not found.isolated
     assert gap(*found.x) == pytest.approx(0, abs=1e-7)
+
+
+def test_robertsons_reactions_end_anywhere_on_a_line():
+    def reactions(a, b, c):
+        first, second = 0.04 * a - 1e4 * b * c, 3e7 * b**2
+        return [-first, first - second, second]
+
+    (found,) = points(reactions, 3)
+    assert (found.isolated, *found.x[:2]) == (False, 0, 0)
 
 
 def test_a_point_within_a_ring():
