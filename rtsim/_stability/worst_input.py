@@ -26,6 +26,8 @@ _GUESS_PATHS, _CLIMBS = 96, 16
 _HEAT = 4.0
 # A climber's noise has one of these norms, and is first drawn with one of these deviations.
 _RADII, _FIRST_HEATS = (0.0, 3.0, 6.0), (0.0, 1.0, 4.0, 4.0, 30.0, 30.0)
+# The best guess's probability is raised to this power, so that chance alone does not displace it.
+_HEAD_START = 0.98
 # The search's runs are numbered from here, so the final estimate shares no draw with them.
 _FIRST_RUN = 2**32
 
@@ -156,13 +158,14 @@ class _Search:
 
     def worst(self, floor: float) -> Floats:
         inputs = self.short_list()
+        favourite = inputs[0]
         for runs, kept in ((2, 3), (6, 1)):
             values = [0.0]
             for u in inputs:
                 # An input that is far behind the best needs no more levels.
                 least = max(floor, min(max(values) / 100, 1e-3))
                 splitter = Splitter(under(self._job, u), self._steps, least, 512, runs * _FIRST_RUN)
-                values.append(splitter.rough_value(runs))
+                values.append(splitter.rough_value(runs) ** (_HEAD_START if u is favourite else 1))
                 if values[-1] == 1:
                     return u
             inputs = [inputs[i] for i in np.argsort(np.negative(values[1:]), kind="stable")[:kept]]

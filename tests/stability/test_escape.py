@@ -134,6 +134,13 @@ def test_a_box_is_any_input():
     assert drawn.worst_input is None
 
 
+def test_a_held_corner_is_not_displaced_by_chance():
+    for seed in range(4):
+        event, box = rt.Exceeds(6, [1]), rt.Box(0, 1)
+        found = rt.escape_probability(linear_dmm([[0, 1]]), 2, event, box, seed=seed)
+        assert (found.worst_input == 1).all()
+
+
 def test_the_worst_input_may_resonate():
     c, s = 0.95 * np.cos(0.5), 0.95 * np.sin(0.5)
     spring = linear_dmm([[c, -s, 0.2], [s, c, 0]], h=0.1).with_units(u=(10, 2))
