@@ -29,10 +29,11 @@ class Family:
         raise NotImplementedError
 
     def __call__(self, **point: Any) -> Dynamical:
-        model = self._base(point)
+        # Gain comes first, while an imported model still knows its source's weights.
+        model = with_gain(self._base(point), point.get("gain", 1))
         if "activation" in point:
             model = with_activation(model, point["activation"])
-        return with_noise(with_gain(model, point.get("gain", 1)), point.get("noise", 1))
+        return with_noise(model, point.get("noise", 1))
 
 
 class OfModel(Family):

@@ -10,6 +10,7 @@ from torch import nn
 
 import rtsim as rt
 from rtsim._models.variations import with_gain
+from rtsim._sweep.families import OfModel
 from tests.modules import Wrapped
 from tests.support import every_model
 
@@ -82,6 +83,13 @@ def test_a_layer_of_ones_is_no_sum():
     module = module_of(FORMS["residual"])
     module.joint.weight.data.fill_(1)
     assert_gain(rt.from_torch(module, states=N, inputs=1, kind="map"), module)
+
+
+def test_beside_an_axis_of_activations():
+    module = module_of(FORMS["skip inside"])
+    model = rt.from_torch(module, states=N, inputs=1, kind="ode")
+    varied, point = OfModel(model)(gain=2, activation="tanh"), (np.ones(N), [1])
+    assert_allclose(drift(varied, *point), drift(with_gain(model, 2), *point))
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
