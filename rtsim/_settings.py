@@ -39,6 +39,7 @@ _KINDS: dict[str, Callable[[Any], bool]] = {
     ),
     "true or false": lambda value: isinstance(value, bool),
     "a table": lambda value: isinstance(value, Mapping),
+    "a table or tables": lambda value: all(isinstance(item, Mapping) for item in _items(value)),
 }
 
 

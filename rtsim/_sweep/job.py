@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from .._errors import Error, collected_warnings
+from .._models.distributions import Uniform, is_any_input
 from .._models.events import Exceeds
 from .._results import Estimate
 from .._simulate.compare import compare
 from .._simulate.threads import progress_to
-from .._stability.escape import escape_probability
+from .._stability.escape import FLOOR, escape_probability
 from .._stability.study import study
 from .._stability.study_result import Study
 from .._validation import read_array
@@ -57,8 +58,16 @@ class Job:
     grid: Grid
     seed: int
     options: dict[str, Any]
-    escape: Exceeds | None
+    escape: list[Exceeds] | None
     measured: Any
+    floor: float = FLOOR
+    # Whether `escape` takes a Box for uniform draws, as the rows of a folder of version 0.1.0 do.
+    draws_from_boxes: bool = False
+
+    @property
+    def has_escape_under_box(self) -> bool:
+        inputs = self.grid.axes.get("u", [self.options.get("u")])
+        return self.escape is not None and any(map(is_any_input, inputs))
 
     @functools.cached_property
     def _fit_suffixes(self) -> list[str]:
@@ -102,8 +111,16 @@ class Job:
             row |= _row_of(found)
             u, x0, steps = options.get("u"), options.get("x0"), len(found.ensemble.t) - 1
             if self.escape is not None:
+                drive = Uniform(u.low, u.high) if self.draws_from_boxes and is_any_input(u) else u
                 chance = escape_probability(
-                    model, steps, self.escape, u, x0, seed=seed, threads=threads
+                    model,
+                    steps,
+                    self.escape,
+                    drive,
+                    x0,
+                    floor=self.floor,
+                    seed=seed,
+                    threads=threads,
                 )
                 row |= _with_interval("escape", chance)
             if self.measured is not None:

@@ -13,7 +13,7 @@ from .._errors import InputError
 from .._graph.functions import ACTIVATIONS
 from .._io.files import PathLike, read_text, readable
 from .._io.tables.read_signal import read_signal
-from .._models.distributions import Box
+from .._models.distributions import Box, Uniform
 from .._models.events import Exceeds
 from .._settings import as_settings, require_known
 from .._stability.weights import FACTORISATIONS
@@ -23,7 +23,8 @@ from .grid import MOST_VALUES
 
 _WHOLE = "a whole number"
 _TOP = {
-    **dict.fromkeys(("models", "structure", "input", "axes", "study", "escape"), "a table"),
+    **dict.fromkeys(("models", "structure", "input", "axes", "study"), "a table"),
+    "escape": "a table or tables",
     "seed": _WHOLE,
     "out": "text",
 }
@@ -37,9 +38,10 @@ _INPUT = {
     **dict.fromkeys(("level", "low", "high"), "numbers"),
     "table": "text",
     "dt": "a number",
+    "uniform": "true or false",
 }
 _RANGE = {"from": "a number", "to": "a number", "count": _WHOLE, "log": "true or false"}
-_STUDY = {"steps": _WHOLE, "samples": _WHOLE, "x0": "numbers"}
+_STUDY = {"steps": _WHOLE, "samples": _WHOLE, "x0": "numbers", "floor": "a number"}
 _ESCAPE = {"level": "a number", "weights": "numbers", "of": "text"}
 _CHOICES: dict[str, Any] = {"activation": ACTIVATIONS, "factorisation": FACTORISATIONS}
 _LARGEST_FILE = 2**24
@@ -120,9 +122,9 @@ def _input(given: dict[str, Any], folder: Path) -> dict[str, Any]:
     if sum(key in given for key in ("columns", "level")) + bool(given.keys() & {"low", "high"}) > 1:
         raise InputError("[input] takes only one of columns, level, or low with high.")
     found = {"u": given.get("level")}
-    if given.keys() & {"low", "high"}:
+    if given.keys() & {"low", "high", "uniform"}:
         _require(given, "[input]", "low", "high")
-        found["u"] = Box(given["low"], given["high"])
+        found["u"] = (Uniform if given.get("uniform") else Box)(given["low"], given["high"])
     if given.keys() & {"table", "columns", "measured", "time", "dt"}:
         _require(given, "[input]", "table", "measured" if "measured" in given else "columns")
         table = folder / os.path.expanduser(given["table"])
@@ -132,6 +134,11 @@ def _input(given: dict[str, Any], folder: Path) -> dict[str, Any]:
                     table, given[key], time=given.get("time"), dt=given.get("dt")
                 )
     return found
+
+
+def _event(given: Any) -> Exceeds:
+    _require(event := as_settings(given, "[escape]", _ESCAPE), "[escape]", "level")
+    return Exceeds(**event)
 
 
 def _interpreted(text: str, folder: Path) -> StudyFile:
@@ -147,8 +154,8 @@ def _interpreted(text: str, folder: Path) -> StudyFile:
     arguments["seed"] = top.get("seed")
     arguments["out"] = folder / os.path.expanduser(top["out"]) if "out" in top else None
     if "escape" in top:
-        _require(event := as_settings(top["escape"], "[escape]", _ESCAPE), "[escape]", "level")
-        arguments["escape"] = Exceeds(**event)
+        listed = top["escape"]
+        arguments["escape"] = [*map(_event, listed)] if isinstance(listed, list) else _event(listed)
     tables = [folder / os.path.expanduser(source["table"])] if "table" in source else []
     return StudyFile(
         text, arguments, [*tables, *(build.files if isinstance(build, OfFiles) else ())]

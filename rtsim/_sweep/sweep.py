@@ -3,18 +3,22 @@
 import contextlib
 import inspect
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._errors import InputError
+from .._errors import InputError, warn
 from .._io.files import PathLike
 from .._models.base import Dynamical
-from .._models.events import Exceeds
+from .._models.distributions import Box, Uniform
+from .._models.events import Exceeds, as_events
 from .._settings import require_known
 from .._simulate.cluster import require_client
 from .._simulate.threads import progress, thread_count
+from .._stability.escape import FLOOR, as_floor
 from .._validation import as_count, as_seed, describe
 from .dispatch import run_points
 from .families import Family, OfFiles, OfModel
@@ -26,6 +30,9 @@ from .sweep_result import Sweep
 from .table import Table
 
 _STUDY_OPTIONS = ("u", "x0", "steps", "samples")
+_OTHER_OPTIONS = ("threads", "escape", "floor", "measured", "out")
+# That of version 0.1.0.
+_FIRST_FLOOR = 1e-40
 
 
 def _as_build(build: Any, structure: Any) -> Callable[..., Any]:
@@ -59,7 +66,7 @@ def _as_grid(grid: Any, build: Callable[..., Any]) -> Grid:
 
 
 def _as_options(options: dict[str, Any], grid: Grid) -> dict[str, Any]:
-    require_known(options, (*_STUDY_OPTIONS, "threads", "escape", "measured", "out"), "sweep")
+    require_known(options, (*_STUDY_OPTIONS, *_OTHER_OPTIONS), "sweep")
     options = {name: value for name, value in options.items() if value is not None}
     if "u" in options and "u" in grid.axes:
         raise InputError("u cannot be both an axis and an option.")
@@ -71,9 +78,33 @@ def _as_options(options: dict[str, Any], grid: Grid) -> dict[str, Any]:
 
 def _configuration(job: Job) -> dict[str, Any]:
     models = job.build.identity if isinstance(job.build, Family) else None
-    parts = job.options | {"escape": job.escape, "measured": job.measured, "models": models}
+    escape = job.escape[0] if job.escape and len(job.escape) == 1 else job.escape
+    parts = job.options | {"escape": escape, "measured": job.measured, "models": models}
+    parts["floor"] = None if escape is None else job.floor
     digests = {name: digest(part) for name, part in parts.items() if part is not None}
     return {"seed": job.seed} | job.grid.identity() | digests
+
+
+def _opened(folder: Path, job: Job, table: Table, takes_seed: bool) -> tuple[Job, Store]:
+    """The job that continues a folder. One column never mixes two meanings of `escape`."""
+    manifest = read_manifest(folder)
+    if manifest and takes_seed:
+        job = replace(job, seed=manifest["seed"])
+    # Only version 0.1.0 stored an escape without a floor.
+    stored = manifest["configuration"] if manifest else {}
+    if "escape" not in stored or "floor" in stored or job.floor not in (FLOOR, _FIRST_FLOOR):
+        return job, Store(folder, job, table, _configuration(job))
+    asks_for_worst, options = job.has_escape_under_box, job.options
+    if isinstance(u := options.get("u"), Uniform):
+        options = options | {"u": Box(u.low, u.high)}
+    job = replace(job, options=options, draws_from_boxes=True, floor=_FIRST_FLOOR)
+    store = Store(folder, job, table, _configuration(job) | {"floor": None})
+    if asks_for_worst:
+        warn(
+            f"{folder} was begun with version 0.1.0, so in all its rows escape is under uniform "
+            "draws from the box, as with rt.Uniform. For the worst input, give another folder."
+        )
+    return job, store
 
 
 def sweep(
@@ -84,7 +115,8 @@ def sweep(
     client: Any = None,
     seed: int | None = None,
     threads: int | None = None,
-    escape: Exceeds | None = None,
+    escape: Exceeds | Sequence[Exceeds] | None = None,
+    floor: float | None = None,
     measured: Any = None,
     structure: Mapping[str, Any] | None = None,
     **study_options: Any,
@@ -106,8 +138,10 @@ def sweep(
         By default the folder's, or else a new one.
     threads : int, optional
         The local cores to use; all by default.
-    escape : Exceeds, optional
-        Adds the probability of this event within the study's steps.
+    escape : Exceeds, or a list of them, optional
+        Adds the probability of this event, or of any of them, within the study's steps.
+    floor : float, optional
+        That of `escape_probability`.
     measured : array_like or Signal, optional
         Adds the fit to these outputs, as `compare` gives it.
     structure : dict, optional
@@ -117,11 +151,13 @@ def sweep(
     """
     build, cores = _as_build(build, structure), thread_count(threads)
     options = _as_options(study_options, points := _as_grid(grid, build))
-    if escape is not None and not isinstance(escape, Exceeds):
-        raise InputError(f"escape must be an rt.Exceeds, got {describe(escape)}.")
+    events = None if escape is None else as_events(escape, "escape")
+    if floor is not None and events is None:
+        raise InputError("floor is that of escape, and no escape is given.")
+    floor = FLOOR if floor is None else as_floor(floor)
     if client is not None:
         require_client(client)
-    job = Job(build, points, as_seed(seed), options, escape, measured)
+    job = Job(build, points, as_seed(seed), options, events, measured, floor)
     if taken := points.axes.keys() & {*job.columns, "point"}:
         raise InputError(f"grid cannot have an axis {min(taken)!r}, which names a result.")
 
@@ -129,9 +165,7 @@ def sweep(
         table, store = Table(job), None
         if out is not None:
             folder = stack.enter_context(locked(out))
-            if seed is None and (manifest := read_manifest(folder)):
-                job = Job(build, points, manifest["seed"], options, escape, measured)
-            store = Store(folder, job, table, _configuration(job))
+            job, store = _opened(folder, job, table, takes_seed=seed is None)
             stack.enter_context(store.saving())
         report, missing, added = progress.get(), np.count_nonzero(~table.is_done), 0
 

@@ -201,3 +201,25 @@ def test_format_1_still_resumes(out):
     assert_frame_equal(found[:8], stored, check_exact=True)
     assert found.verdict[8:11].tolist() == ["unstable"] * 3
     assert len(calls(log)) == 4 + 2
+
+
+def pushed(a):
+    return linear_dmm([[a, 1]], h=0.1)
+
+
+def test_escapes_of_the_first_release_keep_their_meaning(out):
+    """Version 0.1.0 wrote the fixture, whose last point is missing, under a Box."""
+    shutil.copytree(ROOT / "tests" / "fixtures" / "sweep_escape_0_1_0", out)
+    stored = pd.read_parquet(out).sort_values("point", ignore_index=True)
+    swept = partial(rt.sweep, pushed, {"a": [0.8, 0.85, 0.9]}, **QUICK, escape=rt.Exceeds(4, [1]))
+    with pytest.warns(rt.Warning) as caught:
+        resumed = swept(u=rt.Box(-1, 1), out=out).to_pandas()
+    assert any("uniform draws" in str(warning.message) for warning in caught)
+    assert_frame_equal(resumed[:2], stored, check_exact=True)
+    assert_frame_equal(swept(u=rt.Uniform(-1, 1), out=out).to_pandas(), resumed)
+
+    drawn = swept(u=rt.Uniform(-1, 1), out=out.with_name("drawn")).to_pandas()
+    assert resumed.escape.tolist() == pytest.approx(drawn.escape.tolist(), rel=0.3)
+    assert swept(u=rt.Box(-1, 1)).to_pandas().escape.min() > 0.9 > 0.01 > drawn.escape.max()
+    with pytest.raises(rt.InputError, match="different configuration"):
+        swept(u=rt.Box(-1, 1), out=out.with_name("drawn"))

@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import pickle
 import threading
@@ -141,3 +142,10 @@ def test_a_build_that_cannot_travel_runs_here(unbroken, eager):
 def test_bad_input(build, grid, options, message):
     with pytest.raises(rt.InputError, match=message):
         rt.sweep(build, grid, **options)
+
+
+def test_a_list_of_escapes_and_a_floor():
+    events = [rt.Exceeds(8, [1]), rt.Exceeds(8, [-1])]
+    swept = partial(rt.sweep, linear_dmm([[0]]), {"noise": [1]}, **QUICK, escape=events)
+    assert swept().to_pandas().escape_high[0] == 1e-12
+    assert_allclose(swept(floor=1e-20).to_pandas().escape, 10 * math.erfc(8 / 2**0.5), rtol=0.25)
