@@ -84,6 +84,7 @@ def _decode(data: Any, tensors: Tensors, kinds: dict[str, type[Model]]) -> Any:
             origin = Imported(**each(data["origin"])) if "origin" in data else None
             if origin and not (
                 isinstance(origin.formula, Formula | None)
+                and isinstance(origin.unmerged, Formula | None)
                 and isinstance(origin.emission, Function | None)
             ):
                 raise InputError("its origin is damaged: it must hold a formula and an emission.")

@@ -41,6 +41,10 @@ class Origin(Protocol):
     def parameters(self) -> Arrays: ...
 
     @property
+    def has_names(self) -> bool:
+        """If not, as from ONNX, the model's parameters are its own."""
+
+    @property
     def graph(self) -> Graph | None:
         """The source's equations, before their terms were merged into layers."""
 
@@ -116,7 +120,7 @@ class Model(Immutable):
 
         A model from torch has torch's names. The start and the units are no parameters.
         """
-        if self._origin is not None:
+        if self._origin is not None and self._origin.has_names:
             return MappingProxyType(self._origin.parameters)
         return MappingProxyType(self._arrays(attrgetter("parameters")))
 
@@ -126,7 +130,7 @@ class Model(Immutable):
         A number fills a whole array. The kernels' program is not made again.
         """
         changes = as_changes(values, self.parameters)
-        if self._origin is not None:
+        if self._origin is not None and self._origin.has_names:
             rebuilt: Self = self._origin.rebuilt(self, changes)
             return rebuilt
         model, system = self._with_arrays(changes), self._system

@@ -98,7 +98,9 @@ def test_an_onnx_file(name, tmp_path):
     module, path = module_of(FORMS[name]).eval(), tmp_path / "model.onnx"
     example = torch.zeros(1, N).double(), torch.zeros(1, 1).double()
     torch.onnx.export(module, example, path, dynamo=False)
-    assert_gain(rt.load(path, kind="map"), module)
+    rt.save(model := rt.load(path, kind="map"), path := tmp_path / "model.safetensors")
+    assert_gain(rt.load(path), module)
+    assert rt.load(path).parameters.keys() == model.replace(noise="std").parameters.keys()
 
 
 @pytest.mark.parametrize("cell", [nn.RNNCell, nn.GRUCell, nn.LSTMCell])

@@ -24,10 +24,12 @@ def _of_kind(model: Any, traced: Graph) -> Any:
 
 
 class Imported(NamedTuple):
-    """`formula` is None for a source without parameters, unless `keep_skips` needs it."""
+    """`formula` is None for a source without parameters. `keep_skips` may then set `unmerged`."""
 
     formula: Formula | None
     emission: Function | None = None
+    unmerged: Formula | None = None
+    has_names: bool = True
 
     @property
     def parameters(self) -> Arrays:
@@ -39,14 +41,14 @@ class Imported(NamedTuple):
 
     @property
     def graph(self) -> Graph | None:
-        return self.formula._graph if self.formula else None
+        return kept._graph if (kept := self.formula or self.unmerged) else None
 
     def recognised(self, model: Any, graph: Graph) -> Any:
         found = _of_kind(model, graph).replace(emission=self.emission, x0=model._arguments["x0"])
         return found._in_units(model._units)
 
     def rebuilt(self, model: Any, changes: Arrays) -> Any:
-        formula, emission, found = *self, model
+        formula, emission, found = self.formula, self.emission, model
         if formula and (names := changes.keys() & formula.parameters.keys()):
             formula = formula.with_parameters({name: changes[name] for name in names})
             found = _of_kind(model, formula._graph)
@@ -54,10 +56,12 @@ class Imported(NamedTuple):
             names = changes.keys() & Imported(None, emission).parameters.keys()
             emission = exchanged(emission, "emission", {name: changes[name] for name in names})
             found = found.replace(emission=emission, x0=model._arguments["x0"])
-        return restore(type(found), found._arguments, model._units, Imported(formula, emission))
+        origin = self._replace(formula=formula, emission=emission)
+        return restore(type(found), found._arguments, model._units, origin)
 
 
 def keep_skips(model: Dynamical, traced: Graph) -> None:
     """Give a new model the graph that tells its weights from a leak or skip merged into them."""
     if not (model._origin and model._origin.graph) and hides_skip(model, traced):
-        model._set(_origin=Imported(Formula.of(traced)))
+        has_names = model._origin is not None
+        model._set(_origin=Imported(None, None, Formula.of(traced), has_names))
