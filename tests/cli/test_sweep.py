@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import rtsim as rt
 from tests.support import linear_dmm, random_rnn
@@ -65,6 +66,24 @@ def test_a_study_file_from_another_folder(run, monkeypatch):
     assert (rows[0]["rmse"], rows[0]["file"]) == (0, HOSTILE)
     assert pd.read_parquet("../results").escape.tolist() == [row["escape"] for row in rows]
     assert "different configuration" in run("sweep ../study.toml --seed 4", 2).err
+
+
+def test_a_study_file_with_two_events_under_a_box(run):
+    """y+ = u + noise, for one step. The second event is the likelier, at u = -2."""
+    rt.save(linear_dmm([[0, 1]]), "white.safetensors")
+    text = """
+    models.files = "white.safetensors"
+    input = {low = -2, high = 0}
+    study = {steps = 1, samples = 20, floor = 1e-20}
+    escape = [{level = 10, weights = [1]}, {level = 10, weights = [-1]}]
+    """
+    Path("study.toml").write_text(text)
+    (worst,) = run("sweep study.toml --json --seed 0")["rows"]
+    Path("study.toml").write_text(text.replace("high = 0", "high = 0, uniform = true"))
+    (drawn,) = run("sweep study.toml --json --seed 0")["rows"]
+    assert worst["escape"] / stats.norm.sf(8) == pytest.approx(1, rel=0.3)
+    averaged = stats.norm.sf(np.linspace(8, 10, 1001)).mean()
+    assert drawn["escape"] / averaged == pytest.approx(1, rel=0.3)
 
 
 def test_random_models_on_every_axis(run):
