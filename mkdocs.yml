@@ -41,7 +41,7 @@ nav:
   - tutorial.md
   - Models and data: [models.md, importing.md, files.md, training.md]
   - What it does: [simulation.md, sampling.md, embedding.md, pictures.md]
-  - Whether it is stable: [stability.md, estimates.md, proofs.md, sweeps.md]
+  - Whether it is stable: [stability.md, estimates.md, proofs.md, rare-events.md, sweeps.md]
   - Whether it is minimal: [realization.md, reduction.md]
   - Look-up: [reference.md, command-line.md, limits.md, promises.md, performance.md]
   - Development: [architecture.md, testing.md]

@@ -6,6 +6,7 @@ import pytest
 import rtsim as rt
 from benches.boundary import boundary_models
 from benches.timing import seconds
+from tests.stability.test_escape import hidden_trigger, two_routes
 from tests.support import case_model, load_cases
 from tests.tanks import needs_real, tank_model_in_volts
 
@@ -46,6 +47,21 @@ def test_escape_probability(against_sampling, tiny, name):
     coverage = np.mean([estimate.low <= truth <= estimate.high for estimate in found])
     print(f"worst error {error:.0%}, coverage {coverage:.1%}")
     assert error < 0.25
+    assert tiny or coverage >= 0.9
+
+
+@pytest.mark.parametrize(
+    "case",
+    [two_routes(7, 5), two_routes(5, 5), hidden_trigger(8, 5.5, 20), hidden_trigger(5.5, 5.4, 10)],
+    ids=["a likelier route", "two alike", "a trigger", "a trigger and a rival"],
+)
+def test_hidden_routes(tiny, case):
+    *arguments, truth = case
+    found = [rt.escape_probability(*arguments, seed=seed) for seed in range(1 if tiny else 100)]
+    coverage = np.mean([estimate.low <= truth <= estimate.high for estimate in found])
+    highest = max(estimate.high for estimate in found) / truth
+    print(f"truth {truth:.2g}, coverage {coverage:.0%}, highest end {highest:.2f} times the truth")
+    assert highest < 100
     assert tiny or coverage >= 0.9
 
 
