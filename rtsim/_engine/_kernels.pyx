@@ -327,7 +327,9 @@ cdef class Sampler:
         double least_probability, double coldest
     ):
         cdef _Watch watch = _Watch(poll)
-        cdef rt_split_job job = rt_split_job(&gains[0, 0], chains, moves, least_probability, coldest)
+        cdef rt_split_job job = rt_split_job(
+            &gains[0, 0], chains, moves, least_probability, coldest
+        )
         cdef rt_split_result result
         cdef rt_outcome outcome
         with nogil:

@@ -142,9 +142,9 @@ def sample(
     ----------
     dmm : DMM or GatedDMM
     steps, samples : int
-    u : array_like of shape (m,) or (steps, m), Signal or Box, optional
-        Step k reads row k, and a signal's last row holds. From a box, every member draws
-        uniformly at every step.
+    u : array_like of shape (m,) or (steps, m), Signal, Uniform or Box, optional
+        Step k reads row k, and a signal's last row holds. From a `Uniform` or a `Box`, every
+        member draws afresh at every step.
     x0 : array_like of shape (n,) or (samples, n), or Gaussian, optional
         The model's own by default.
     seed : int, optional
