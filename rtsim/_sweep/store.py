@@ -147,9 +147,10 @@ class Store:
         differing = [index for index in tried if self._job.model_hash(index) != hashes[index]]
         for index in differing[:: -(-len(differing) // _MOST_RERUN) or 1]:
             if not (self._is_other_release and self._gives_same_moments(index)):
-                self._refuse(
-                    f"build has changed or is not seeded, and gives another model at point {index}"
-                )
+                cause = "build has changed or is not seeded"
+                if self._is_other_release and "gain" in self._job.grid.axes:
+                    cause += " (or gain scaled a leak or a carried state, as in version 0.1.0)"
+                self._refuse(f"{cause}, and gives another model at point {index}")
 
     def _gives_same_moments(self, index: int) -> bool:
         """A seed gives the same noise in every release, so the same model gives the same paths."""
