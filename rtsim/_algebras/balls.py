@@ -17,14 +17,18 @@ EPSILON = 2.0**-52
 TINY = 2.0**-400
 
 
-def round_up(size: Any) -> Any:
-    """A bound on a non-negative formula that was computed with up to 2¹⁶ roundings in a row."""
-    return size * (1 + 2.0**-36) + TINY
+def round_up(size: Any, terms: int = 0) -> Any:
+    """A bound on a non-negative formula that was computed with up to 2¹⁶ roundings in a row.
+
+    A formula with a sum whose length the model decides must give that length as `terms`.
+    """
+    return size * (1 + (2**16 + terms) * EPSILON) + TINY
 
 
 def bound_product(weight: Floats, sizes: Floats) -> Floats:
     """A bound on ``|weight| @ sizes``. It is exactly zero where every term is."""
-    return np.where((weight != 0) @ (sizes != 0), round_up(np.abs(weight) @ sizes), 0)
+    bound = round_up(np.abs(weight) @ sizes, len(sizes))
+    return np.where((weight != 0) @ (sizes != 0), bound, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +68,11 @@ class Ball:
         return self + -other
 
     def _times(self, other: "Ball", product: np.ufunc, terms: int) -> "Ball":
-        rounded = other.rad + (terms + 1) * EPSILON * np.abs(other.mid)
+        size = np.abs(other.mid)
+        # The second bound takes over where the first underflows.
+        rounded = other.rad + np.maximum((terms + 1) * EPSILON * size, np.minimum(size, 2.0**-1000))
         rad = product(np.abs(self.mid), rounded) + product(self.rad, other.size)
-        return Ball(product(self.mid, other.mid), round_up(rad))
+        return Ball(product(self.mid, other.mid), round_up(rad, terms))
 
     def __mul__(self, other: "Ball") -> "Ball":
         return self._times(other, np.multiply, 1)
@@ -87,7 +93,8 @@ def _congruence(matrix: Ball) -> tuple[Floats, float]:
     except np.linalg.LinAlgError:
         return matrix.mid, 0.0
     distance = (change @ matrix @ change.T - Ball.of(np.eye(len(scale)))).size
-    return change.mid, float(1 - round_up((distance + distance.T).sum(axis=1).max() / 2) - EPSILON)
+    widest = round_up((distance + distance.T).sum(axis=1).max() / 2, len(scale))
+    return change.mid, float(1 - widest - EPSILON)
 
 
 def is_positive_definite(matrix: Ball) -> bool:
@@ -103,7 +110,8 @@ def spectral_norm(matrix: Floats) -> float:
     wide = Ball.of(matrix if len(matrix) <= matrix.shape[1] else matrix.T)
     square = round_up(np.linalg.norm(matrix, 2) ** 2 * (1 + 64 * EPSILON * matrix.size))
     verified = is_positive_definite(Ball.of(square * np.eye(len(wide.mid))) - wide @ wide.T)
-    return float(round_up(np.sqrt(square if verified else np.square(matrix).sum())))
+    bound = square if verified else round_up(np.square(matrix).sum(), matrix.size)
+    return float(round_up(np.sqrt(bound)))
 
 
 def least_eigenvalue(matrix: Ball) -> float:

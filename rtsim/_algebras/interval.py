@@ -15,6 +15,7 @@ from .._graph.functions import Bounds, Function, Pair
 from .._graph.graph import Algebra
 from .._validation import Floats
 from .balls import EPSILON, TINY, bound_product
+from .precision import fixed_precision
 
 
 def _lowered(x: Floats, error: Any = 0) -> Floats:
@@ -65,13 +66,14 @@ class Range:
         signed = np.hstack([np.maximum(weight, 0), np.maximum(-weight, 0)])
         ends = np.concatenate([self.low, -self.high])
         endless, finite = ends == -np.inf, np.where(ends == -np.inf, 0, ends)
-        error = bound_product((len(ends) + 1) * EPSILON * signed, np.abs(finite))
+        error = (len(ends) + 1) * EPSILON * bound_product(signed, np.abs(finite))
         return np.where((signed != 0) @ endless, -np.inf, _lowered(signed @ finite, error))
 
     def mapped(self, weight: Floats, bias: Floats) -> "Range":
         return Range(self._least_of(weight), -self._least_of(-weight)) + Range(bias, bias)
 
 
+@fixed_precision()
 def outward(ball: Any) -> Pair:
     """Floats on either side of one of python-flint's balls."""
     if not ball.is_finite():
@@ -83,8 +85,11 @@ def outward(ball: Any) -> Pair:
 
 def bounds_of(function: Function) -> Bounds:
     """A user's activation has those of a solution of σ' = P(σ), which never crosses a root of P."""
-    if function.bounds is not None:
-        return function.bounds
+    return _bounds_from_slope(function) if function.bounds is None else function.bounds
+
+
+@fixed_precision()
+def _bounds_from_slope(function: Function) -> Bounds:
     from flint import arb, arb_poly, fmpq, fmpq_poly
 
     start = function.at_zero or 0
@@ -98,14 +103,13 @@ def bounds_of(function: Function) -> Bounds:
     low = max((root[0] for root in roots if root[1] <= start), default=-inf)
     high = min((root[1] for root in roots if root[0] >= start), default=inf)
     if high - low == inf:
-        return Bounds(
-            (low, high),
-        )
+        return Bounds((low, high))
     knots, slope = list(map(arb, np.linspace(low, high, 1025))), arb_poly(list(function.P))
     pieces = np.array([outward(slope(a.union(b))) for a, b in pairwise(knots)])
     return Bounds((low, high), (pieces.min(), pieces.max()), (0, 0), (low, high))
 
 
+@fixed_precision()
 def _at_corner(function: Function, corner: Sequence[Floats]) -> Range:
     """By ball arithmetic. A limit at infinity is the kernel's value, which is good to 8 ulps."""
     from flint import arb
