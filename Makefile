@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SOURCES := setup.py pyproject.toml rtsim/_engine/_kernels.pyx $(wildcard csrc/*.[ch] csrc/*/*.h)
+SOURCES := setup.py pyproject.toml $(wildcard rtsim/_engine/*.pyx csrc/*.[ch] csrc/*/*.[ch])
 
 SECONDS ?= 60
 CORE := make --silent --jobs 2 --directory tests/core
@@ -22,7 +22,7 @@ lint: .venv/dev .venv/built
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint rtsim/_engine/_kernels.pyx
+	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint rtsim/_engine/*.pyx
 	$(BIN)/lint-imports
 
 docs: .venv/dev .venv/built
@@ -39,8 +39,8 @@ sanitize-core:
 	$(CORE) OUT=$(CURDIR)/build/core-thread EXTRA="-Og -fsanitize=thread"
 
 # Python never frees some of its memory, so only sanitize-core looks for leaks. PYTHONPATH makes
-# the tests, and the processes that they start, import the sanitized build. The proofs are all NumPy,
-# whose many large arrays take minutes under the sanitizer's allocator.
+# the tests, and the processes that they start, import the sanitized build. The searches for proofs
+# make many large arrays, which take minutes under the sanitizer's allocator.
 sanitize: sanitize-core .venv/dev
 	RTSIM_CFLAGS="-O1 -g1 $(SANITIZERS)" LDFLAGS="$(SANITIZERS)" $(BIN)/python setup.py --quiet \
 		build --build-base build/sanitized --build-lib build/sanitized/lib
@@ -48,7 +48,8 @@ sanitize: sanitize-core .venv/dev
 		ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2 \
 		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 		$(PYTEST) -o pythonpath= --capture sys -m "not unsanitized" \
-		--ignore tests/proofs --deselect tests/stability/test_study.py::test_cases $(ARGS)
+		--ignore tests/proofs/test_certify.py --ignore tests/proofs/test_soundness.py \
+		--deselect tests/stability/test_study.py::test_cases $(ARGS)
 
 fuzz: .venv/dev .venv/built
 	$(BIN)/pip install --quiet atheris

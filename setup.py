@@ -1,4 +1,4 @@
-"""Build the extension. csrc/target.c is compiled once for each instruction set and kind."""
+"""Build the extensions. Each target.c is compiled once for each instruction set and kind."""
 
 import os
 import platform
@@ -32,40 +32,50 @@ KINDS = {
     "narrow": {"RT_DOUBLE": "1", "RT_ROW_BYTES": "64"},
     "ode": {"RT_DOUBLE": "1", "RT_ROW_BYTES": "192"},
 }
+ENCLOSURES = glob("csrc/enclosures/*.[ch]")
 
 
 class BuildEveryTarget(build_ext):
-    def compile_target(self, isa: str, kind: str) -> list[str]:
+    def compile_target(self, source: str, isa: str, name: str, macros: dict[str, str]) -> list[str]:
         return self.compiler.compile(
-            ["csrc/target.c"],
-            output_dir=os.path.join(self.build_temp, f"{isa}_{kind}"),
-            macros=[("RT_TARGET", f"rt_{isa}_{kind}"), *KINDS[kind].items()],
+            [source],
+            output_dir=os.path.join(self.build_temp, name),
+            macros=[("RT_TARGET", f"rt_{name}"), *macros.items()],
             extra_postargs=C_FLAGS + WARNING_FLAGS + INSTRUCTION_SETS[isa],
         )
 
     def build_extension(self, ext: Extension) -> None:
+        if ext.name == kernels.name:
+            pairs = product(INSTRUCTION_SETS, KINDS)
+            targets = [("csrc/target.c", isa, f"{isa}_{kind}", KINDS[kind]) for isa, kind in pairs]
+            shared = ["csrc/check.c", "csrc/dispatch.c", "csrc/merge.c", "csrc/modular.c"]
+        else:
+            source, shared = "csrc/enclosures/target.c", []
+            targets = [(source, isa, f"enclosures_{isa}", {}) for isa in INSTRUCTION_SETS]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            targets = product(INSTRUCTION_SETS, KINDS)
             builds = [pool.submit(self.compile_target, *target) for target in targets]
             ext.extra_objects = [name for build in builds for name in build.result()]
         ext.extra_objects += self.compiler.compile(
-            ["csrc/check.c", "csrc/dispatch.c", "csrc/merge.c", "csrc/modular.c"],
-            output_dir=self.build_temp,
-            extra_postargs=C_FLAGS + WARNING_FLAGS,
+            shared, output_dir=self.build_temp, extra_postargs=C_FLAGS + WARNING_FLAGS
         )
         super().build_extension(ext)
 
 
+def extension(name: str, depends: list[str]) -> Extension:
+    return Extension(
+        f"rtsim._engine.{name}",
+        [f"rtsim/_engine/{name}.pyx"],
+        include_dirs=["csrc"],
+        depends=depends,
+        libraries=["m"],
+        extra_compile_args=["-O2", "-g0"],
+    )
+
+
 runpy.run_path("tools/list_functions.py", run_name="__main__")
-kernels = Extension(
-    "rtsim._engine._kernels",
-    ["rtsim/_engine/_kernels.pyx"],
-    include_dirs=["csrc"],
-    depends=glob("csrc/**/*.[ch]", recursive=True),
-    libraries=["m"],
-    extra_compile_args=["-O2", "-g0"],
-)
+kernels = extension("_kernels", sorted({*glob("csrc/**/*.[ch]", recursive=True)} - {*ENCLOSURES}))
+enclosures = extension("_enclosures", ENCLOSURES + glob("csrc/simd/*.h"))
 setup(
-    ext_modules=cythonize([kernels], build_dir="build"),
+    ext_modules=cythonize([kernels, enclosures], build_dir="build"),
     cmdclass={"build_ext": BuildEveryTarget},
 )

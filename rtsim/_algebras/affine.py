@@ -1,69 +1,147 @@
-"""Affine arithmetic over many boxes at once."""
+"""Affine arithmetic over many boxes at once: an algebra writes a program, and C runs it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from .._engine import _enclosures, targets
+from .._graph import nodes
+from .._graph.graph import Algebra
 from .._validation import Floats, Integers
-from .balls import EPSILON, round_up
+from .balls import round_up
 
 
-@dataclass(frozen=True)
-class AffineEnclosure:
-    """The values within `radius` of ``terms[0] + Σ e_k terms[k]``, for some e in [-1, 1]ᵏ.
+class AffineEnclosure(NamedTuple):
+    """The values within a radius of ``centre + Σ e_k term_k``, for some e in [-1, 1]ᵏ.
 
-    `terms` has the shape (1 + symbols, boxes, size). All forms of a box share its e.
+    `forms` has the shape (boxes, size, 2 + symbols): the radius, the centre, and the terms. All
+    forms of a box share its e. `needed` is false for a box that holds no point, because a gate is
+    at a limit that the box leaves out.
     """
 
-    terms: Floats
-    radius: Floats
+    forms: Floats
+    needed: NDArray[np.bool_]
+
+    @property
+    def centre(self) -> Floats:
+        return self.forms[..., 1]
 
     @property
     def spread(self) -> Floats:
         """A bound on the distance from the centre."""
-        bound: Floats = round_up(np.abs(self.terms[1:]).sum(axis=0) + self.radius)
-        return bound
+        total = self.forms[..., 0] + np.abs(self.forms[..., 2:]).sum(axis=2)
+        return np.asarray(round_up(total, self.forms.shape[2]))
 
-    @property
-    def size(self) -> Floats:
-        bound: Floats = round_up(np.abs(self.terms).sum(axis=0) + self.radius)
-        return bound
 
-    def with_symbols(self, rows: int) -> Floats:
-        missing = rows - len(self.terms)
-        return np.pad(self.terms, ((0, missing), (0, 0), (0, 0))) if missing else self.terms
+def shaped(array: Floats, *shape: int) -> Floats:
+    """The array as C reads it."""
+    if np.shape(array) != shape:
+        raise ValueError(f"An array must have the shape {shape}, got {np.shape(array)}.")
+    return np.ascontiguousarray(array, float)
 
-    def mapped(self, weight: Floats) -> "AffineEnclosure":
-        rounded = self.radius + (weight.shape[1] + 1) * EPSILON * self.size
-        return AffineEnclosure(self.terms @ weight.T, round_up(rounded @ np.abs(weight).T))
 
-    def __getitem__(self, index: Integers) -> "AffineEnclosure":
-        return AffineEnclosure(self.terms[..., index], self.radius[:, index])
+class Program(NamedTuple):
+    """Steps as csrc/enclosures/enclosures.h describes them."""
 
-    def __sub__(self, other: "AffineEnclosure") -> "AffineEnclosure":
-        return self.__add__(other, -1)
+    sides: int
+    states: int
+    kinds: Integers
+    starts: Integers
+    sources: Integers
+    numbers: Floats
+    results: Integers
 
-    def __add__(self, other: "AffineEnclosure", sign: int = 1) -> "AffineEnclosure":
-        rows = max(len(self.terms), len(other.terms))
-        terms = self.with_symbols(rows) + sign * other.with_symbols(rows)
-        return AffineEnclosure(
-            terms, round_up(self.radius + other.radius + EPSILON * np.abs(terms).sum(axis=0))
+    def enclose(
+        self, basis: Floats, centre: Floats, half: Floats | None, widening: float = 1
+    ) -> AffineEnclosure:
+        """The results over boxes, given by their centres and half widths, or at points.
+
+        A box's first coordinates are ξ, with x = basis ξ. Each of the others places one gate
+        between its limits, at -1 and 1. `widening` multiplies the zones in which gates are free.
+        """
+        count, symbols = len(centre), 0 if half is None else self.sides
+        forms, needed = np.empty((count, len(self.results), 2 + symbols)), np.empty(count, np.uint8)
+        _enclosures.enclose(
+            targets.isa,
+            *self[1:],
+            shaped(basis, self.states, self.states),
+            widening,
+            shaped(centre, count, self.sides),
+            None if half is None else shaped(half, count, self.sides),
+            forms,
+            needed,
+        )
+        return AffineEnclosure(forms, needed.view(bool))
+
+
+class ProgramWriter(Algebra[Integers]):
+    """A value is the places of its entries. It takes maps that scale with x, so no bias."""
+
+    description = "affine arithmetic"
+    multiply = None  # type: ignore[assignment]
+
+    def __init__(self, states: int, gates: int) -> None:
+        self._sides, self._next_gate = states + gates, states
+        self.state = self._sides + np.arange(states)
+        # The first step is an empty sum. What is known to be zero shares its place.
+        self.zero = self._sides + states
+        self._kinds, self._lengths = [_enclosures.SUM], [np.zeros(1, np.int64)]
+        self._sources, self._numbers = [np.empty(0, np.int64)], [np.empty(0)]
+
+    def _steps(
+        self, kind: int, sources: Integers, numbers: Floats, used: NDArray[np.bool_]
+    ) -> Integers:
+        """A step for each row that uses any entry."""
+        sources, numbers, used = np.broadcast_arrays(sources, numbers, used)
+        lengths, first = used.sum(axis=1), self.zero + len(self._kinds)
+        self._kinds += [kind] * np.count_nonzero(lengths)
+        self._lengths.append(lengths[lengths > 0])
+        self._sources.append(sources[used])
+        self._numbers.append(numbers[used])
+        return np.where(lengths > 0, first + np.cumsum(lengths > 0) - 1, self.zero)
+
+    def _sums(self, sources: Integers, weights: Floats) -> Integers:
+        return self._steps(
+            _enclosures.SUM, sources, weights, (weights != 0) & (sources != self.zero)
         )
 
-    def kinked(self, left: float) -> "AffineEnclosure":
-        """``max(left z, z)``, which lies between its chord and the parallel through zero."""
-        centre, spread = self.terms[0], self.spread
-        high, low = np.maximum(centre + spread, 0), np.maximum(spread - centre, 0)
-        share = high / (high + low)
-        slope, half_gap = left + (1 - left) * share, (1 - left) / 2 * share * low
-        terms = self.terms * slope
-        terms[0] += half_gap
-        rounding = 32 * EPSILON * (high + low)
-        return AffineEnclosure(terms, round_up(np.abs(slope) * self.radius + half_gap + rounding))
+    def constant(self, node: nodes.Constant) -> Integers:
+        if node.values.any():
+            raise ValueError("A constant other than zero does not scale with x.")
+        return np.full(node.size, self.zero)
 
-    @staticmethod
-    def joined(parts: Sequence["AffineEnclosure"]) -> "AffineEnclosure":
-        rows = max(len(part.terms) for part in parts)
-        terms = np.concatenate([part.with_symbols(rows) for part in parts], axis=2)
-        return AffineEnclosure(terms, np.hstack([part.radius for part in parts]))
+    def affine(self, node: nodes.Affine, x: Integers) -> Integers:
+        return self._sums(x, node.weight)
+
+    def add(self, node: nodes.Node, a: Integers, b: Integers) -> Integers:
+        return self._sums(np.column_stack([a, b]), np.array([1.0, 1.0]))
+
+    def subtract(self, node: nodes.Node, a: Integers, b: Integers) -> Integers:
+        return self._sums(np.column_stack([a, b]), np.array([1.0, -1.0]))
+
+    def kinked(self, z: Integers, left: float) -> Integers:
+        """``max(left z, z)``."""
+        return self._steps(_enclosures.KINK, z[:, None], np.array(left), z[:, None] != self.zero)
+
+    def gated(
+        self, value: Integers, z: Integers, low: Floats, high: Floats, zone: Floats
+    ) -> Integers:
+        """``γ value``, for any γ from `low` to `high`, but a limit where ``|z| > zone ‖x‖∞``."""
+        gates = self._next_gate + np.arange(len(value))
+        self._next_gate += len(value)
+        sources, numbers = np.column_stack([value, gates, z]), np.column_stack([low, high, zone])
+        return self._steps(_enclosures.GATE, sources, numbers, value[:, None] != self.zero)
+
+    def program(self, results: Integers) -> Program:
+        if self._next_gate != self._sides:
+            raise ValueError("Each gate needs one coordinate of the box.")
+        return Program(
+            self._sides,
+            len(self.state),
+            np.array(self._kinds, np.int64),
+            np.cumsum(np.concatenate([[0], *self._lengths])),
+            np.concatenate(self._sources),
+            np.concatenate(self._numbers),
+            results,
+        )

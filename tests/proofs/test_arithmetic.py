@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 
+import flint
 import mpmath
 import numpy as np
 import pytest
@@ -10,17 +11,25 @@ from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 import rtsim as rt
-from rtsim._algebras.affine import AffineEnclosure
-from rtsim._algebras.balls import Ball, is_positive_definite, least_eigenvalue, spectral_norm
-from rtsim._algebras.interval import Range, bounds_of
+from rtsim._algebras.balls import (
+    Ball,
+    bound_product,
+    is_positive_definite,
+    least_eigenvalue,
+    round_up,
+    spectral_norm,
+)
+from rtsim._algebras.interval import INTERVALS, Range, bounds_of
+from rtsim._engine._enclosures import KNOTS
+from rtsim._graph import nodes
 from rtsim._graph.functions import function_of
 from rtsim._stability.proofs.boxed_model import BoxedModel
-from rtsim._stability.proofs.enclosure import Enclosure, sides_of, values_at
+from rtsim._stability.proofs.enclosure import program_of, sides_of, values_at
 from rtsim._stability.proofs.expansion import bounds
 from rtsim._stability.proofs.far_field import FarField
-from rtsim._stability.proofs.profiles import Logarithmic, Rectified
+from rtsim._stability.proofs.profiles import Profile
 from rtsim._stability.proofs.ridges import Family, Ridges
-from rtsim._stability.proofs.tables import logarithmic_functions, normal_functions
+from rtsim._stability.proofs.tables import tables
 from tests.support import ACTIVATIONS, random_gated, random_mlp
 
 seeds = st.integers(0, 2**32)
@@ -79,7 +88,7 @@ def test_a_model_stays_within_the_gaps_of_its_far_field(seed, hidden, output):
         skeleton_of(model),
         rng.standard_normal((200, 2)) * np.geomspace(0.01, 1e4, 200)[:, None],
     )
-    f, s, _ = np.hsplit(Enclosure(skeleton, np.eye(2), x, None).form.terms[0], 3)
+    f, s, _ = np.hsplit(program_of(skeleton).enclose(np.eye(2), x, None).centre, 3)
     mean, std = model.transition(x, rng.uniform(-1, 2, (200, 1)))
     assert (abs(mean - f) <= skeleton.mean_gap + 1e-9).all()
     assert (abs(std - s) <= np.sqrt(skeleton.noise_gap) + 1e-9).all()
@@ -96,38 +105,56 @@ def test_a_gated_model_tends_to_its_far_field():
     assert (gaps <= skeleton.mean_gap).mean() > 0.999
 
 
+def expected_log(z):
+    """E log|z + ε|."""
+    half = mpmath.mpf(z) ** 2 / 2
+    return half * mpmath.hyp2f2(1, 1, 1.5, 2, -half) - (mpmath.euler + mpmath.log(2)) / 2
+
+
 def test_the_tables():
+    (normal, density), (log, slope) = tables().transpose(0, 2, 1)
+    z = np.arange(len(normal)) / KNOTS
+    assert (
+        abs(np.array([normal + 0.5 - stats.norm.cdf(z), density - stats.norm.pdf(z)])).max() < 1e-13
+    )
+    assert abs(slope - 2**0.5 * special.dawsn(z / 2**0.5)).max() < 1e-13
+    assert max(abs(log[k] - expected_log(z[k])) for k in range(0, len(z), 997)) < 1e-13
+
+
+def test_the_profiles_between_the_knots_and_past_them(isa):
     z = np.linspace(-40, 40, 100_003)
-    assert abs(np.array(normal_functions(z)) - [stats.norm.cdf(z), stats.norm.pdf(z)]).max() < 1e-11
-    value, slope, bend = logarithmic_functions(z)
-    dawson = 2**0.5 * special.dawsn(z / 2**0.5)
-    assert abs(np.array([slope - dawson, bend - 1 + z * dawson])).max() < 1e-10
-    assert abs(slope - dawson).max() < 1e-11
+    found = {
+        kind: kind.expected(np.ones((1, 1)), z[:, None], 1 + 0 * z[:, None]) for kind in Profile
+    }
+    size, dawson = 1 + z * z, 2**0.5 * special.dawsn(z / 2**0.5)
+    truth = size * stats.norm.cdf(z) + z * stats.norm.pdf(z)
+    assert abs((found[Profile.RECTIFIED][:, 0] - truth) / size).max() < 1e-11
     for k in (3, 30_000, 30_005, 45_678, 50_001, 70_000):
-        half = mpmath.mpf(z[k]) ** 2 / 2
-        truth = half * mpmath.hyp2f2(1, 1, 1.5, 2, -half) - (mpmath.euler + mpmath.log(2)) / 2
-        assert abs(value[k] - truth) < 1e-11
+        truth = size[k] * (expected_log(z[k]) - 1.5) + 1 + z[k] * dawson[k]
+        assert abs(found[Profile.LOGARITHMIC][k, 0] - truth) < 1e-11 * size[k]
 
 
-def test_the_constants_of_the_remainders():
-    z = np.linspace(0, 30, 3001)
-    log, first, second = logarithmic_functions(z)
-    size, third = np.hypot(1, z), -first - z * second
-    assert (stats.norm.pdf(z) * size**4 * np.maximum(1, z * z / 4.2)).max() * 2**0.5 / 3 < 0.68
-    assert -0.64 < (log - np.log(size)).min() < (log - np.log(size)).max() < 0
-    # The three unit directions of a change in y: its mean, along its noise, and across it.
-    grid = np.random.default_rng(0).standard_normal((3, 2000, 1))
-    m, t, w = grid / np.linalg.norm(grid, axis=0)
-    cubic = (m**3 + 3 * m * w * w) * first + 3 * t * (m * m + w * w) * second
-    cubic += 3 * t * t * m * (third + first) + t**3 * (second - z * third)
-    assert 1.25 < abs(cubic * size).max() / 3 < 1.28
+def test_the_users_precision_changes_no_enclosure_and_is_kept(monkeypatch):
+    x = nodes.argument(1)
+    monkeypatch.setattr(flint.ctx, "prec", 8)
+    found = INTERVALS(x.map("tanh"), [Range.between(0.3, 0.3, 1)])
+    with mpmath.workdps(40):
+        assert found.low[0] <= mpmath.tanh(0.3) <= found.high[0] < found.low[0] + 1e-15
+    assert flint.ctx.prec == 8
+
+
+def test_the_allowance_for_rounding_follows_the_width():
+    """Each term is lost where it is added to the first."""
+    terms = np.r_[1, np.full(2**19, 2.0**-53)]
+    assert round_up(np.cumsum(terms)[-1], len(terms)) >= 1 + 2.0**-34 > round_up(1.0)
+    assert bound_product(np.ones((1, len(terms))), terms)[0] >= 1 + 2.0**-34
 
 
 @pytest.mark.parametrize(
     ("profile", "function"),
     [
-        (Rectified, lambda y: max(y, 0) ** 2),
-        (Logarithmic, lambda y: y * y * (np.log(abs(y)) - 1.5)),
+        (Profile.RECTIFIED, lambda y: max(y, 0) ** 2),
+        (Profile.LOGARITHMIC, lambda y: y * y * (np.log(abs(y)) - 1.5)),
     ],
 )
 def test_the_expectation_is_the_integral(profile, function):
@@ -139,10 +166,10 @@ def test_the_expectation_is_the_integral(profile, function):
     assert V.expected(np.array([[0.4]]), np.array([[-1.5]])) == pytest.approx(truth[0], abs=1e-7)
 
 
-@pytest.mark.parametrize("profile", [Rectified, Logarithmic])
+@pytest.mark.parametrize("profile", Profile)
 @pytest.mark.parametrize("width", [1, 0.1, 0.01])
 @pytest.mark.parametrize("noise", [0, 0.01, 1])
-def test_the_remainder_bounds_one_ridge(profile, width, noise):
+def test_the_remainder_bounds_one_ridge(isa, profile, width, noise):
     """One ridge, in one dimension, leaves no cancellation to hide behind."""
     rng, count = np.random.default_rng(0), 4000
     terms = rng.standard_normal((3, count, 3)) * [
@@ -152,7 +179,7 @@ def test_the_remainder_bounds_one_ridge(profile, width, noise):
     ]
     for weight in (1.0, -1.0):
         V = Ridges(np.zeros((1, 1)), (Family(profile, np.ones((1, 1)), np.array([weight])),))
-        found = bounds(V, AffineEnclosure(terms, np.zeros((count, 3))), 0.9)
+        found = bounds(V, np.dstack([np.zeros((count, 3)), *terms]), 0.9, noise > 0)
         for e in [(1, 1), (1, -1), (-1, 1), (-1, -1), (0.3, -0.6)]:
             samples = terms[0] + np.tensordot(e, terms[1:], 1)
             assert (-V.margins(samples, 0.9) <= found.most_excess).all()
@@ -170,21 +197,32 @@ def test_a_box_holds_all_its_points(seed, width, gated):
         random_gated(seed=seed) if gated else rt.DMM(*networks), decide_gates=True
     )
     P, basis = rng.standard_normal((3, 3)), np.triu(rng.standard_normal((3, 3)))
-    kinds = (Rectified, Logarithmic)
     V = Ridges(
-        P + P.T, tuple(Family(k, rng.normal(size=(9, 3)), rng.normal(size=9)) for k in kinds)
+        P + P.T, tuple(Family(k, rng.normal(size=(9, 3)), rng.normal(size=9)) for k in Profile)
     )
     half = width * rng.random((100, sides_of(skeleton)))
     centre = (1 - half) * rng.uniform(-1, 1, half.shape)
     centre[:, 3:] = rng.choice([-0.5, 0, 0.5], centre[:, 3:].shape)
     half[:, 3:] = 1 - abs(centre[:, 3:])
-    box = Enclosure(skeleton, basis, centre, half)
-    found = bounds(V, box.form, 0.9)
+    box = program_of(skeleton).enclose(basis, centre, half)
+    found = bounds(V, box.forms, 0.9)
     for _ in range(20):
-        point = Enclosure(
-            skeleton, basis, centre + half * rng.choice([-1, 0.3, 1], half.shape), None
+        point = program_of(skeleton).enclose(
+            basis, centre + half * rng.choice([-1, 0.3, 1], half.shape), None
         )
-        samples, real = point.form.terms[0], point.needed
+        samples, real = point.centre, point.needed
         assert box.needed[real].all()
-        assert (abs(samples - box.form.terms[0]) <= box.form.spread + 1e-12)[real].all()
+        assert (abs(samples - box.centre) <= box.spread + 1e-12)[real].all()
         assert (-V.margins(samples, 0.9) <= found.most_excess)[real].all()
+
+
+def test_an_enclosure_holds_the_exact_value_despite_rounding(isa):
+    rng = np.random.default_rng(0)
+    first, second = rng.standard_normal((2, 7, 7)) * 10.0 ** rng.integers(-6, 6, (2, 7, 7))
+    model = rt.DMM(rt.MLP([first, second]), rt.MLP([0 * first]))
+    basis, centre = rng.standard_normal((7, 7)), rng.standard_normal((11, 7))
+    box = program_of(skeleton_of(model)).enclose(basis, centre, 0 * centre)
+    truth = np.maximum(exact(centre) @ exact(basis.T) @ exact(first.T), 0) @ exact(second.T)
+    error = abs(truth - exact(box.centre[:, :7]))
+    assert error.any()
+    assert (error <= exact(box.spread[:, :7])).all()

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._algebras.affine import AffineEnclosure
-from ..._algebras.balls import TINY, Ball, is_positive_definite, round_up
+from ..._algebras.balls import Ball, is_positive_definite, round_up
 from ..._validation import Floats, Integers
 from .drift import Envelope, Lyapunov
-from .enclosure import Enclosure, sides_of, values_at
+from .enclosure import program_of, sides_of, values_at
 from .expansion import bounds
 from .ridges import Ridges
 from .skeleton import Skeleton
@@ -46,8 +45,9 @@ class _Claim(NamedTuple):
     def settle(self, boxes: _Boxes) -> tuple[float, _Boxes]:
         """A lower bound on V over the boxes where the claim holds, and the halves of the rest."""
         centre, half, _ = boxes
-        enclosure = Enclosure(self.skeleton, self.basis, centre, half)
-        found, any_sign = bounds(self.V, enclosure.form, self.rate), self.rate >= 1
+        enclosure = program_of(self.skeleton).enclose(self.basis, centre, half)
+        found = bounds(self.V, enclosure.forms, self.rate, self.skeleton.noise_grows)
+        any_sign = self.rate >= 1
         positive = found.least_value > np.abs(found.value) / 4
         settled = (found.most_excess < 0) & (positive | any_sign)
         left, sides = enclosure.needed & ~settled, np.arange(half.shape[1])
@@ -79,11 +79,10 @@ def cover(skeleton: Skeleton, V: Ridges, basis: Floats, rate: float, most_boxes:
         doubtful = batch.centre[~(batch.excess < 0)][:_CHUNK]
         if count > most_boxes or is_stuck or claim.fails_at(doubtful):
             return Covering(None, count, waiting.centre)
-        chunks = (batch.take(slice(first, first + _CHUNK)) for first in range(0, size, _CHUNK))
-        floors, halves = zip(*map(claim.settle, chunks), strict=True)
-        floor = min(floor, *floors)
+        least, halves = claim.settle(batch)
+        floor = min(floor, least)
         waiting = _Boxes(
-            *map(np.concatenate, zip(waiting.take(slice(size, None)), *halves, strict=True))
+            *map(np.concatenate, zip(waiting.take(slice(size, None)), halves, strict=True))
         )
         waiting = waiting.take(np.argsort(-waiting.excess, kind="stable"))
     return Covering(floor, count, waiting.centre)
@@ -120,8 +119,6 @@ class Piecewise(Lyapunov):
         return Envelope(metric, float(floor / round_up(on_cube.size.sum())), is_smooth=False)
 
     def is_negative_somewhere(self) -> bool:
-        point = np.array([[np.tile(self.lowest, 3)]])
-        found = bounds(
-            self.V, AffineEnclosure(np.vstack([point, 0 * point]), 0 * point[0] + TINY), 1
-        )
+        point = np.tile(self.lowest, 3)
+        found = bounds(self.V, np.column_stack([0 * point, point])[None], 1)
         return bool(2 * found.value[0] < found.least_value[0])

@@ -6,22 +6,23 @@ be bounded.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..._validation import Floats
 from .boxed_model import BoxedModel
-from .enclosure import Enclosure, sides_of
+from .enclosure import program_of, sides_of
 from .far_field import FarField
 from .skeleton import Obstacle, Part, Skeleton, assemble
 
 _DIRECTIONS = 64
 
 
-def _surely_positive(exponent: Skeleton, directions: Floats) -> Floats:
+def _surely_positive(exponent: Skeleton, directions: Floats) -> NDArray[np.bool_]:
     """Which components of the exponent's far field are above zero, whatever the gates do."""
     n, gates = exponent.dim, np.ones((len(directions), sides_of(exponent) - exponent.dim))
     centre, half = np.hstack([directions, 0 * gates]), np.hstack([0 * directions, gates])
-    form = Enclosure(exponent, np.eye(n), centre, half if gates.size else None).form
-    return np.asarray(form.terms[0] > form.spread)[:, :n]
+    form = program_of(exponent).enclose(np.eye(n), centre, half if gates.size else None)
+    return np.asarray(form.centre > form.spread)[:, :n]
 
 
 def scale_explodes(boxed: BoxedModel) -> bool:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..._algebras.balls import TINY
 from ..._validation import Floats
-from .profiles import Logarithmic, Profile, Rectified
+from .profiles import Profile
 from .ridges import Family, Ridges
 
 _PENALTIES = 10.0 ** np.arange(1, -8.5, -1)
@@ -80,15 +80,19 @@ class Fit:
     def _ridge_decrease(self, ridges: Floats, is_even: Mask, samples: Floats) -> Floats:
         f, s, x = np.hsplit(samples, 3)
 
-        def decrease(profile: type[Profile], ridges: Floats) -> Floats:
+        def decrease(profile: Profile, ridges: Floats) -> Floats:
             directions = ridges @ self._inverse
-            return profile(directions, x, 0 * s).value - profile(directions, f, s).value
+            return profile.expected(directions, x) - profile.expected(directions, f, s)
 
         found = np.empty((len(samples), len(ridges)))
-        found[:, ~is_even] = decrease(Rectified, ridges[~is_even])
+        found[:, ~is_even] = decrease(Profile.RECTIFIED, ridges[~is_even])
         if is_even.any():
-            anchors = decrease(Logarithmic, self._anchors) @ self._anchoring(ridges[is_even])
-            found[:, is_even] = _EVEN_SCALE * (decrease(Logarithmic, ridges[is_even]) + anchors)
+            anchors = decrease(Profile.LOGARITHMIC, self._anchors) @ self._anchoring(
+                ridges[is_even]
+            )
+            found[:, is_even] = _EVEN_SCALE * (
+                decrease(Profile.LOGARITHMIC, ridges[is_even]) + anchors
+            )
         return found
 
     def add(self, samples: Floats) -> None:
@@ -126,14 +130,14 @@ class Fit:
         upper[self._pairs], weights = np.split(self._w, [self._products])
         P = self._inverse.T @ upper @ self._inverse
         even = self._is_even
-        families = [Family(Rectified, self.ridges[~even] @ self._inverse, weights[~even])]
+        families = [Family(Profile.RECTIFIED, self.ridges[~even] @ self._inverse, weights[~even])]
         if even.any():
             ridges, scaled = (
                 np.vstack([self.ridges[even], self._anchors]),
                 _EVEN_SCALE * weights[even],
             )
             anchored = np.r_[scaled, self._anchoring(self.ridges[even]) @ scaled]
-            families.append(Family(Logarithmic, ridges @ self._inverse, anchored))
+            families.append(Family(Profile.LOGARITHMIC, ridges @ self._inverse, anchored))
         return Ridges((P + P.T) / 2, tuple(families))
 
     def _candidates(self, hard: Floats, pull: Floats, rng: np.random.Generator) -> Floats:

@@ -8,11 +8,11 @@ import numpy as np
 
 from ..._algebras.balls import Ball
 from ..._validation import Floats
-from .profiles import Logarithmic, Profile
+from .profiles import Profile
 
 
 class Family(NamedTuple):
-    profile: type[Profile]
+    profile: Profile
     ridges: Floats
     weights: Floats
 
@@ -37,7 +37,7 @@ class Ridges:
     def is_homogeneous(self) -> bool:
         """Whether a correction that the slack of every bound covers makes V(c x) = c² V(x)."""
         scale = np.sqrt(np.diag(self.majorant))
-        left = [family.squares.size for family in self.families if family.profile is Logarithmic]
+        left = [part.squares.size for part in self.families if part.profile != Profile.RECTIFIED]
         return all((squares <= 2.0**-42 * scale * scale[:, None]).all() for squares in left)
 
     @property
@@ -49,12 +49,12 @@ class Ridges:
 
     def expected(self, f: Floats, s: Floats) -> Floats:
         """``E V(f + s ⊙ ε)``."""
-        parts = (profile(a, f, s).value @ c for profile, a, c in self.families)
+        parts = (profile.expected(a, f, s) @ c for profile, a, c in self.families)
         return np.asarray(sum(parts, self.quadratic(f, s)))
 
     def margins(self, samples: Floats, rate: float = 1) -> Floats:
         """``rate V(x) - E V(x⁺)`` for rows of ``concat(f, s, x)``."""
-        parts = (np.hsplit(part, 3) for part in np.array_split(samples, len(samples) // 256 + 1))
+        parts = (np.hsplit(part, 3) for part in np.array_split(samples, len(samples) // 1024 + 1))
         return np.hstack(
             [rate * self.expected(x, 0 * s) - self.expected(f, s) for f, s, x in parts]
         )
