@@ -52,13 +52,18 @@ class Program(NamedTuple):
     numbers: Floats
     results: Integers
 
+    def before_kinks(self) -> "Program":
+        """The same steps, with the kinks' arguments as the results."""
+        return self._replace(results=self.sources[self.starts[:-1][self.kinds == _enclosures.KINK]])
+
     def enclose(
         self, basis: Floats, centre: Floats, half: Floats | None, widening: float = 1
     ) -> AffineEnclosure:
         """The results over boxes, given by their centres and half widths, or at points.
 
-        A box's first coordinates are ξ, with x = basis ξ. Each of the others places one gate
-        between its limits, at -1 and 1. `widening` multiplies the zones in which gates are free.
+        A box's first coordinates are ξ, with x = basis ξ. Each of the others is a free value,
+        or places one gate between its limits, at -1 and 1. `widening` multiplies the zones in which
+        gates are free.
         """
         count, symbols = len(centre), 0 if half is None else self.sides
         forms, needed = np.empty((count, len(self.results), 2 + symbols)), np.empty(count, np.uint8)
@@ -81,8 +86,8 @@ class ProgramWriter(Algebra[Integers]):
     description = "affine arithmetic"
     multiply = None  # type: ignore[assignment]
 
-    def __init__(self, states: int, gates: int) -> None:
-        self._sides, self._next_gate = states + gates, states
+    def __init__(self, states: int, others: int) -> None:
+        self._sides, self._taken = states + others, states
         self.state = self._sides + np.arange(states)
         # The first step is an empty sum. What is known to be zero shares its place.
         self.zero = self._sides + states
@@ -120,6 +125,11 @@ class ProgramWriter(Algebra[Integers]):
     def subtract(self, node: nodes.Node, a: Integers, b: Integers) -> Integers:
         return self._sums(np.column_stack([a, b]), np.array([1.0, -1.0]))
 
+    def coordinates(self, count: int) -> Integers:
+        """The next of a box's coordinates after ξ."""
+        self._taken += count
+        return np.arange(self._taken - count, self._taken)
+
     def kinked(self, z: Integers, left: float) -> Integers:
         """``max(left z, z)``."""
         return self._steps(_enclosures.KINK, z[:, None], np.array(left), z[:, None] != self.zero)
@@ -128,14 +138,13 @@ class ProgramWriter(Algebra[Integers]):
         self, value: Integers, z: Integers, low: Floats, high: Floats, zone: Floats
     ) -> Integers:
         """``γ value``, for any γ from `low` to `high`, but a limit where ``|z| > zone ‖x‖∞``."""
-        gates = self._next_gate + np.arange(len(value))
-        self._next_gate += len(value)
+        gates = self.coordinates(len(value))
         sources, numbers = np.column_stack([value, gates, z]), np.column_stack([low, high, zone])
         return self._steps(_enclosures.GATE, sources, numbers, value[:, None] != self.zero)
 
     def program(self, results: Integers) -> Program:
-        if self._next_gate != self._sides:
-            raise ValueError("Each gate needs one coordinate of the box.")
+        if self._taken != self._sides:
+            raise ValueError("Each coordinate of the box must be taken once.")
         return Program(
             self._sides,
             len(self.state),

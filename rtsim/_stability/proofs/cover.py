@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._algebras.balls import Ball, is_positive_definite, round_up
+from ..._algebras.balls import TINY, Ball, is_positive_definite, round_up
 from ..._validation import Floats, Integers
 from .drift import Envelope, Lyapunov
 from .enclosure import program_of, sides_of, values_at
@@ -41,19 +41,28 @@ class _Claim(NamedTuple):
     V: Ridges
     basis: Floats
     rate: float
+    influence: Floats
+
+    @property
+    def any_sign(self) -> bool:
+        return self.rate >= 1 or self.skeleton.has_unit
 
     def settle(self, boxes: _Boxes) -> tuple[float, _Boxes]:
         """A lower bound on V over the boxes where the claim holds, and the halves of the rest."""
         centre, half, _ = boxes
         enclosure = program_of(self.skeleton).enclose(self.basis, centre, half)
         found = bounds(self.V, enclosure.forms, self.rate, self.skeleton.noise_grows)
-        any_sign = self.rate >= 1
         positive = found.least_value > np.abs(found.value) / 4
-        settled = (found.most_excess < 0) & (positive | any_sign)
+        settled = (found.most_excess < 0) & (positive | self.any_sign)
         left, sides = enclosure.needed & ~settled, np.arange(half.shape[1])
         gains = found.effects * np.where(sides < self.skeleton.dim, 1, _GATE_WEIGHT)
+        if self.skeleton.has_unit:
+            # An input may move the results little, and yet blur every kink on the way.
+            blurs = np.square(half) * self.influence
+            shares = blurs / (blurs.sum(axis=1, keepdims=True) + TINY)
+            gains += shares * (found.most_excess - found.excess)[:, None]
         shift = (half / 2 * (sides == np.where(half > 0, gains, -1).argmax(axis=1)[:, None]))[left]
-        excess = np.where((found.value > 0) | any_sign, found.excess, np.inf)[left]
+        excess = np.where((found.value > 0) | self.any_sign, found.excess, np.inf)[left]
         centres = np.vstack([centre[left] - shift, centre[left] + shift])
         halves = _Boxes(centres, np.tile(half[left] - shift, (2, 1)), np.tile(excess, 2))
         return found.least_value[settled].min(initial=np.inf), halves
@@ -61,18 +70,34 @@ class _Claim(NamedTuple):
     def fails_at(self, points: Floats) -> bool:
         samples = values_at(self.skeleton, self.basis, points, widening=2)
         x = samples[:, -self.skeleton.dim :]
-        is_positive = self.rate >= 1 or (self.V.expected(x, 0 * x) > 0).all()
+        is_positive = self.any_sign or (self.V.expected(x, 0 * x) > 0).all()
         return not (is_positive and (self.V.margins(samples, self.rate) > 0).all())
 
 
+def _influence(skeleton: Skeleton, basis: Floats) -> Floats:
+    """For each side, the sum of the squares of its slopes in the kinks' arguments."""
+    centre = np.random.default_rng(0).uniform(-1, 1, (16, sides_of(skeleton)))
+    forms = program_of(skeleton).before_kinks().enclose(basis, centre, 1e-3 + 0 * centre).forms
+    return np.asarray(np.square(forms[..., 2:]).sum(axis=(0, 1)))
+
+
+def _faces(skeleton: Skeleton) -> _Boxes:
+    unit = np.eye(skeleton.dim, sides_of(skeleton))
+    centre = np.vstack([unit, -unit[: len(unit) - skeleton.has_unit]])
+    half = 1 - np.abs(centre)
+    if skeleton.has_unit:
+        half[:, len(unit) - 1] /= 2
+        centre[:, len(unit) - 1] += half[:, len(unit) - 1]
+    return _Boxes(centre, half, np.zeros(len(centre)))
+
+
 def cover(skeleton: Skeleton, V: Ridges, basis: Floats, rate: float, most_boxes: int) -> Covering:
-    """Show ``E V(x⁺) < rate V``, and for a rate below 1 also V > 0.
+    """Show ``E V(x⁺) < rate V``, and also V > 0 if the rate is below 1 and there is no unit.
 
     The boxes with the least margin go first, so that a false claim fails early.
     """
-    claim, unit = _Claim(skeleton, V, basis, rate), np.eye(skeleton.dim, sides_of(skeleton))
-    faces = np.vstack([unit, -unit])
-    waiting, floor, count = _Boxes(faces, 1 - np.abs(faces), np.zeros(len(faces))), np.inf, 0
+    claim = _Claim(skeleton, V, basis, rate, _influence(skeleton, basis))
+    waiting, floor, count = _faces(skeleton), np.inf, 0
     while size := min(len(waiting.centre), _BATCH):
         batch, count = waiting.take(slice(size)), count + size
         is_stuck = batch.half[batch.half > 0].min(initial=1) < _NARROWEST

@@ -23,14 +23,16 @@ class _SkeletonWriter(ProgramWriter):
 
 def sides_of(skeleton: Skeleton) -> int:
     """How many coordinates a box has."""
-    return skeleton.dim + sum(node.size for node in skeleton.blends)
+    return sum(node.size for node in [*skeleton.graph.arguments.values(), *skeleton.blends])
 
 
 def program_of(skeleton: Skeleton) -> Program:
     """It encloses ``concat(f, s, x)``."""
     if skeleton not in _PROGRAMS:
         writer = _SkeletonWriter(skeleton.dim, sides_of(skeleton) - skeleton.dim)
-        result = skeleton.graph.interpret(writer, state=writer.state)
+        _, *others = skeleton.graph.arguments.values()
+        free = {node.key: writer.coordinates(node.size) for node in others}
+        result = skeleton.graph.interpret(writer, state=writer.state, **free)
         _PROGRAMS[skeleton] = writer.program(np.concatenate([result, writer.state]))
     return _PROGRAMS[skeleton]
 

@@ -80,9 +80,9 @@ class FarField:
         if (part := linear_part(node, parts)) is not None:
             return part, INTERVALS(node, gaps)
         if node.name in ("minimum", "maximum"):
-            return _extreme(node.name, *parts), gaps[0] | gaps[1]
+            return extreme(node.name, *parts), gaps[0] | gaps[1]
         if isinstance(node, nodes.Map) and node.rule == "function":
-            return _activated(node, parts[0], gaps[0])
+            return activated(node, parts[0], gaps[0])
         if node.name == "multiply":
             first = int(parts[0].growth.any())
             nothing = Part.zero(node.size), Range.between(0, 0, node.size)
@@ -108,7 +108,7 @@ class FarField:
         return blend(a[0], b[0], opening.low, opening.high, z, zone), gap
 
 
-def _extreme(name: str, a: Part, b: Part) -> Part:
+def extreme(name: str, a: Part, b: Part) -> Part:
     """``max(a, b) = b + relu(a - b)`` and ``min(a, b) = a - relu(a - b)``."""
     a, b = (a, b) if a.growth.any() else (b, a)
     lead = combined("subtract", a, b)
@@ -116,7 +116,7 @@ def _extreme(name: str, a: Part, b: Part) -> Part:
     return combined("add", excess, b) if name == "maximum" else combined("subtract", a, excess)
 
 
-def _activated(node: nodes.Map, argument: Part, gap: Range) -> tuple[Part, Range]:
+def activated(node: nodes.Map, argument: Part, gap: Range) -> tuple[Part, Range]:
     bounds, size = bounds_of(node.function), node.size
     if bounds.far_slopes is None:
         how = "is near no line" if node.function.domain else "grows faster than linearly"

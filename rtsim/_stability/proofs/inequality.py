@@ -78,7 +78,7 @@ def _least_rate(lifted: Lifted, P: Floats, multipliers: Floats) -> float:
 
 def _fits_samples(skeleton: Skeleton) -> bool:
     """A quick test that any solution would pass."""
-    sampling = Sampling(skeleton, ridges=0)
+    sampling = Sampling.rounded(skeleton, ridges=0)
     fit = sampling.first_fit(ridges=0)
     for _ in range(2):
         fit.add(sampling.at(sampling.hunt(fit.solve(), sampling.draw(0))[0]))

@@ -45,7 +45,7 @@ def branch_and_bound(skeleton: Skeleton) -> list[Verified]:
         raise Obstacle
     if n > MOST_STATES:
         raise Obstacle(f"skipped as too large: {n} states, and the most is {MOST_STATES}")
-    sampling = Sampling(skeleton, _TRIAL_RIDGES * sides + 1)
+    sampling = Sampling.rounded(skeleton, _TRIAL_RIDGES * sides + 1)
     fit, suspects = sampling.first_fit(_FIRST_RIDGES * sides + 1), sampling.draw(0)
     budget, boxes, is_widened = min(MOST_BOXES, 1000 * 20**sides), 0, False
     for round_ in range(_MOST_ROUNDS):

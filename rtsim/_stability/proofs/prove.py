@@ -10,6 +10,7 @@ import numpy as np
 from .boxed_model import BoxedModel
 from .certificate import SKELETONS, Certificate, OnSkeleton, Proof, conclusions
 from .comparison import comparison_system
+from .cover import Piecewise
 from .drift import Verified, moment_bound
 from .exponential import scale_explodes
 from .first_order import least_bound
@@ -20,6 +21,7 @@ from .norms import bounded_networks, norm_products
 from .piecewise import branch_and_bound
 from .relaxation import Relaxation
 from .skeleton import Obstacle, Skeleton
+from .sublevel import sublevel_bound
 
 # Up to here, boxes cost less than a matrix inequality.
 _FEW_STATES = 4
@@ -41,6 +43,7 @@ class _Attempt(NamedTuple):
 class _Searches:
     def __init__(self, boxed: BoxedModel) -> None:
         self.boxed, self.skeleton = boxed, cache(lambda kind: SKELETONS[kind](boxed))
+        self.proofs: list[Proof] = []
 
     def by_function(
         self, kind: str, search: Callable[[Skeleton], Sequence[Verified]]
@@ -61,6 +64,14 @@ class _Searches:
 
     def by_gates(self) -> list[Proof]:
         return [Proof(Gated(), Gated().moment_bound(self.boxed))]
+
+    def by_sublevel(self) -> list[Proof]:
+        for claim, _ in self.proofs:
+            if isinstance(claim, OnSkeleton) and isinstance(claim.function, Piecewise):
+                to_beat = min(proof.bound for proof in self.proofs)
+                found = sublevel_bound(self.boxed, claim.function, to_beat)
+                return [Proof(found, found.bound)]
+        raise Obstacle
 
     def by_dissipation(self) -> list[Proof]:
         claim = least_bound(relaxation := Relaxation(self.boxed))
@@ -100,7 +111,8 @@ def _attempts(searches: _Searches) -> list[_Attempt]:
     is_small = all(map(searches.is_small, kinds))
     quadratic = by_solver + by_gradients if is_small else by_gradients + by_solver
     is_flat = searches.boxed.model.dim <= _FEW_STATES
-    return simple + (boxes + quadratic if is_flat else quadratic + boxes)
+    last = _Attempt("branch and bound", searches.by_sublevel, "bound")
+    return [*simple, *(boxes + quadratic if is_flat else quadratic + boxes), last]
 
 
 def _explained(obstacles: dict[str, Obstacle]) -> tuple[str, ...]:
@@ -116,10 +128,11 @@ def prove(boxed: BoxedModel) -> Certificate:
     if scale_explodes(boxed):
         reason = "The scale grows exponentially, so E|x|^2 is infinite by the third step."
         return without_proof(True, reason, _explodes=True)
-    proofs: list[Proof] = []
+    searches = _Searches(boxed)
+    proofs = searches.proofs
     obstacles: dict[str, Obstacle] = {}
     method = None
-    for name, search, adds in _attempts(_Searches(boxed)):
+    for name, search, adds in _attempts(searches):
         contracts = any(proof.contracts for proof in proofs)
         if proofs and (not adds or (adds == "contraction" and contracts)):
             continue

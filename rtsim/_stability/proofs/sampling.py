@@ -17,24 +17,41 @@ _WIDENING = 16
 
 
 class Sampling:
-    def __init__(self, skeleton: Skeleton, ridges: int) -> None:
-        """Trial fits with so many ridges choose the basis."""
+    def __init__(self, skeleton: Skeleton, basis: Floats, rate: float = 1) -> None:
+        """The samples' x is shortened, so that V(x) - E V(x⁺) is the margin at this rate."""
         self.skeleton, self.n, self.rng = skeleton, skeleton.dim, np.random.default_rng(0)
-        self.basis = np.eye(self.n)
+        self.basis, self._rate = basis, rate
+
+    @staticmethod
+    def rounded(skeleton: Skeleton, ridges: int) -> "Sampling":
+        """Trial fits with so many ridges choose the basis."""
+        sampling = Sampling(skeleton, np.eye(skeleton.dim))
         for _ in range(_MOST_BASES):
-            if not self._round_basis(self.first_fit(ridges).solve()):
+            if not sampling._round_basis(sampling.first_fit(ridges).solve()):
                 break
+        return sampling
 
     def draw(self, count: int) -> Floats:
         points = self.rng.standard_normal((count, sides_of(self.skeleton)))
         return np.hstack([unit_rows(points[:, : self.n]), np.sign(points[:, self.n :])])
 
     def at(self, points: Floats) -> Floats:
-        return values_at(self.skeleton, self.basis, points, _WIDENING)
+        if self.skeleton.has_unit:
+            # The free values have their sizes on the cube.
+            points = points.copy()
+            points[:, : self.n] /= np.abs(points[:, : self.n]).max(axis=1, keepdims=True)
+            points[:, self.n - 1] = np.abs(points[:, self.n - 1])
+        samples = values_at(self.skeleton, self.basis, points, _WIDENING)
+        samples[:, -self.n :] *= np.sqrt(self._rate)
+        return samples
 
     def first_fit(self, ridges: int) -> Fit:
         samples = self.at(self.draw(_SAMPLES_PER_TERM * (ridges + self.n**2)))
         return Fit(self.basis, self.rng.standard_normal((ridges, self.n)), samples)
+
+    def fit_with(self, ridges: Floats) -> Fit:
+        samples = self.at(self.draw(_SAMPLES_PER_TERM * (len(ridges) + self.n**2)))
+        return Fit(self.basis, ridges, samples)
 
     def _round_basis(self, V: Ridges) -> bool:
         """Change the basis so that V's even part is round; false if it is so already."""

@@ -62,6 +62,8 @@ class Skeleton:
     growth: Floats
     # Whether f is a velocity.
     is_flow: bool
+    # Whether the last state stands for the constant 1, and so is never negative.
+    has_unit: bool = False
 
     @property
     def dim(self) -> int:
