@@ -1,4 +1,4 @@
-"""Enclose the constants of csrc/enclosures/profiles.h, in ball arithmetic and for every z >= 0.
+"""Enclose the constants of the proofs, in ball arithmetic and for every z >= 0.
 
 A ridge's argument is y = z + e. It changes by δ = m + t e + w e', with m² + t² + w² = 1, where e
 and e' are independent and standard normal. Its size is √(1 + z²).
@@ -9,6 +9,7 @@ import pytest
 from flint import arb
 
 from rtsim._algebras.precision import fixed_precision
+from rtsim._stability.proofs.relaxation import SATURATIONS
 
 END, CELLS = 8, 4096
 CENTRES = (np.arange(CELLS) + 0.5) * END / CELLS
@@ -83,3 +84,11 @@ def test_the_third_order_of_a_logarithmic_ridge_far_out():
     third = 1 + 0.5 / END
     sizes = np.array([1 + third / END**2, third / END, third, 0.5])
     assert FACTORS @ sizes * np.hypot(1, 1 / END) / 3 < 1.3
+
+
+@pytest.mark.parametrize(("factor", "offset"), SATURATIONS)
+def test_the_saturation_of_tanh(factor, offset):
+    """The product is even, and positive once z passes the factor."""
+    assert factor < END / 2
+    for z in (arb(centre / 2, RADIUS / 2) for centre in CENTRES):
+        assert z.tanh() * (z - factor * z.tanh()) + offset > 0

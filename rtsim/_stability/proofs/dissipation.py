@@ -12,7 +12,6 @@ from ..._algebras.balls import Ball, is_positive_definite, round_up
 from ..._validation import Floats
 from .boxed_model import BoxedModel
 from .relaxation import Relaxation
-from .skeleton import Obstacle
 
 
 def _symmetric(form: Ball) -> Ball:
@@ -38,6 +37,7 @@ class Dissipation:
             unit.T @ (P * (Ball.of(1) - Ball.of(self.rate))) @ unit,
             (one[np.zeros(model.dim, int)] if model.has_variance else model.scale).T @ noise,
             model.first.T @ (Ball.of(self.of_facts[:, None]) * model.second),
+            one.T @ (Ball.of(self.of_facts[None]) @ Ball.of(model.offsets[:, None])) @ one,
         ]
         if not model.is_flow:
             forms.append(model.change.T @ P[1:, 1:] @ model.change)
@@ -57,9 +57,7 @@ class Dissipation:
             and is_positive_definite(spare)
             and is_positive_definite(self._slack(model))
         )
-        if not holds:
-            raise Obstacle("what it found did not pass in interval arithmetic")
-        return float(round_up(self.supply / (1 - self.rate)))
+        return float(round_up(self.supply / (1 - self.rate))) if holds else np.inf
 
     def moment_bound(self, boxed: BoxedModel) -> float:
         return self.bound_for(Relaxation(boxed))

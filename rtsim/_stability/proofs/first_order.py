@@ -6,7 +6,7 @@ second lowers the bound itself, behind a logarithmic barrier. Nothing here is tr
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -25,6 +25,10 @@ _FIRST_LOSS, _LAST_LOSS = 0.8, 0.07
 # Once a round gains less than this, the barrier is lowered.
 _CENTRED = 0.1
 _NOTHING = 1e-60
+# Up to this side, a search costs little, and products of signs are always worth trying.
+_SMALL_SIDE = 40
+# Once boundedness is proved, a larger inequality gets only so many rounds to become feasible.
+_SPARE_ROUNDS = 2
 
 
 class _Point(NamedTuple):
@@ -49,6 +53,12 @@ class _Inequality:
         factors = [part.mid * model.sizes for part in (model.first, model.second, model.signs)]
         first, second, signs = (np.linalg.norm(rows, axis=1) + 1e-100 for rows in factors)
         self._first, self._second = factors[0] / first[:, None], factors[1] / second[:, None]
+        # A first factor is, as a rule, one neuron less a constant.
+        self._sparse: Any = scipy.sparse.csr_array(self._first)
+        self._transposed = self._sparse.T.tocsr()
+        if self._sparse.nnz > self._first.size / 20:
+            self._sparse, self._transposed = self._first, self._first.T
+        self._offsets = model.offsets / (first * second)
         self._signs = (factors[2] / signs[:, None])[: len(signs) * with_signs]
         self._pairs = np.triu_indices(len(self._signs), 1)
         self._lengths = np.r_[first * second, signs[self._pairs[0]] * signs[self._pairs[1]]]
@@ -65,7 +75,8 @@ class _Inequality:
 
     def __call__(self, point: _Point) -> Floats:
         (P, multipliers, decay), k = point, self.n + 1
-        M = self._first.T @ (multipliers[: self.facts, None] * self._second)
+        M = self._transposed @ (multipliers[: self.facts, None] * self._second)
+        M[0, 0] += multipliers[: self.facts] @ self._offsets
         M[:k] += 2 * (pulled := P[:, 1:] @ self._change)
         M[:k, :k] += decay * P
         if not self.model.is_flow:
@@ -89,7 +100,7 @@ class _Inequality:
             by_P[1:, 1:] += np.diag(self._scale @ W[0])
         elif self._is_noisy:
             by_P[1:, 1:] += np.diag(((self._scale @ W) * self._scale).sum(axis=1))
-        by_facts = ((self._first @ W) * self._second).sum(axis=1)
+        by_facts = np.einsum("ij,ij->i", self._sparse @ W, self._second) + W[0, 0] * self._offsets
         by_pairs = (self._signs @ W @ self._signs.T)[self._pairs]
         by_rate = float(np.vdot(W[:k, :k], point.P))
         return _Point((by_P + by_P.T) / 2, np.r_[by_facts, by_pairs], by_rate)
@@ -169,14 +180,14 @@ def _soft_maximum(inequality: _Inequality, softness: float, point: _Point) -> tu
     return float(total), by
 
 
-def _feasible(inequality: _Inequality) -> _Point:
+def _feasible(inequality: _Inequality, most_rounds: int) -> _Point:
     """A point at which M is negative, but for its first row and column."""
     n, facts = inequality.n, inequality.facts
     multipliers = np.full(inequality.count, inequality.speed)
     multipliers[facts:] *= 0.01 / inequality.side
     point = _Point(np.eye(n + 1), multipliers, 0)
     tops = [_spectrum(inequality, point)[0].max()]
-    for _ in range(inequality.rounds):
+    for _ in range(min(inequality.rounds, most_rounds)):
         if tops[-1] < 0 or (len(tops) > 4 and tops[-1] > 0.8 * tops[-4]):
             break
         sizes, axes = np.linalg.eigh(point.P)
@@ -244,12 +255,18 @@ def _sharpened(inequality: _Inequality, point: _Point) -> Dissipation:
     return inequality.claim(point, (1 + 1e-4) * after.supply)
 
 
-def least_bound(model: Relaxation) -> Dissipation:
+def least_bounds(model: Relaxation, is_needed: bool) -> list[Dissipation]:
     """Products of different kinks' signs have many multipliers, so they come second."""
-    try:
-        point = _feasible(inequality := _Inequality(model, with_signs=False))
-    except Obstacle:
-        if len(model.signs.mid) == 1:
-            raise
-        point = _feasible(inequality := _Inequality(model, with_signs=True))
-    return _sharpened(inequality, point)
+    found, is_small = list[Dissipation](), len(model.sizes) <= _SMALL_SIDE
+    rounds = _MOST_ROUNDS if is_needed or is_small else _SPARE_ROUNDS
+    for with_signs in (False, True)[: 1 + (len(model.signs.mid) > 1)]:
+        if with_signs and not is_small and (found or not is_needed):
+            break
+        inequality = _Inequality(model, with_signs)
+        try:
+            found.append(_sharpened(inequality, _feasible(inequality, rounds)))
+        except Obstacle as obstacle:
+            failure = obstacle
+    if not found:
+        raise failure
+    return found

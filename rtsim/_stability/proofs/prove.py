@@ -13,7 +13,7 @@ from .comparison import comparison_system
 from .cover import Piecewise
 from .drift import Verified, moment_bound
 from .exponential import scale_explodes
-from .first_order import least_bound
+from .first_order import least_bounds
 from .gates import Gated
 from .inequality import matrix_inequality
 from .linear import linear_test
@@ -74,8 +74,14 @@ class _Searches:
         raise Obstacle
 
     def by_dissipation(self) -> list[Proof]:
-        claim = least_bound(relaxation := Relaxation(self.boxed))
-        return [Proof(claim, claim.bound_for(relaxation))]
+        # Where only gates hold a model, a shut gate leaves no quadratic function room to fall.
+        if self.proofs and isinstance(self.proofs[0].claim, Gated):
+            raise Obstacle
+        claims = least_bounds(relaxation := Relaxation(self.boxed), is_needed=not self.proofs)
+        proofs = [Proof(claim, claim.bound_for(relaxation)) for claim in claims]
+        if not (proofs := [proof for proof in proofs if proof.bound < inf]):
+            raise Obstacle("what it found did not pass in interval arithmetic")
+        return proofs
 
     def is_small(self, kind: str) -> bool:
         try:

@@ -15,6 +15,8 @@ from .skeleton import Obstacle
 
 MOST_SIDE = 600
 _MOST_NODES = 300
+# Pairs (k, c) with ``y (z - k y) + c >= 0`` for y = tanh z. A test encloses them.
+SATURATIONS = ((1.15, 0.016), (1.5, 0.131), (2.5, 0.74))
 
 
 def _times(factors: Floats | float, rows: Ball) -> Ball:
@@ -28,7 +30,8 @@ def _is_narrow(values: Range) -> np.ndarray:
 class Relaxation:
     """Each value is a matrix with a row for each entry, whose product with ξ it is.
 
-    Row by row, ``first · second >= 0``, and ``signs >= 0``. `sizes` are rough sizes of ξ's entries.
+    Row by row, ``first · second + offsets >= 0``, and ``signs >= 0``. `sizes` are rough sizes of
+    ξ's entries.
     """
 
     def __init__(self, boxed: BoxedModel) -> None:
@@ -38,6 +41,7 @@ class Relaxation:
             raise Obstacle("skipped as too large")
         self._boxed, self._facts, self._sizes = boxed, list[tuple[Ball, Ball]](), list[float]()
         self._width = min(1 + 2 * sum(node.size for node in graph.nodes), MOST_SIDE)
+        self._offsets = list[Floats]()
         self._one = self._fresh(np.ones(1))
         self._signs, self._known = [self._one], dict[Node, Ball]()
         self._known[graph.state] = self._fresh(np.ones(n))
@@ -48,7 +52,7 @@ class Relaxation:
         self.is_flow, self.has_variance = boxed.is_flow, boxed.has_variance
         self.change = (mean if boxed.is_flow else mean - self._known[graph.state])[used]
         self.scale, self.signs = scale[used], Ball.stack(self._signs)[used]
-        nothing = self._one[:0]
+        nothing, self.offsets = self._one[:0], np.concatenate([[], *self._offsets])
         self.first, self.second = (
             Ball.stack([nothing, *(fact[side] for fact in self._facts)])[used] for side in (0, 1)
         )
@@ -70,8 +74,12 @@ class Relaxation:
         radius = round_up((values.high - values.low) / 2 + EPSILON * values.size)
         return Ball(((values.low + values.high) / 2)[:, None], radius[:, None]) * self._one
 
+    def _add_fact(self, first: Ball, second: Ball, offset: float = 0) -> None:
+        self._facts.append((first, second))
+        self._offsets.append(np.full(len(first.mid), offset, float))
+
     def _confine(self, y: Ball, low: Ball, high: Ball) -> None:
-        self._facts.append((y - low, high - y))
+        self._add_fact(y - low, high - y)
 
     def _within(self, values: Range) -> Ball:
         rows, wide = self._constant(values), ~_is_narrow(values)
@@ -152,4 +160,13 @@ class Relaxation:
         if np.isfinite(bounds.slopes).all() and np.ptp(bounds.gap) and _is_narrow(value).all():
             offset = z - _times(pivot, self._one)
             self._confine(y - self._constant(value), *(_times(s, offset) for s in bounds.slopes))
+        if node.name == "tanh":
+            self._saturate(z, y)
+        elif node.name == "sigmoid":
+            self._saturate(_times(0.5, z), _times(2, y) - self._one)
         return y
+
+    def _saturate(self, z: Ball, tanh: Ball) -> None:
+        """Large values come only with a smaller gain, which no sector says."""
+        for factor, offset in SATURATIONS:
+            self._add_fact(tanh, z - _times(factor, tanh), offset)
