@@ -6,7 +6,8 @@ from scipy.optimize import brentq
 import rtsim as rt
 from tests.support import weights
 
-FAMILIES = ("leaky tanh", "tanh", "leaky relu")
+# For each, how many times the value reached its median bound may be.
+FAMILIES = {"leaky tanh": 10, "tanh": 100, "leaky relu": 100}
 UNIT_BOX = rt.Box(-1, 1)
 
 
