@@ -41,14 +41,14 @@ def assert_decreases(found, model, box):
 
 
 @pytest.mark.parametrize("activation", sorted(set(ACTIVATIONS) - {"exp"}))
-@pytest.mark.parametrize("m", [1, 4])
+@pytest.mark.parametrize(("m", "noise"), [(1, "std"), (4, "std"), (1, "variance")])
 @np.errstate(all="ignore")
-def test_the_homogeneous_form_encloses_the_model(activation, m):
+def test_the_homogeneous_form_encloses_the_model(activation, m, noise):
     rng = np.random.default_rng(m)
     networks = (
         random_mlp(rng, [2 + m, 3, 2], activation, last) for last in ("identity", "softplus")
     )
-    skeleton = homogeneous(boxed_in_unit(model := rt.DMM(*networks)))
+    skeleton = homogeneous(boxed_in_unit(model := rt.DMM(*networks, noise=noise)))
     x, t = near_and_far(rng, 500, 2), rng.random((500, 1))
     centre, half = np.zeros((2, 500, sides_of(skeleton)))
     centre[:, :3], half[:, 3:] = t * np.c_[x, np.ones(500)], 1
@@ -60,6 +60,13 @@ def test_the_homogeneous_form_encloses_the_model(activation, m):
 @pytest.mark.parametrize("activation", ["relu", "softplus"])
 def test_the_function_decreases_on_the_model_itself(activation):
     found = rt.certify(model := alternating(activation), UNIT_BOX)
+    assert_decreases(found, model, UNIT_BOX)
+    assert 1 < found.moment_bound / reached(model) < 1000
+
+
+def test_a_variance_that_grows_with_the_state():
+    scale = rt.MLP([[[0.3, 0.1]]], output="softplus")
+    found = rt.certify(model := alternating().replace(scale=scale, noise="variance"), UNIT_BOX)
     assert_decreases(found, model, UNIT_BOX)
     assert 1 < found.moment_bound / reached(model) < 1000
 

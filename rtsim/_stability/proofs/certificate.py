@@ -122,7 +122,7 @@ class Certificate(Result):
         contracts = self.contraction_rate is None or (
             contraction is not None and contraction <= self.contraction_rate
         )
-        return self.holds and rate <= self.rate and bound <= self.moment_bound and contracts
+        return bool(self.holds and rate <= self.rate and bound <= self.moment_bound and contracts)
 
     def __repr__(self) -> str:
         if not self.holds:

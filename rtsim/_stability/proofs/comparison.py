@@ -121,7 +121,7 @@ def comparison_system(skeleton: Skeleton) -> Comparison:
     if not radius < 1:
         raise Obstacle(f"the weights' absolute values give the rate {radius**2:.3g}, not below 1")
     if (limits := majorant.solve(1 - 1e-6 * (1 - radius), with_gaps=True)) is not None:
-        for factor in radius + np.array(_SHARES) * (1 - radius):
+        for factor in (radius + share * (1 - radius) for share in _SHARES):
             if (weights := majorant.solve(factor, with_gaps=False)) is not None:
                 return Comparison(_rate_of(factor, skeleton), factor, weights, limits)
     raise Obstacle("no weights were found in which it contracts")

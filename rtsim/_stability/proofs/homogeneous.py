@@ -14,10 +14,12 @@ from ..._graph.nodes import Node
 from ..._validation import Floats
 from .boxed_model import BoxedModel
 from .far_field import activated, extreme
-from .skeleton import Obstacle, Part, Skeleton, combined, linear_part
+from .skeleton import Obstacle, Part, Skeleton, combined, either, linear_part
 
 # Each input that is followed through the network adds a side to the boxes.
 _MOST_INPUTS = 3
+# A root lies below each of its tangents. The one taken grows by at most this share of ‖x‖∞.
+_ROOT_SLOPE = 0.1
 
 # A node's part, and the range of the node minus that part at t = 1.
 _Split = tuple[Part, Range]
@@ -46,6 +48,13 @@ class _Writer:
         free = Part(self.arguments[-1], np.ones(len(wide)))
         return combined("add", free.mapped(np.diag(round_up(rest.size))[:, wide]), middle)
 
+    def _below_tangent(self, square: Part, gap: Range) -> Part:
+        """``0 <= √v <= v / (4 c) + c``, with c a power of two so that nothing is rounded."""
+        least = np.maximum(square.growth / (4 * _ROOT_SLOPE), np.sqrt(gap.size) / 2)
+        c = np.ldexp(1.0, np.frexp(np.clip(least, 1e-30, 1e30))[1])
+        offset = self._constant(round_up(gap.size / (4 * c) + c))
+        return either(Part.zero(len(c)), combined("add", square.scaled(0.25 / c), offset))
+
     def __call__(self, node: Node, sources: list[_Split]) -> _Split:
         whole, exact = self._boxed.ranges[node], Range.between(0, 0, node.size)
         parts, gaps = [part for part, _ in sources], [gap for _, gap in sources]
@@ -64,6 +73,8 @@ class _Writer:
             return self._centred(whole)
         if node.name in ("minimum", "maximum"):
             return extreme(node.name, *parts), gaps[0] | gaps[1]
+        if node.name == "sqrt":
+            return self._below_tangent(*sources[0]), exact
         if isinstance(node, nodes.Map) and node.function.arity == 1:
             return activated(node, parts[0], gaps[0])
         raise Obstacle
