@@ -62,10 +62,11 @@ def enclose(
         &sources[0], &results[0], &numbers[0],
     )
     cdef int64_t first, count
-    cdef const double *widths
+    cdef const double *widths = NULL
     cdef int done
     for first, count in _chunks(centre.shape[0], sources.shape[0] * forms.shape[2]):
-        widths = NULL if half is None else &half[first, 0]
+        if half is not None:
+            widths = &half[first, 0]
         with nogil:
             done = target.enclose(&program, &basis[0, 0], widening, count, &centre[first, 0],
                                   widths, &forms[first, 0, 0], &needed[first])
@@ -109,10 +110,11 @@ def expect(
     cdef const rt_enclosures *target = rt_enclosures_for(isa.encode())
     cdef rt_ridges ridges = _ridges(profiles, directions, tables)
     cdef int64_t first, count
-    cdef const double *noise
+    cdef const double *noise = NULL
     cdef int done
     for first, count in _chunks(f.shape[0], ridges.count * ridges.states):
-        noise = NULL if s is None else &s[first, 0]
+        if s is not None:
+            noise = &s[first, 0]
         with nogil:
             done = target.expect(&ridges, count, &f[first, 0], noise, &out[first, 0])
         if not done:
