@@ -130,7 +130,7 @@ def study_chain(
         )
     if heavy:
         warn(
-            "The paths have heavy tails: rare ones carry the moments, so the sample's variance and "
-            "its interval on E|x|^2 mean nothing. Use the quantiles and .moment_lyapunov."
+            "The paths have heavy tails: rare ones carry the moments, so the sample's variance "
+            "means nothing. Use the quantiles and .moment_lyapunov."
         )
     return found

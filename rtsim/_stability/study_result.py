@@ -160,7 +160,7 @@ class Study(Result):
             f"seed {runs.seed}",
             "final output": f"mean {brief(runs.y_mean[-1])}, {spread}",
             "final E|x|^2": f"{self.second_moment!r}{', and still growing' * runs._is_growing}",
-            "heavy tails": "the sample's variance and E|x|^2 mean nothing" * self.heavy_tails,
+            "heavy tails": "the sample's variance means nothing" * self.heavy_tails,
             "share diverged": repr(self.diverged_share) if runs.diverged else None,
             "next": self.advice,
         }
