@@ -20,7 +20,7 @@ from rtsim._graph.graph import Graph
 from rtsim._graph.jets import jet
 from rtsim._models.formula import Formula
 from rtsim._models.system import bound
-from rtsim._stability.proofs.enclosure import Enclosure
+from rtsim._stability.proofs.enclosure import program_of
 from rtsim._stability.proofs.norms import norm_products
 from rtsim._stability.proofs.quadratic import Lifted
 from rtsim._stability.proofs.skeleton import Skeleton
@@ -117,7 +117,8 @@ class Unknown(nodes.Node):
 
 
 def skeleton_of(graph):
-    return Skeleton(graph.giving(mean=graph.result, std=graph.result), *np.ones((4, 2)))
+    step = graph.giving(mean=graph.result, std=graph.result)
+    return Skeleton(step, *np.ones((4, 2)), is_flow=False)
 
 
 @pytest.mark.parametrize(
@@ -141,10 +142,7 @@ def test_no_interpreter_guesses_at_a_node(interpreter):
         interpreter(Graph([x], value=Unknown(2, (x, x))))
 
 
-@pytest.mark.parametrize(
-    "proof",
-    [Lifted, norm_products, lambda skeleton: Enclosure(skeleton, np.eye(2), np.ones((1, 2)), None)],
-)
+@pytest.mark.parametrize("proof", [Lifted, norm_products, program_of])
 def test_no_proof_guesses_at_a_node(proof):
     x = nodes.argument(2)
     for node in (Unknown(2, (x,)), x.map("sin"), x * x):

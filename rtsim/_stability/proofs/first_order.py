@@ -111,18 +111,21 @@ class _Inequality:
         moves = np.vstack([np.zeros(self.side), self._change]) + point.decay / 2 * np.eye(
             k, self.side
         )
-        speeds, axes = scipy.linalg.eigh(moves @ W @ moves.T, W[:k, :k])
+        if not np.isfinite(motion := moves @ W @ moves.T).all():
+            raise np.linalg.LinAlgError
+        speeds, axes = scipy.linalg.eigh(motion, W[:k, :k])
         near_floor = ((of_floor @ axes) * axes).sum(axis=0)
         of_P = 2 * (speeds + speeds[:, None]) + np.outer(near_floor, near_floor)
 
         def lengths(rows: Floats) -> Floats:
-            return np.asarray(((rows @ W) * rows).sum(axis=1))
+            # W is nearly singular, so rounding can make these negative.
+            return np.asarray(np.abs(((rows @ W) * rows).sum(axis=1)))
 
         of_pairs = np.prod(lengths(self._signs)[np.array(self._pairs)], axis=0) * len(self._signs)
         products = np.r_[lengths(self._first) * lengths(self._second), of_pairs]
         of_roots = 4 * point.multipliers * products + 2 * np.sqrt(products)
         of_decay = 1 / weight + np.sum((turned := point.decay * W[:k, :k] @ point.P) * turned.T)
-        strides = (weight * np.r_[of_P.ravel(), of_roots, of_decay]) ** -0.5
+        strides = (weight * np.abs(np.r_[of_P.ravel(), of_roots, of_decay])) ** -0.5
         return _Chart(point, axes, strides)
 
     def claim(self, point: _Point, supply: float) -> Dissipation:
@@ -212,7 +215,7 @@ def _feasible(inequality: _Inequality, most_rounds: int) -> _Point:
 def _inverse(matrix: Floats) -> tuple[Floats, float]:
     """And the log determinant, of a matrix that must be positive definite."""
     root, failed = scipy.linalg.lapack.dpotrf(matrix, lower=True)
-    if failed:
+    if failed or not np.isfinite(root.diagonal()).all():
         raise np.linalg.LinAlgError
     lower = scipy.linalg.lapack.dpotri(root, lower=True)[0]
     return lower + np.tril(lower, -1).T, 2 * np.log(np.diag(root)).sum()
@@ -243,11 +246,14 @@ def _sharpened(inequality: _Inequality, point: _Point) -> Dissipation:
     loss = _FIRST_LOSS
     for _ in range(inequality.rounds):
         weight = loss / (inequality.side + inequality.n)
-        before = _Barrier(inequality, weight, point)
-        point = inequality.chart(point, before.W / weight, before.of_floor, weight).descend(
-            objective
-        )
-        after = _Barrier(inequality, weight, point)
+        after = before = _Barrier(inequality, weight, point)
+        try:
+            chart = inequality.chart(point, before.W / weight, before.of_floor, weight)
+            after = _Barrier(inequality, weight, moved := chart.descend(objective))
+        except np.linalg.LinAlgError:
+            # Rounding allows no further step, but the point reached is still a proof.
+            break
+        point = moved
         if before.value - after.value < _CENTRED:
             loss /= 2
         if loss < _LAST_LOSS or after.supply < _NOTHING**0.5:
