@@ -8,7 +8,7 @@ void rt_merge_record(double *into, const double *from, int64_t columns)
     if (from[0] == 0)
         return;
     if (into[0] == 0) {
-        memcpy(into, from, (size_t)(2 + 2 * columns) * sizeof(double));
+        memcpy(into, from, (size_t)(1 + 3 * columns) * sizeof(double));
         return;
     }
     double share = from[0] / (into[0] + from[0]);
@@ -16,8 +16,8 @@ void rt_merge_record(double *into, const double *from, int64_t columns)
         double gap = from[i] - into[i];
         into[i] += gap * share;
         into[i + columns] += from[i + columns] + gap * gap * (into[0] * share);
+        if (from[i + 2 * columns] > into[i + 2 * columns])
+            into[i + 2 * columns] = from[i + 2 * columns];
     }
-    if (from[1 + 2 * columns] > into[1 + 2 * columns])
-        into[1 + 2 * columns] = from[1 + 2 * columns];
     into[0] += from[0];
 }

@@ -84,7 +84,7 @@ typedef struct {
 } rt_sample_job;
 
 /* Each step has a record: the count, then the means of (x, y, |x|^2), then their sums of
- * squared deviations, then the greatest |x|^2. */
+ * squared deviations, then their greatest absolute values. */
 typedef struct {
     double *records;        /* or NULL */
     int64_t undefined_stds; /* members lost to a standard deviation of NaN */

@@ -1,4 +1,4 @@
-/* Means and variances over the tiles of a block at one step, in float64.
+/* Means, variances and greatest sizes over the tiles of a block at one step, in float64.
  * Sums are taken about the first live member, so that a large mean costs no variance. */
 #pragma once
 
@@ -8,14 +8,13 @@
 #define WIDE_PARTS (LANES / WIDE_WIDTH)
 
 typedef struct {
-    wide sum, squares, shift;
+    wide sum, squares, shift, greatest;
 } column_sums;
 
 typedef struct {
     column_sums *columns; /* the states, the outputs, and the squared norm of the state */
     double *record;
     int64_t states, outputs, count;
-    wide greatest; /* squared norm */
 } tally;
 
 /* Workspace that holds the sums, and a record too, for one column. */
@@ -26,28 +25,27 @@ _Static_assert(TALLY_ROWS_PER_COLUMN * sizeof(row) >= sizeof(column_sums) + 4 * 
 static tally make_tally(row *workspace, int64_t states, int64_t outputs)
 {
     column_sums *columns = (column_sums *)workspace;
-    return (tally){columns, (double *)(columns + states + outputs + 1), states, outputs, 0, {0}};
+    return (tally){columns, (double *)(columns + states + outputs + 1), states, outputs, 0};
 }
 
 /* `keep` has all bits set in live lanes, and is NULL if all are live. */
 INLINE void add_column(column_sums *column, const wide x[WIDE_PARTS], const wide_bits *keep)
 {
-    wide sum[2] = {column->sum}, squares[2] = {column->squares};
+    wide sum[2] = {column->sum}, squares[2] = {column->squares}, greatest = column->greatest;
     UNROLL for (int part = 0; part < WIDE_PARTS; part++) {
         wide deviation = x[part] - column->shift;
-        if (keep)
+        wide_bits size = (wide_bits)x[part] & (UINT64_MAX >> 1);
+        if (keep) {
             deviation = (wide)((wide_bits)deviation & keep[part]);
+            size &= keep[part];
+        }
+        greatest = wide_larger((wide)size, greatest);
         sum[part % 2] += deviation;
         squares[part % 2] = wide_mul_add(deviation, deviation, squares[part % 2]);
     }
     column->sum = sum[0] + sum[1];
     column->squares = squares[0] + squares[1];
-}
-
-INLINE wide wide_larger(wide a, wide b)
-{
-    wide_bits is_first = (wide_bits)(a > b);
-    return (wide)(((wide_bits)a & is_first) | ((wide_bits)b & ~is_first));
+    column->greatest = greatest;
 }
 
 INLINE void add_rows(tally *t, const row *rows, const wide_bits *keep)
@@ -62,11 +60,6 @@ INLINE void add_rows(tally *t, const row *rows, const wide_bits *keep)
                 norm[part] = wide_mul_add(x[part], x[part], norm[part]);
     }
     add_column(t->columns + t->states + t->outputs, norm, keep);
-    wide greatest = t->greatest;
-    UNROLL for (int part = 0; part < WIDE_PARTS; part++)
-        greatest = wide_larger(keep ? (wide)((wide_bits)norm[part] & keep[part]) : norm[part],
-                               greatest);
-    t->greatest = greatest;
 }
 
 static void start_sums(tally *t, const row *rows, int lane)
@@ -79,7 +72,6 @@ static void start_sums(tally *t, const row *rows, int lane)
             norm = wide_mul_add(shift, shift, norm);
     }
     t->columns[t->states + t->outputs] = (column_sums){.shift = norm};
-    t->greatest = norm;
 }
 
 /* Add the live lanes, at least one, of a tile's states and outputs. */
@@ -106,6 +98,13 @@ INLINE double total(wide x)
     return sum;
 }
 
+INLINE double greatest_of(wide x)
+{
+    double greatest = 0;
+    UNROLL for (int i = 0; i < WIDE_WIDTH; i++) greatest = x[i] > greatest ? x[i] : greatest;
+    return greatest;
+}
+
 /* Merge the sums into a step's record, and empty them. */
 static void flush_tally(tally *t, double *records, int64_t step)
 {
@@ -118,11 +117,8 @@ static void flush_tally(tally *t, double *records, int64_t step)
         double spread = total(t->columns[i].squares) - sum * offset;
         t->record[1 + i] = t->columns[i].shift[0] + offset;
         t->record[1 + columns + i] = spread < 0 ? 0 : spread;
+        t->record[1 + 2 * columns + i] = greatest_of(t->columns[i].greatest);
     }
-    double greatest = 0;
-    UNROLL for (int i = 0; i < WIDE_WIDTH; i++)
-        greatest = t->greatest[i] > greatest ? t->greatest[i] : greatest;
-    t->record[1 + 2 * columns] = greatest;
-    rt_merge_record(records + step * (2 + 2 * columns), t->record, columns);
+    rt_merge_record(records + step * (1 + 3 * columns), t->record, columns);
     t->count = 0;
 }

@@ -121,6 +121,7 @@ INLINE wide wide_mul_add(wide a, wide b, wide c) { return a * b + c; }
 /* `larger` and `smaller` return their second argument if either is NaN. */
 #ifdef X86
 INLINE vec larger(vec a, vec b) { return X86_REAL(max)(a, b); }
+INLINE wide wide_larger(wide a, wide b) { return X86(max_pd)(a, b); }
 INLINE vec smaller(vec a, vec b) { return X86_REAL(min)(a, b); }
 INLINE vec square_root(vec x) { return X86_REAL(sqrt)(x); }
 
@@ -143,6 +144,11 @@ INLINE uint64_t lane_bits(mask m)
 }
 #else
 INLINE vec larger(vec a, vec b) { return choose(a > b, a, b); }
+INLINE wide wide_larger(wide a, wide b)
+{
+    wide_bits is_first = (wide_bits)(a > b);
+    return (wide)(((wide_bits)a & is_first) | ((wide_bits)b & ~is_first));
+}
 INLINE vec smaller(vec a, vec b) { return choose(a < b, a, b); }
 INLINE vec square_root(vec x)
 {

@@ -173,7 +173,7 @@ def merge_records(double[:, ::1] into, const double[:, ::1] source):
     cdef Py_ssize_t step
     with nogil:
         for step in range(into.shape[0]):
-            rt_merge_record(&into[step, 0], &source[step, 0], into.shape[1] // 2 - 1)
+            rt_merge_record(&into[step, 0], &source[step, 0], into.shape[1] // 3)
 
 
 def modular_sums(

@@ -18,15 +18,15 @@ _UNDERFLOW = 1e-70
 
 
 def _unseen_share(mean: Floats, greatest: Floats, count: Any) -> Floats:
-    """The share of E‖x‖² that may lie beyond the sample, at each step."""
+    """The share of a mean square that may lie beyond the sample. Steps are the last axis."""
     share = np.nan_to_num(greatest / mean / count, posinf=0).clip(0, 1 - 1e-15)
     # Minus the log of the chance that a Gaussian state's greatest member has such a share.
     surprise = -(count - 1) / 2 * np.log1p(-share) - np.log(np.maximum(count, 1))
     unseen = np.minimum(_UNSEEN * share * ((surprise - _LIGHT) / (_HEAVY - _LIGHT)).clip(0, 1), 4)
     # A heavy tail shows at some steps only, so the later half of the steps so far counts too.
-    steps, sums = np.arange(1, len(mean) + 1), np.r_[0, np.cumsum(unseen)]
-    recent = (sums[steps] - sums[steps // 2]) / (steps - steps // 2)
-    so_far = np.maximum.accumulate(unseen)
+    steps, sums = np.arange(1, len(count) + 1), np.cumsum(unseen, axis=-1)
+    recent = (sums - (sums - unseen)[..., steps // 2]) / (steps - steps // 2)
+    so_far = np.maximum.accumulate(unseen, axis=-1)
     return np.where(mean < _UNDERFLOW, so_far, np.maximum(unseen, recent))
 
 
@@ -43,3 +43,17 @@ def moment_interval(
     is_open = ((unseen >= 1) | (count < samples)) & ~np.isnan(margin)
     high = np.where(is_open, np.inf, (mean + margin) / (1 - unseen))
     return np.where(margin == np.inf, 0, np.maximum(mean - margin, 0)), high
+
+
+@np.errstate(all="ignore")
+def with_tails_of_states(
+    high: Floats, means: Floats, variances: Floats, sizes: Floats, count: Floats
+) -> Floats:
+    """Raise the upper end by each state's own tail, which lighter states may hide in ‖x‖².
+
+    `sizes` holds each state's greatest absolute value.
+    """
+    squares = np.nan_to_num(means.T**2 + variances.T * (1 - 1 / count))
+    unseen = _unseen_share(squares, sizes.T**2, count)
+    beyond: Floats = np.where(unseen >= 1, np.inf, squares * unseen / (1 - unseen)).sum(axis=0)
+    return high + beyond

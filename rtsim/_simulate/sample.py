@@ -12,7 +12,7 @@ from .._results import brief, counted
 from .._validation import ArrayLike, Floats, as_array, as_count, as_seed, describe, require_memory
 from .arguments import random_start, require_discrete, stepped_input
 from .ensemble import Ensemble
-from .moment_interval import moment_interval
+from .moment_interval import moment_interval, with_tails_of_states
 from .sampling_job import SamplingJob
 from .threads import progress_between, thread_count
 
@@ -57,20 +57,25 @@ def _report_gaps(count: Floats, samples: int, undefined: int) -> None:
         warn("; ".join(causes) + ".")
 
 
-def _statistics(records: Floats) -> tuple[Floats, Floats]:
-    """The means and the variances of (x, y, ‖x‖²), computed in the records' own memory."""
-    count, (means, spreads) = records[:, :1], np.split(records[:, 1:-1], 2, axis=1)
+def _statistics(records: Floats) -> tuple[Floats, Floats, Floats]:
+    """The means, variances and greatest sizes of (x, y, ‖x‖²), in the records' own memory."""
+    count, (means, spreads, greatest) = records[:, :1], np.split(records[:, 1:], 3, axis=1)
     # Every member counted is finite, so NaN can only come from an overflow.
     spreads[np.isnan(spreads)] = np.inf
     means[np.isnan(means[:, -1]), -1] = np.inf
     means[count[:, 0] < 1] = np.nan
     spreads /= np.where(count > 1, count - 1, np.nan)
-    return means, spreads
+    return means, spreads, greatest
+
+
+def _noise_reads_state(dmm: Discrete) -> bool:
+    step = dmm._transition
+    return step.results["std"] in step.depending_on(step.state)
 
 
 def require_size(dmm: Discrete, steps: int, samples: int, kept_bytes: int, levels: int) -> None:
     n, job = dmm.dim, f"{counted(samples, 'sample')} over {counted(steps, 'step')}"
-    per_step = (n + dmm._outputs + 4) * (4 + levels) * 8 + kept_bytes * n
+    per_step = (n + dmm._outputs + 4) * (10 + levels) * 8 + kept_bytes * n
     require_memory((steps + 1) * per_step, f"The results of {job}", "lower keep or steps")
     if samples * (steps + 1) > MAX_MEMBER_STEPS:
         raise InputError(
@@ -99,8 +104,12 @@ def ensemble_from(
     _report_gaps(count, samples, undefined)
     y = slice(job.columns - dmm._outputs, job.columns)
     with np.errstate(over="ignore", invalid="ignore"):
-        means, variances = _statistics(records)
-        low, high = moment_interval(means[:, -1], variances[:, -1], records[:, -1], count, samples)
+        means, variances, greatest = _statistics(records)
+        low, high = moment_interval(means[:, -1], variances[:, -1], greatest[:, -1], count, samples)
+        if n > 1 and _noise_reads_state(dmm):
+            high = with_tails_of_states(
+                high, means[:, :n], variances[:, :n], greatest[:, :n], count
+            )
         return Ensemble(
             t=drive.start_time + drive.step_length * np.arange(steps + 1),
             mean=means[:, :n],

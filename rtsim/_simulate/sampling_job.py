@@ -89,7 +89,7 @@ class SamplingJob:
         sampler, per_task = self._prepare(steps, paths)
 
         def task(first: int, count: int, poll: Poll) -> Moments:
-            records = np.zeros((steps + 1, 4 + 2 * self.columns))
+            records = np.zeros((steps + 1, 4 + 3 * self.columns))
             return records, sampler.run(members.start + first, count, poll, records)
 
         return run_tasks(task, len(members), per_task, self.threads)
@@ -97,7 +97,7 @@ class SamplingJob:
     def _slices_from(self, client: Any, steps: int, members: int) -> Iterator[Moments]:
         """They come back unmerged, so that their order of merging is that of a local run."""
         per_task, report = self._prepare(steps, _NO_PATHS)[1], progress.get()
-        most = max(1, _BYTES_PER_SPAN // (8 * (steps + 1) * (4 + 2 * self.columns)))
+        most = max(1, _BYTES_PER_SPAN // (8 * (steps + 1) * (4 + 3 * self.columns)))
         job = replace(self, threads=1), steps
         with contextlib.closing(Cluster(client, _slices_of_span, job)) as cluster:
             size = per_task * int(

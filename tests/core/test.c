@@ -145,7 +145,7 @@ static void make_chain(const rt_target *target, double a, double s, double g)
                             .start = &one, .input = &one, .input_rows = 1};
 }
 
-static double records[THREADS + 1][STEPS + 1][6];
+static double records[THREADS + 1][STEPS + 1][7];
 
 static void *sample_slice(void *number)
 {
@@ -165,12 +165,13 @@ static void test_sampling(const rt_target *target)
     for (int i = 1; i < THREADS; i++)
         rt_merge_record(last, records[i][STEPS], 2);
     EXPECT(last[0] == THREADS * MEMBERS && fabs(last[1]) < 0.08 && near(last[2], 4 / 3.0, 0.1));
-    EXPECT(last[5] > 3 * 3 * last[2] && last[5] < 6 * 6 * last[2]);
+    EXPECT(last[6] > 3 * 3 * last[2] && last[6] < 6 * 6 * last[2]);
+    EXPECT(last[6] == last[5] * last[5]);
 
     /* Member 0's first deviate, from Philox's answer for zeros. */
     const double radius = sqrt(-2 * log((0x6627e8d5 + 0.5) / 0x1p32));
     const double angle = 2 * acos(-1) * (((0xe169c58d & 0x3fffffff) + 0.5) / 0x1p32 - 0.125);
-    double first[2][6] = {{0}};
+    double first[2][7] = {{0}};
     chain.steps = 1;
     target->sample(&chain, 0, 1, &(rt_moments){first[0], 0}, &watch);
     EXPECT(near(first[1][1], 0.5 - radius * sin(angle), target->real_bytes == 4 ? 1e-5 : 1e-14));

@@ -207,6 +207,27 @@ def test_the_interval_covers_the_second_moment(a, g, samples, widest):
     assert np.sort(high)[90] <= widest * truth
 
 
+@pytest.mark.parametrize(
+    ("a", "g", "h", "samples", "widest"),
+    [
+        (0.9, 0.9, 0, 1000, np.inf),
+        (0, 1.05, 1, 200, np.inf),
+        (0.5, 0.8, 1, 1000, np.inf),
+        (0.5, 0.4, 1, 5000, 1.1),
+    ],
+)
+def test_light_states_do_not_hide_a_heavy_one(a, g, h, samples, widest):
+    A, G, start = np.diag([a] + [0] * 15), np.diag([g] + [0] * 15), [1e-3] + [0] * 15
+    dmm, rate = linear_dmm(A, G, [h] + [1] * 15, x0=start), a**2 + g**2
+    mean, truth = start[0], start[0] ** 2
+    for _ in range(40):
+        mean, truth = a * mean, rate * truth + 2 * g * h * mean + h**2
+    runs = [rt.sample(dmm, 40, samples, seed=seed) for seed in range(100)]
+    low, high = np.array([(r.second_moment_low[-1], r.second_moment_high[-1]) for r in runs]).T
+    assert np.mean((low <= truth + 15) & (truth + 15 <= high)) >= 0.9
+    assert np.sort(high)[90] <= widest * (truth + 15)
+
+
 def test_the_interval_has_no_upper_end_once_members_diverge():
     with pytest.warns(rt.Warning, match="diverged"):
         runs = rt.sample(scalar_dmm(1e100, 0), 2, 3, x0=[[0], [0], [1e150]])
