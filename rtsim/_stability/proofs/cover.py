@@ -41,7 +41,7 @@ class _Claim(NamedTuple):
     V: Ridges
     basis: Floats
     rate: float
-    influence: Floats
+    influence: Floats | None  # only where the skeleton has a unit
 
     @property
     def any_sign(self) -> bool:
@@ -56,7 +56,7 @@ class _Claim(NamedTuple):
         settled = (found.most_excess < 0) & (positive | self.any_sign)
         left, sides = enclosure.needed & ~settled, np.arange(half.shape[1])
         gains = found.effects * np.where(sides < self.skeleton.dim, 1, _GATE_WEIGHT)
-        if self.skeleton.has_unit:
+        if self.influence is not None:
             # An input may move the results little, and yet blur every kink on the way.
             blurs = np.square(half) * self.influence
             shares = blurs / (blurs.sum(axis=1, keepdims=True) + TINY)
@@ -96,7 +96,8 @@ def cover(skeleton: Skeleton, V: Ridges, basis: Floats, rate: float, most_boxes:
 
     The boxes with the least margin go first, so that a false claim fails early.
     """
-    claim = _Claim(skeleton, V, basis, rate, _influence(skeleton, basis))
+    influence = _influence(skeleton, basis) if skeleton.has_unit else None
+    claim = _Claim(skeleton, V, basis, rate, influence)
     waiting, floor, count = _faces(skeleton), np.inf, 0
     while size := min(len(waiting.centre), _BATCH):
         batch, count = waiting.take(slice(size)), count + size

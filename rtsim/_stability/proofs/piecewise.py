@@ -4,13 +4,11 @@ Only ``V - E V(x⁺) > 0`` is fitted. V then comes out positive if the model is 
 somewhere if it is not.
 """
 
-import numpy as np
-
 from .cover import Piecewise, cover
 from .drift import Verified
 from .fit import Fit
 from .ridges import Ridges
-from .sampling import Sampling
+from .sampling import Critic, Sampling
 from .skeleton import Obstacle, Skeleton
 
 MOST_STATES = 6
@@ -23,7 +21,6 @@ _TRIAL_RIDGES, _FIRST_RIDGES, _LAST_RIDGES = 8, 24, 128
 _MORE_RIDGES, _MOST_RENEWED = 24, 48
 # The penalties' levels at which ridges are exchanged, and at which more are added.
 _STRAINED, _STRUGGLING = 3, 5
-_SUSPECTS = 48
 
 
 def _renewed(fit: Fit, sampling: Sampling) -> Ridges:
@@ -46,7 +43,8 @@ def branch_and_bound(skeleton: Skeleton) -> list[Verified]:
     if n > MOST_STATES:
         raise Obstacle(f"skipped as too large: {n} states, and the most is {MOST_STATES}")
     sampling = Sampling.rounded(skeleton, _TRIAL_RIDGES * sides + 1)
-    fit, suspects = sampling.first_fit(_FIRST_RIDGES * sides + 1), sampling.draw(0)
+    fit = sampling.first_fit(_FIRST_RIDGES * sides + 1)
+    critic = Critic(sampling, fit)
     budget, boxes, is_widened = min(MOST_BOXES, 1000 * 20**sides), 0, False
     for round_ in range(_MOST_ROUNDS):
         V = fit.solve()
@@ -59,10 +57,7 @@ def branch_and_bound(skeleton: Skeleton) -> list[Verified]:
             fit.widen(_LAST_RIDGES * sides, sampling.rng)
             is_widened = True
             continue
-        points, margins = sampling.hunt(V, suspects)
-        suspects = points[np.argsort(margins)[:_SUSPECTS]]
-        fit.add(sampling.at(points[margins < 3 * least]))
-        if margins.min() < 0.4 * least:
+        if critic.finds_fault(V, least):
             continue
         values = V.expected(fit.states, 0 * fit.states)
         is_positive = values.min() > 0
@@ -75,6 +70,5 @@ def branch_and_bound(skeleton: Skeleton) -> list[Verified]:
             return [(claim, envelope)]
         if boxes >= allowed:
             raise Obstacle(f"{allowed:,} boxes were too few", fit.hardest)
-        suspects = found.unsettled[:_SUSPECTS]
-        fit.add(sampling.at(found.unsettled[: 100 * _SUSPECTS : 10]))
+        critic.learn_from(found.unsettled)
     raise Obstacle("no piecewise-quadratic function was found that fits", fit.hardest)

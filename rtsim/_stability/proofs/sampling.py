@@ -10,7 +10,7 @@ from .skeleton import Skeleton
 
 _SAMPLES_PER_TERM = 12
 _MOST_BASES = 4
-_CLIMBERS, _CHILDREN = 96, 4
+_CLIMBERS, _CHILDREN, _SUSPECTS = 96, 4, 48
 _STRIDES = 0.25 * 0.5 ** np.arange(7)
 # Samples take gates to be free in a wider zone than the proof does, which leaves the proof room.
 _WIDENING = 16
@@ -45,13 +45,15 @@ class Sampling:
         samples[:, -self.n :] *= np.sqrt(self._rate)
         return samples
 
+    def _samples_for(self, ridges: int) -> Floats:
+        return self.at(self.draw(_SAMPLES_PER_TERM * (ridges + self.n**2)))
+
     def first_fit(self, ridges: int) -> Fit:
-        samples = self.at(self.draw(_SAMPLES_PER_TERM * (ridges + self.n**2)))
+        samples = self._samples_for(ridges)
         return Fit(self.basis, self.rng.standard_normal((ridges, self.n)), samples)
 
     def fit_with(self, ridges: Floats) -> Fit:
-        samples = self.at(self.draw(_SAMPLES_PER_TERM * (len(ridges) + self.n**2)))
-        return Fit(self.basis, ridges, samples)
+        return Fit(self.basis, ridges, self._samples_for(len(ridges)))
 
     def _round_basis(self, V: Ridges) -> bool:
         """Change the basis so that V's even part is round; false if it is so already."""
@@ -77,3 +79,22 @@ class Sampling:
             margins = V.margins(self.at(family)).reshape(-1, len(points))
             points = family[margins.argmin(axis=0) * len(points) + np.arange(len(points))]
         return points, margins.min(axis=0)
+
+
+class Critic:
+    """Adds to a fit the points at which its function is weak, and hunts near those next time."""
+
+    def __init__(self, sampling: Sampling, fit: Fit) -> None:
+        self._sampling, self._fit, self._suspects = sampling, fit, sampling.draw(0)
+
+    def finds_fault(self, V: Ridges, least: float) -> bool:
+        """Whether V's margin is somewhere far below `least`, its least on the fit's samples."""
+        points, margins = self._sampling.hunt(V, self._suspects)
+        self._suspects = points[np.argsort(margins)[:_SUSPECTS]]
+        self._fit.add(self._sampling.at(points[margins < 3 * least]))
+        return bool(margins.min() < 0.4 * least)
+
+    def learn_from(self, unsettled: Floats) -> None:
+        """From the centres of the boxes that a proof left, the worst first."""
+        self._suspects = unsettled[:_SUSPECTS]
+        self._fit.add(self._sampling.at(unsettled[: 100 * _SUSPECTS : 10]))

@@ -19,7 +19,7 @@ from .fit import Fit
 from .homogeneous import homogeneous
 from .profiles import Profile
 from .ridges import Ridges
-from .sampling import Sampling
+from .sampling import Critic, Sampling
 from .skeleton import Obstacle, Skeleton
 
 # The cube's half width, as multiples of the size that paths reach. A wide one needs fewer boxes.
@@ -27,7 +27,7 @@ _WIDTHS = (5, 25, 250)
 # The boxes allowed, for each that the far field needed and in all.
 _BOXES_PER_FAR_BOX, _MOST_BOXES = 100, 150_000
 _PATHS, _STEPS = 32, 200
-_ROUNDS, _OFFSET_RIDGES, _SUSPECTS = 5, 8, 48
+_ROUNDS, _OFFSET_RIDGES = 5, 8
 _SAMPLES, _ROOM, _FLOOR_TRIALS = 2000, 1.1, 4
 # By the count of states: a W that bends more, beside its margin, would need too many boxes.
 _MOST_CURVATURE = {1: 1e5, 2: 1e4, 3: 1e3, 4: 300, 5: 100, 6: 100}
@@ -90,15 +90,12 @@ def _decreasing(
     sampling: Sampling, fit: Fit, rate: float, budget: int
 ) -> tuple[Ridges | None, int]:
     """A W that is proved to decrease, if one is found; and the boxes used."""
-    suspects, used = sampling.draw(0), 0
+    critic, used = Critic(sampling, fit), 0
     for _ in range(_ROUNDS):
         W, least = fit.solve(), fit.margins.min()
         if not W.total_weight < least * _MOST_CURVATURE[len(W.P) - 1]:
             break
-        points, margins = sampling.hunt(W, suspects)
-        suspects = points[np.argsort(margins)[:_SUSPECTS]]
-        fit.add(sampling.at(points[margins < 3 * least]))
-        if margins.min() < 0.4 * least:
+        if critic.finds_fault(W, least):
             continue
         found = cover(sampling.skeleton, W, sampling.basis, rate, budget - used)
         used += found.boxes
@@ -106,8 +103,7 @@ def _decreasing(
             return W, used
         if used >= budget:
             break
-        suspects = found.unsettled[:_SUSPECTS]
-        fit.add(sampling.at(found.unsettled[: 100 * _SUSPECTS : 10]))
+        critic.learn_from(found.unsettled)
     return None, used
 
 
