@@ -50,6 +50,11 @@ class SamplingJob:
         return model.dim + (0 if model._readout is None else model._outputs)
 
     @property
+    def _record_length(self) -> int:
+        """The count, and three statistics of each column and of ‖x‖²."""
+        return 1 + 3 * (self.columns + 1)
+
+    @property
     def _transition(self) -> _kernels.Tape:
         graph = self.model._transition if self.noisy else self.model._noise_free_transition
         return tape_of(graph, self.dtype)
@@ -89,7 +94,7 @@ class SamplingJob:
         sampler, per_task = self._prepare(steps, paths)
 
         def task(first: int, count: int, poll: Poll) -> Moments:
-            records = np.zeros((steps + 1, 4 + 3 * self.columns))
+            records = np.zeros((steps + 1, self._record_length))
             return records, sampler.run(members.start + first, count, poll, records)
 
         return run_tasks(task, len(members), per_task, self.threads)
@@ -97,7 +102,7 @@ class SamplingJob:
     def _slices_from(self, client: Any, steps: int, members: int) -> Iterator[Moments]:
         """They come back unmerged, so that their order of merging is that of a local run."""
         per_task, report = self._prepare(steps, _NO_PATHS)[1], progress.get()
-        most = max(1, _BYTES_PER_SPAN // (8 * (steps + 1) * (4 + 3 * self.columns)))
+        most = max(1, _BYTES_PER_SPAN // (8 * (steps + 1) * self._record_length))
         job = replace(self, threads=1), steps
         with contextlib.closing(Cluster(client, _slices_of_span, job)) as cluster:
             size = per_task * int(
@@ -109,7 +114,9 @@ class SamplingJob:
                 if report is not None:
                     report(min(count * size / members, 1))
 
-    def moments(self, steps: int, members: int, paths: NDArray[Any], client: Any = None) -> Moments:
+    def moments(
+        self, steps: int, members: int, paths: NDArray[Any] = _NO_PATHS, client: Any = None
+    ) -> Moments:
         """Each step's record (see rt_moments), and how many members met a std of NaN.
 
         The first members' paths go to `paths`, shaped (members, steps + 1, columns).

@@ -105,7 +105,7 @@ class _Search:
 
     def _guess(self, job: SamplingJob, u: Floats) -> tuple[float, float]:
         """The log of the expected count of events if margins were normal; the greatest mean."""
-        records, _ = under(job, u).moments(self._steps, _GUESS_PATHS, np.empty((0, 0, 0)))
+        records, _ = under(job, u).moments(self._steps, _GUESS_PATHS)
         first, last = 1 + job.model.dim, 1 + job.columns
         records = records[1:][records[1:, 0] > 0]
         means, spreads = records[:, first:last], records[:, first + last : 2 * last]
