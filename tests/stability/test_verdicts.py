@@ -9,7 +9,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import rtsim as rt
-from tests.stability.traps import STABLE, UNSTABLE, cascade, linear_flow, volatility
+from tests.proofs.families import cascade
+from tests.stability.traps import STABLE, UNSTABLE, linear_flow, volatility
 from tests.support import linear_dmm, numpy_mlp, random_mlp
 
 pytestmark = pytest.mark.filterwarnings("ignore::rtsim.Warning")

@@ -3,15 +3,12 @@
 import numpy as np
 
 import rtsim as rt
+from tests.proofs.families import cascade, steady_noise
 
 
 def affine(weight, bias=0.0, output="identity"):
     weight = np.atleast_2d(weight)
     return rt.MLP([weight], [np.full(len(weight), bias)], output=output)
-
-
-def steady_noise(n, inputs=0, std=0.1):
-    return affine(np.zeros((n, n + inputs)), std)
 
 
 def linear_flow(A):
@@ -35,12 +32,6 @@ def corner_gate(inputs):
     """It opens at the corner (1, 0, 1, 0, ...) of the unit cube."""
     signs = np.resize([1, -1], inputs)
     return gated(affine([0, *60 * signs], 20 - 60 * (signs > 0).sum(), "sigmoid"), inputs)
-
-
-def cascade(n, diagonal, below):
-    """|x+| <= M|x| + |noise|, and M's spectral radius is `diagonal`. Its transient is very long."""
-    M = diagonal * np.eye(n) + below * np.eye(n, k=-1)
-    return rt.DMM(rt.MLP([np.eye(n), M]), steady_noise(n))
 
 
 def cone(n, narrowness, seed):
