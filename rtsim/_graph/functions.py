@@ -54,6 +54,9 @@ class Function:
     is_activation: bool = False
     is_kinked: bool = False
     is_singular: bool = False
+    # A kinked function by its smooth branches. Before the operands, the rule takes a function that
+    # it calls once, to get 1 where a node is positive and else 0.
+    branches: Rule | None = None
     # From the operands' intervals: whether it is defined, and whether it crosses a branch cut.
     domain: Rule | None = None
     cut: Rule | None = None
@@ -72,6 +75,10 @@ class Function:
     @property
     def activation(self) -> ActivationLike:
         return self.custom or self.name
+
+    @property
+    def is_jump(self) -> bool:
+        return self.is_kinked and self.bounds is not None and self.bounds.values == (0, 1)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return function_of, (self.activation,)
@@ -96,6 +103,20 @@ def _normal_density(x: Any) -> Any:
 
 def _elu_slope(x: Any) -> Any:
     return (-(-x).map("relu")).map("exp")
+
+
+def _below_zero(lower: Rule) -> Rule:
+    """The branches of a function that is x above zero."""
+    return lambda is_positive, x: is_positive(x).map("where", x, lower(x))
+
+
+def _by_order(is_positive: Rule, a: Any, b: Any, if_greater: Any, otherwise: Any) -> Any:
+    """The last term lets a NaN in either operand through."""
+    return is_positive(gap := a - b).map("where", if_greater, otherwise) + gap.map("zero")
+
+
+def _selu_branches(is_positive: Rule, x: Any) -> Any:
+    return SELU_SCALE * is_positive(x).map("where", x, SELU_ALPHA * x.map("expm1"))
 
 
 def _elu_ball(x: Any, alpha: float = 1) -> Any:
@@ -151,17 +172,20 @@ _ROWS = (
              sympy=lambda s, x: s.log(1 + s.exp(x)), onnx="Softplus"),
     Function("relu", 1, lambda y, x: x.map("step"), is_activation=True, is_kinked=True,
              bounds=_like_relu(0, (0, 1), (0, 0)), ball=lambda x: x.max(0),
+             branches=_below_zero(lambda x: x.map("zero")),
              torch="relu", sympy=lambda s, x: s.Max(x, 0), onnx="Relu"),
     Function("leaky_relu", 1, lambda y, x: 0.99 * x.map("step") + 0.01,
              is_activation=True, is_kinked=True, ball=lambda x: x.max(x * 0.01),
              bounds=Bounds((-inf, inf), (0.01, 1), (0.01, 1), (0, 0)),
+             branches=_below_zero(lambda x: 0.01 * x),
              torch="nn.functional.leaky_relu", sympy=lambda s, x: s.Max(x, x / 100)),
     Function("elu", 1, lambda y, x: _elu_slope(x), is_activation=True, is_kinked=True,
              bounds=_like_relu(-1, (0, 1), (-1, 0)), ball=_elu_ball,
+             branches=_below_zero(lambda x: x.map("expm1")),
              torch="nn.functional.elu", sympy=_elu_in_sympy),
     Function("selu", 1,
              lambda y, x: SELU_SCALE * ((1 - SELU_ALPHA) * x.map("step") + SELU_ALPHA)
-             * _elu_slope(x), is_activation=True, is_kinked=True,
+             * _elu_slope(x), is_activation=True, is_kinked=True, branches=_selu_branches,
              bounds=Bounds((-1.7581, inf), (0, 1.7581), (0, SELU_SCALE), (-1.7581, 0)),
              ball=lambda x: _elu_ball(x, SELU_ALPHA) * SELU_SCALE, torch="selu",
              sympy=lambda s, x: s.number(SELU_SCALE) * _elu_in_sympy(s, x, SELU_ALPHA)),
@@ -179,11 +203,12 @@ _ROWS = (
              torch="exp", sympy="exp", onnx="Exp"),
     Function("abs", 1, lambda y, x: 2 * x.map("step") - 1, is_activation=True, is_kinked=True,
              bounds=Bounds((0, inf), (-1, 1), (-1, 1), (0, 0)), ceiling=lambda x: x.size,
-             torch="abs", sympy="Abs", onnx="Abs"),
+             branches=_below_zero(lambda x: -x), torch="abs", sympy="Abs", onnx="Abs"),
     Function("normal_cdf", 1, lambda y, x: _normal_density(x), parity=(0.5, 0, -1),
              bounds=_bounded((0, 1), (0, 0.399)),
              torch="special.ndtr", sympy=lambda s, x: (1 + s.erf(x / s.sqrt(2))) / 2),
     Function("step", 1, lambda y, x: None, is_kinked=True, bounds=_bounded((0, 1), (0, inf)),
+             branches=lambda is_positive, x: is_positive(x) + x.map("zero"),
              torch=lambda t, x: x > 0, sympy=lambda s, x: s.Heaviside(x, 0)),
     # The "log" of model format 1, to which zero is the least normal number.
     Function("floored_log", 1, lambda y, x: (-y).map("exp"), domain=lambda x: x.low >= 0,
@@ -238,14 +263,17 @@ _ROWS = (
              cut=lambda y, x: (x.low <= 0) & (y.low <= 0) & (y.high >= 0),
              torch="atan2", sympy="atan2"),
     Function("minimum", 2, lambda y, a, b: _choice_partials(b.map("greater_equal", a)),
+             branches=lambda is_positive, a, b: _by_order(is_positive, a, b, b, a),
              is_kinked=True, ball=lambda a, b: a.min(b), torch="minimum", sympy="Min"),
     Function("maximum", 2, lambda y, a, b: _choice_partials(a.map("greater", b)),
+             branches=lambda is_positive, a, b: _by_order(is_positive, a, b, a, b),
              is_kinked=True, ball=lambda a, b: a.max(b), torch="maximum", sympy="Max"),
     Function("greater", 2, lambda y, a, b: (None, None), is_kinked=True, bounds=Bounds((0, 1)),
+             branches=lambda is_positive, a, b: is_positive(a - b),
              torch="gt", sympy=_comparison_in_sympy("Gt"), onnx="Greater"),
     Function("greater_equal", 2, lambda y, a, b: (None, None), is_kinked=True,
              bounds=Bounds((0, 1)), torch="ge", sympy=_comparison_in_sympy("Ge"),
-             onnx="GreaterOrEqual"),
+             branches=lambda is_positive, a, b: 1 - is_positive(b - a), onnx="GreaterOrEqual"),
     Function("equal", 2, lambda y, a, b: (None, None), is_kinked=True, bounds=Bounds((0, 1)),
              torch="eq", sympy=_comparison_in_sympy("Eq"), onnx="Equal"),
     # The second operand where the first is not zero, and else the third.

@@ -1,7 +1,8 @@
 """Graphs with named arguments and results, and the one evaluator that runs them."""
 
+import weakref
 from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, wraps
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -99,6 +100,19 @@ class Graph:
                 f"The function {min(self.kinks)!r} is not analytic, so {consequence}. These "
                 f"activations are: {', '.join(smooth)}, and any rt.Activation(P, value_at_zero)."
             )
+
+
+def once_per_graph(function: Callable[[Graph], T]) -> Callable[[Graph], T]:
+    """Keep a function's result as long as the graph lives. The result must not hold the graph."""
+    results: weakref.WeakKeyDictionary[Graph, T] = weakref.WeakKeyDictionary()
+
+    @wraps(function)
+    def cached(graph: Graph) -> T:
+        if graph not in results:
+            results[graph] = function(graph)
+        return results[graph]
+
+    return cached
 
 
 class Algebra(Generic[T]):
