@@ -25,12 +25,12 @@ WARNING_FLAGS = ["-Wall", "-Wextra"] + (["-Werror"] if os.environ.get("RTSIM_WER
 INSTRUCTION_SETS = {"baseline": []}
 if platform.machine().lower() in {"x86_64", "amd64"}:
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]
-    INSTRUCTION_SETS["avx512"] = ["-mavx512f", "-mavx512dq", "-mfma"]
+    INSTRUCTION_SETS["avx512"] = ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"]
 KINDS = {
     "float32": {"RT_DOUBLE": "0"},
     "float64": {"RT_DOUBLE": "1"},
     "narrow": {"RT_DOUBLE": "1", "RT_ROW_BYTES": "64"},
-    "ode": {"RT_DOUBLE": "1", "RT_ROW_BYTES": "192"},
+    "ode": {"RT_DOUBLE": "1", "RT_ROW_BYTES": "128"},
 }
 ENCLOSURES = glob("csrc/enclosures/*.[ch]")
 

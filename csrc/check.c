@@ -21,7 +21,10 @@ typedef struct {
     int64_t indices, reals;
 } room;
 
-static int within(int64_t value, int64_t low, int64_t high) { return low <= value && value <= high; }
+static int within(int64_t value, int64_t low, int64_t high)
+{
+    return low <= value && value <= high;
+}
 
 static int all_below(const int32_t *indices, int64_t count, int64_t limit)
 {
@@ -63,6 +66,26 @@ static fault check_terms(const rt_instruction *now, const rt_target *target, roo
     return NULL;
 }
 
+static fault check_update(const rt_instruction *now, const rt_target *target, room left)
+{
+    for (int64_t i = 1; i <= now->reads; i++)
+        REQUIRE(left.extra[-i] % target->lanes == 0, "an operand does not begin a row");
+    int64_t reads = 0, reals = 0, at = 0;
+    for (int64_t rest = now->writes, width; rest > 0; rest -= width) {
+        width = rest >= target->group ? target->group : 1;
+        REQUIRE(at + 2 <= left.indices && within(left.extra[at], 0, left.indices - at - 2),
+                "the counts of terms lie outside the indices");
+        const int64_t products = left.extra[at++];
+        for (int64_t i = 0; i <= products; i++, at++) {
+            REQUIRE(left.extra[at] >= 0, "terms have a negative count");
+            reads += width * (left.extra[at] + (int64_t)(i ? 2 : 0));
+            reals += width * left.extra[at];
+            REQUIRE(reads <= now->reads && reals <= left.reals, "terms lie outside the tape");
+        }
+    }
+    return NULL;
+}
+
 static fault check_operands(const rt_tape *tape, const rt_instruction *now,
                             const rt_target *target, room left)
 {
@@ -71,6 +94,10 @@ static fault check_operands(const rt_tape *tape, const rt_instruction *now,
     switch ((rt_operation)now->operation) {
     case RT_AFFINE: return check_panels(now, target, left);
     case RT_POLYNOMIAL: return check_terms(now, target, left);
+    case RT_SERIES_UPDATE:
+        REQUIRE(n == tape->states && parameter + n <= tape->rows,
+                "an update does not fit the rows");
+        return check_update(now, target, left);
     case RT_MAP:
         REQUIRE(parameter < RT_FUNCTIONS, "a function is unknown");
         reads = n * ARITIES[parameter];
@@ -120,7 +147,7 @@ static fault check_instruction(const rt_tape *tape, const rt_instruction *now,
             "values lie outside the tape, or out of line");
 
     const int32_t *to = tape->indices + now->indices, *from = to + now->writes;
-    const int64_t places = now->operation >= RT_ACROSS_AFFINE ? rows * target->lanes : rows;
+    const int64_t places = now->operation >= RT_SERIES_UPDATE ? rows * target->lanes : rows;
     REQUIRE(all_below(to, now->writes, rows), "a result lies outside the rows");
     REQUIRE(all_below(from, now->reads, places), "an operand lies outside the rows");
     room left = {from + now->reads, tape->index_count - now->indices - now->writes - now->reads,
@@ -140,6 +167,7 @@ const char *rt_check_tape(const rt_tape *tape, const rt_target *target)
     REQUIRE(within(tape->outputs, 1, tape->index_count)
                 && all_below(tape->indices, tape->outputs, rows - tape->slide),
             "its outputs lie outside the rows");
+    REQUIRE(within(tape->angles, 0, tape->outputs), "it has more angles than outputs");
     for (int64_t i = 0; i < tape->length; i++) {
         fault found = check_instruction(tape, tape->code + i, target);
         if (found)

@@ -25,7 +25,8 @@ const rt_target *rt_find_target(const char *isa, rt_kind kind)
         return NULL;
     if (strcmp(isa, "avx2") == 0)
         return avx2[kind];
-    if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512dq"))
+    if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512dq")
+        || !__builtin_cpu_supports("avx512vl"))
         return NULL;
     if (strcmp(isa, "avx512") == 0)
         return avx512[kind];

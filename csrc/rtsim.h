@@ -1,5 +1,5 @@
-/* The interface of the kernels. A tape must pass rt_check_tape. The sizes of a job's arrays, and the
- * letters in its input, are the caller's to check. */
+/* The interface of the kernels. A tape must pass rt_check_tape. The sizes of a job's arrays, and
+ * the letters in its input, are the caller's to check. */
 #pragma once
 
 #include <stdint.h>
@@ -22,6 +22,7 @@ typedef enum {
     RT_SERIES_PRODUCT,
     RT_SERIES_QUADRATIC,
     RT_SERIES_COMPOSE,
+    RT_SERIES_UPDATE,
     RT_ACROSS_AFFINE,
     RT_ACROSS_GATHER,
 } rt_operation;
@@ -47,11 +48,13 @@ typedef struct {
     int64_t length, rows, states, inputs, constants, outputs;
     int64_t cost; /* row operations in one run, roughly */
     int64_t index_count, value_bytes;
-    int64_t slide; /* how many rows further down an integrator may run it */
+    int64_t angles; /* the last outputs, which are guards of periodic functions */
+    int64_t slide;  /* how many rows further down an integrator may run it */
 } rt_tape;
 
 #define RT_PIECE_TERMS 21 /* in each piece of an RT_TABLE */
 #define RT_STAGE_ROWS 25  /* for each state, in the field of a Runge-Kutta method */
+#define RT_RADAU_PAIRS 2  /* of stages */
 
 /* A driver calls `poll` every few hundredths of a second with the share of its call that is
  * done, and gives up if the answer is not zero. */
@@ -114,17 +117,59 @@ typedef struct {
     int64_t hits, undefined;
 } rt_split_result;
 
-typedef enum { RT_DOPRI5, RT_VERN8, RT_TAYLOR } rt_method;
-typedef enum { RT_OK, RT_MAX_STEPS, RT_STEP_UNDERFLOW, RT_NON_FINITE, RT_STOPPED } rt_status;
+typedef enum { RT_DOPRI5, RT_VERN8, RT_TAYLOR, RT_RADAU } rt_method;
+typedef enum {
+    RT_OK,
+    RT_MAX_STEPS,
+    RT_STEP_UNDERFLOW,
+    RT_NON_FINITE,
+    RT_STOPPED,
+    RT_HANDED_OVER, /* from an explicit method to Radau, or back */
+} rt_status;
+
+/* What has become of a member. One that is handed over has its state in its next output. */
+typedef struct {
+    int64_t status, steps, outputs;
+    double reached, elapsed; /* until it is done, the start of its segment and the time since */
+    double drift;
+    double decay_rate, stiff_step; /* of a mode that held an explicit method back, or 0 */
+} rt_report;
 
 typedef struct {
-    const rt_tape *field; /* (x, u) to x', then any guards */
-    const rt_tape *lift;  /* an embedding's state to its lift, then any guards; or NULL */
-    /* For Taylor: a later coefficient of x', then the series of x, then those of any guards. */
+    /* From (x, u, thresholds) to the stops' scores, the kinks' boundaries, and then any guards.
+     * rtsim/_graph/branches.py describes the thresholds; the field takes the first of them too. */
+    const rt_tape *tape;
+    int64_t stops, kinks; /* no stops with `across` */
+    int has_jumps;
+    const double *levels; /* a member stops once a score exceeds its level */
+    int64_t level_stride;
+    double *stop_state; /* members x states; only written for those that stop */
+} rt_events;
+
+typedef void (*rt_zgetrf)(int *, int *, void *, int *, int *, int *);
+typedef void (*rt_zgetrs)(char *, int *, int *, void *, int *, int *, void *, int *, int *);
+typedef struct {
+    rt_zgetrf zgetrf;
+    rt_zgetrs zgetrs;
+} rt_lapack;
+
+typedef struct {
+    int method;
+    const rt_tape *field;    /* (x, u, any thresholds) to x', then any guards */
+    int across;              /* the tapes lay one member's components across the lanes */
+    const rt_events *events; /* or NULL */
+    const rt_tape *lift;     /* an embedding's state to its lift, for the drift; or NULL */
+    /* For Taylor: it ends with an update, and its outputs are the series of x and of any guards. */
     const rt_tape *series;
-    int most_order;
-    int relift, method;
-    int across;  /* the field lays one member's components across the lanes */
+    int most_order, precise_order;
+    /* For Radau: the two parts of the field's derivative, which also reads a direction. */
+    const rt_tape *at_point, *along;
+    const rt_lapack *lapack; /* or NULL */
+
+    double radau_cost; /* of one of its steps, in explicit ones */
+    int may_switch;    /* members are handed over where that pays */
+    int resumes;       /* only those that were handed over are taken */
+
     int64_t dim; /* components of a state */
     double rate; /* model time per unit of the times below */
     double rtol, atol;
@@ -138,14 +183,8 @@ typedef struct {
     const double *input;    /* a row per switch */
     int64_t segments, channels, switch_stride, input_stride;
 
-    const rt_tape *stops; /* x to scores, or NULL; not with `across` */
-    const double *levels; /* a member stops once a score exceeds its level */
-    int64_t level_stride;
-    double *stop_state; /* members x states; only written for those that stop */
-
     double *states; /* members x outputs x states */
-    double *stop_time, *drift;
-    int64_t *status, *steps;
+    rt_report *reports;
 } rt_ode_job;
 
 /* One build of target.c: an instruction set, and a kind of work. */
@@ -168,7 +207,8 @@ typedef struct {
     rt_outcome (*split)(const rt_sample_job *, const rt_split_job *, int64_t first,
                         rt_split_result *, const rt_watch *);
     /* Integrate members [first, first + count). */
-    rt_outcome (*integrate)(const rt_ode_job *, int64_t first, int64_t count, const rt_watch *);
+    rt_outcome (*integrate)(const rt_ode_job *, int64_t first, int64_t count,
+                            int64_t *handed_over, const rt_watch *);
     /* The generator's two halves, for known-answer tests. */
     void (*philox)(uint64_t key, const uint32_t counter[4], uint32_t words[4]);
     void (*normal_pair)(const uint32_t words[2], double deviates[2]);

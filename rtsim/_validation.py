@@ -48,16 +48,21 @@ def describe(value: object) -> str:
     return reprlib.repr(value) if simple else f"a value of type {type(value).__name__}"
 
 
+def _memory_size() -> int:
+    limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+    return min(limit, _PHYSICAL_MEMORY) if limit > 0 else _PHYSICAL_MEMORY
+
+
+def has_memory(size: int) -> bool:
+    return size < SMALL_BYTES or size <= _memory_size()
+
+
 def require_memory(size: int, what: str, remedy: str) -> None:
     """Refuse a job of `size` bytes that this process cannot hold."""
-    if size < SMALL_BYTES:
-        return
-    limit, _ = resource.getrlimit(resource.RLIMIT_AS)
-    available = min(limit, _PHYSICAL_MEMORY) if limit > 0 else _PHYSICAL_MEMORY
-    if size > available:
+    if not has_memory(size):
         raise InputError(
             f"{what} would take {size / 1e9:,.1f} GB, but the memory size is "
-            f"{available / 1e9:,.1f} GB; {remedy}."
+            f"{_memory_size() / 1e9:,.1f} GB; {remedy}."
         )
 
 

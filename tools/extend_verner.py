@@ -11,6 +11,7 @@ import textwrap
 from functools import cache
 
 import numpy as np
+import scipy.linalg
 from numpy.polynomial import Polynomial
 from numpy.typing import NDArray
 
@@ -50,6 +51,9 @@ LOWER_ORDER = [0.044312615229089795, 0, 0, 0, 0, 0.35460956423432266, 0.24784804
 EXTRA_TIMES = (0.31101776349538638, 0.1725, 0.7846)
 # The last term's factor peaks at 0.0084, and the term after it is about ten times smaller.
 DENSE_ERROR = 0.0008
+# For null rules of these orders. They are fitted, so that steep tanh fields and sharp peaks keep
+# within the tolerance while ordinary fields take a twentieth more steps.
+FLOOR_SCALES = {6: 1.5e-4, 5: 1.5e-3}
 # The stages that the result is made of, and the slope there; later ones are added.
 USABLE = [0, 5, 6, 7, 8, 9, 10, 11, 13]
 
@@ -92,6 +96,23 @@ def solve(a: Floats, usable: list[int], moments: Floats) -> Floats:
     return weights
 
 
+def null_rule(a: Floats, usable: list[int], order: int) -> Floats:
+    """Weights that give 0 for all trees up to `order`.
+
+    At the next order they give 1 for a quadrature, and as little as they can for the other trees.
+    """
+    lower = [stage_weights(tree, a)[usable] for k in range(order) for tree in trees(k + 1)]
+    space = scipy.linalg.null_space(lower, 1e-11)
+    following = (
+        np.array([density(t) * stage_weights(t, a)[usable] for t in trees(order + 1)]) @ space
+    )
+    quadrature = (order + 1) * a.sum(axis=1)[usable] ** order @ space
+    best = np.linalg.lstsq(following.T @ following, quadrature, 1e-13)[0]
+    weights = np.zeros(len(a))
+    weights[usable] = space @ best / (quadrature @ best)
+    return weights
+
+
 def extend() -> tuple[Floats, list[Floats]]:
     """All stages, and the weights of the terms that follow the cubic Hermite interpolant."""
     a, usable = np.zeros((len(STAGES) + len(EXTRA_TIMES),) * 2), list(USABLE)
@@ -119,6 +140,7 @@ if __name__ == "__main__":
     print("    .result = 13, .stages = 17, .dense_terms = 4, .brief = 2, .error_order = 8,")
     print(f"    .dense_error = {DENSE_ERROR},")
     print("    .error =", braces(np.subtract(STAGES[-1], LOWER_ORDER), 13).lstrip())
-    for name, rows in (("a", a), ("dense", dense)):
+    floors = [scale * null_rule(a, [0, *range(5, 13)], k) for k, scale in FLOOR_SCALES.items()]
+    for name, rows in (("floors", floors), ("a", a), ("dense", dense)):
         print(f"    .{name} = {{", *(braces(row, 8) for row in rows), "    },", sep="\n")
     print("};")

@@ -2,27 +2,72 @@
 #pragma once
 
 #include "../steppers/guards.h"
-#include "lanes.h"
-#include "../steppers/tableaus.h"
+#include "../steppers/radau.h"
+#include "../steppers/runge_kutta.h"
 #include "../steppers/taylor.h"
+#include "lanes.h"
 
 #define SAFETY 0.9
 #define MOST_SHRINKING 0.2
 #define MOST_GROWTH 10.0
 #define SMALLEST_STEP 1e-300
 
+/* See events.h. */
+typedef struct {
+    const rt_events *job;
+    machine source;
+    guards guarding;
+    int64_t stops, kinks; /* in rows */
+    row *levels;
+    row failures, unlocked;
+} events;
+
 typedef struct {
     lanes l;
     row step;    /* in model time */
     row span;    /* the same step on the lanes' clock */
-    row reached; /* where it ends */
+    row kept;    /* the share of it that comes before any event */
+    row reached; /* where that ends */
     row error, drift, movement;
-    uint64_t rejected; /* in the previous round */
+    row next_check, longest; /* see stiffness.h */
+    uint64_t rejected;       /* in the previous round */
+    row *spare;              /* two rows for each state, within one round */
     stepper stepping;
     taylor expansion;
-    machine lift, stops;
+    radau implicit;
+    machine lift;
     guards guarding;
+    events watching;
 } integrator;
+
+INLINE const tableau *pair_of(rt_method method)
+{
+    return method == RT_DOPRI5 ? &DOPRI5 : method == RT_VERN8 ? &VERN8 : NULL;
+}
+
+/* The error estimate falls as this power of the step. */
+INLINE int error_order(const integrator *s, rt_method method)
+{
+    return method == RT_TAYLOR  ? 2 * s->expansion.most_order
+           : method == RT_RADAU ? RADAU_STAGES + 1
+                                : pair_of(method)->error_order;
+}
+
+INLINE double tolerance_of(const rt_ode_job *job) { return fmax(job->rtol, job->atol); }
+
+/* The state at a share of the step just tried. */
+static __attribute__((noinline)) void state_within(const integrator *s, const row *share, row *to)
+{
+    row within = *share;
+    switch ((rt_method)s->l.job->method) {
+    case RT_DOPRI5: interpolate(&s->stepping, &DOPRI5, &within, to); break;
+    case RT_VERN8: interpolate(&s->stepping, &VERN8, &within, to); break;
+    case RT_RADAU: interpolate_radau(&s->stepping, &within, to); break;
+    case RT_TAYLOR:
+        EACH_VECTOR(t) within.v[t] *= s->expansion.share.v[t];
+        sum_series(&s->expansion, &within, to, NULL);
+    }
+}
 
 /* A share of the time in which the fastest state changes by its own size, or by 1.
  * The field must have just run at x. */
@@ -35,7 +80,7 @@ static void guess_first_steps(integrator *s, int error_order)
         EACH_VECTOR(t) {
             vec size = larger(splat(1), magnitude(s->l.x[i].v[t]));
             vec rate = magnitude(output_row(s->stepping.field, i)->v[t]);
-            speed.v[t] = larger(rate / size, speed.v[t]);
+            speed.v[t] = larger(rate * rough_reciprocal(size), speed.v[t]);
         }
     }
     if (job->across)
@@ -81,7 +126,7 @@ INLINE void shorten_steps(integrator *s)
 }
 
 /* Choose the next step sizes; returns the lanes whose step is accepted. */
-INLINE uint64_t judge_steps(integrator *s, const tableau *pair)
+INLINE uint64_t judge_steps(integrator *s, rt_method method)
 {
     lanes *l = &s->l;
     uint64_t accepted = 0;
@@ -89,8 +134,15 @@ INLINE uint64_t judge_steps(integrator *s, const tableau *pair)
         mask good = s->error.v[t] <= 1;
         /* A Taylor step shortens itself, so it may as well be offered too much. */
         vec retry = choose(s->error.v[t] < 10, splat(0.7), splat(MOST_SHRINKING));
-        vec factor = pair ? SAFETY * inverse_root(s->error.v[t], pair->error_order)
-                          : choose(good, splat(MOST_GROWTH), retry);
+        vec offer = choose(s->expansion.share.v[t] < 1, splat(3), splat(MOST_GROWTH));
+        vec factor = method == RT_TAYLOR
+                         ? choose(good, offer, retry)
+                         : SAFETY * inverse_root(s->error.v[t], error_order(s, method));
+        if (method == RT_RADAU && s->implicit.matrices.lapack) {
+            /* Large factors cost more than a somewhat longer step would gain. */
+            mask keeps = tile_mask(s->implicit.reusable, t) & (factor > SAFETY) & (factor < 2);
+            factor = choose(keeps, splat(1), factor);
+        }
         factor = choose(s->movement.v[t] > 0, smaller(SAFETY / s->movement.v[t], factor), factor);
         good &= s->movement.v[t] == 0;
         vec most = choose(tile_mask(s->rejected, t), splat(1), splat(MOST_GROWTH));

@@ -15,13 +15,14 @@ typedef struct {
     double origin[LANES];
     int64_t member[LANES], segment[LANES], output[LANES];
     uint64_t active;
-    uint64_t fresh; /* lanes that have no step size yet */
-    int moved;      /* a state or an input has been replaced */
+    uint64_t fresh;   /* lanes that have no step size yet */
+    uint64_t entered; /* lanes that have begun a segment since the last step */
+    int moved;        /* a state or an input has been replaced */
 
     const rt_ode_job *job;
     row *x, *u;
     int64_t states; /* rows of x */
-    int64_t next_member, end_member;
+    int64_t next_member, end_member, handed_over;
 } lanes;
 
 /* A member laid across the lanes fills them all, and keeps its clock in lane 0. */
@@ -59,11 +60,15 @@ INLINE void set_due(lanes *l, uint64_t lane)
         output < l->job->outputs ? times_of(l, lane)[output] - l->origin[lane] : INFINITY;
 }
 
-INLINE void write_output(lanes *l, uint64_t lane, row *x)
+INLINE void copy_state(const lanes *l, uint64_t lane, row *x, double *to)
 {
-    double *to = next_output(l, lane);
     for (int64_t i = 0; i < l->job->dim; i++)
         to[i] = *component(l, x, i, lane);
+}
+
+INLINE void write_output(lanes *l, uint64_t lane, row *x)
+{
+    copy_state(l, lane, x, next_output(l, lane));
     l->output[lane]++;
     set_due(l, lane);
 }
@@ -95,23 +100,38 @@ INLINE void enter_segment(lanes *l, uint64_t lane, int64_t segment, double origi
     l->elapsed.lane[lane] = 0;
     l->length.lane[lane] = end - origin;
     l->moved = 1;
+    l->entered |= (uint64_t)1 << lane;
     set_due(l, lane);
 }
 
-/* Report on a lane's member and free the lane. Outputs not reached are NaN. */
+static rt_report *free_lane(lanes *l, uint64_t lane, rt_status status)
+{
+    rt_report *report = l->job->reports + l->member[lane];
+    report->status = status;
+    report->steps = (int64_t)l->attempts.lane[lane];
+    report->outputs = l->output[lane];
+    report->reached = l->origin[lane];
+    report->elapsed = l->elapsed.lane[lane];
+    report->drift = l->drift.lane[lane];
+    l->active &= ~((uint64_t)1 << lane);
+    return report;
+}
+
+/* Outputs not reached are NaN. */
 static void retire(lanes *l, uint64_t lane, rt_status status)
 {
-    const rt_ode_job *job = l->job;
-    int64_t member = l->member[lane];
     double *missing = next_output(l, lane);
-    for (int64_t i = 0; i < (job->outputs - l->output[lane]) * job->dim; i++)
+    for (int64_t i = 0; i < (l->job->outputs - l->output[lane]) * l->job->dim; i++)
         missing[i] = NAN;
-    job->status[member] = status;
-    job->steps[member] = (int64_t)l->attempts.lane[lane];
-    job->drift[member] = l->drift.lane[lane];
-    job->stop_time[member] =
-        status == RT_OK ? end_of(l, lane) : l->origin[lane] + l->elapsed.lane[lane];
-    l->active &= ~((uint64_t)1 << lane);
+    rt_report *report = free_lane(l, lane, status);
+    report->reached = status == RT_OK ? end_of(l, lane) : report->reached + report->elapsed;
+}
+
+static void hand_over(lanes *l, uint64_t lane)
+{
+    copy_state(l, lane, l->x, next_output(l, lane));
+    free_lane(l, lane, RT_HANDED_OVER);
+    l->handed_over++;
 }
 
 /* For a lane that has reached an output or the end of its segment. */
@@ -130,23 +150,31 @@ INLINE void arrive(lanes *l, uint64_t lane)
 static void admit(lanes *l, uint64_t lane, int64_t member)
 {
     const rt_ode_job *job = l->job;
+    rt_report *report = job->reports + member;
+    if (job->resumes && report->status != RT_HANDED_OVER)
+        return;
     l->member[lane] = member;
-    l->output[lane] = 0;
-    l->attempts.lane[lane] = l->drift.lane[lane] = 0;
+    if (!job->resumes)
+        *report = (rt_report){.reached = times_of(l, lane)[0]};
+    l->output[lane] = report->outputs;
+    l->attempts.lane[lane] = (double)report->steps;
+    l->drift.lane[lane] = report->drift;
     l->active |= (uint64_t)1 << lane;
     l->fresh |= (uint64_t)1 << lane;
+    const double *x = job->resumes ? next_output(l, lane) : job->start + member * job->start_stride;
     for (int64_t i = 0; i < job->dim; i++)
-        *component(l, l->x, i, lane) = job->start[member * job->start_stride + i];
+        *component(l, l->x, i, lane) = x[i];
 
     int64_t low = 0, high = job->segments;
     while (high - low > 1) {
         int64_t middle = (low + high) / 2;
-        if (switches_of(l, lane)[middle] <= times_of(l, lane)[0])
+        if (switches_of(l, lane)[middle] <= report->reached)
             low = middle;
         else
             high = middle;
     }
-    enter_segment(l, lane, low, times_of(l, lane)[0]);
+    enter_segment(l, lane, low, report->reached);
+    l->elapsed.lane[lane] = report->elapsed;
     arrive(l, lane);
 }
 

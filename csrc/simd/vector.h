@@ -42,7 +42,7 @@
 #define PANEL_ROWS \
     (VECTOR_BYTES == 64 ? (TILE > 1 ? 24 / TILE : 12) : VECTOR_BYTES == 32 ? 12 / TILE : 2)
 /* Rows that other kernels take together, to have enough independent work. */
-#define GROUP (TILE == 1 ? 4 : TILE < 4 ? 2 : 1)
+#define GROUP (TILE == 1 || (TILE == 2 && VECTOR_BYTES == 64) ? 4 : TILE < 4 ? 2 : 1)
 
 #ifdef X86
 #include <immintrin.h>
@@ -165,6 +165,16 @@ INLINE uint64_t lane_bits(mask m)
     return set;
 }
 #endif
+
+/* Good to four digits. */
+INLINE vec rough_reciprocal(vec x)
+{
+#if VECTOR_BYTES == 64
+    return X86_REAL(rcp14)(x);
+#else
+    return 1 / x;
+#endif
+}
 
 /* The bits of vector t's lanes, in their place in the tile. */
 INLINE uint64_t tile_bits(mask m, int t) { return lane_bits(m) << (t * WIDTH); }

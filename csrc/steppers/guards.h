@@ -4,25 +4,26 @@
 
 #include "../ops/tape.h"
 
-/* Unless a tape is a series, any outputs after its states are guards. */
+/* An argument a may move by GUARD_BASE + GUARD_SHARE |a|, but an angle only by the first. */
+#define GUARD_BASE 2
+#define GUARD_SHARE 0.3
+
 typedef struct {
     machine source;
-    int64_t count;
+    int64_t first, count; /* among its outputs */
     row *before;
-    double base, share; /* an argument a may move by base + share |a| */
 } guards;
 
-INLINE int64_t guards_of(const rt_tape *tape) { return tape ? tape->outputs - tape->states : 0; }
-
-static guards make_guards(machine source, row **workspace, double base, double share)
+/* Any outputs from `first` on are guards. */
+static guards make_guards(machine source, int64_t first, row **workspace)
 {
-    int64_t count = guards_of(source.tape);
-    return (guards){source, count, take_rows(workspace, count), base, share};
+    int64_t count = source.tape->outputs - first;
+    return (guards){source, first, count, take_rows(workspace, count)};
 }
 
 INLINE const row *guard_row(const guards *g, int64_t i)
 {
-    return output_row(g->source, g->source.tape->states + i);
+    return output_row(g->source, g->first + i);
 }
 
 /* Take the source's latest run as the start of the step, in some lanes. */
@@ -41,7 +42,8 @@ INLINE vec moved(const guards *g, int64_t i, int t)
 
 INLINE vec allowed(const guards *g, int64_t i, int t)
 {
-    return mul_add(magnitude(g->before[i].v[t]), splat(g->share), splat(g->base));
+    const double share = i < g->count - g->source.tape->angles ? GUARD_SHARE : 0;
+    return mul_add(magnitude(g->before[i].v[t]), splat(share), splat(GUARD_BASE));
 }
 
 /* The largest movement up to the source's latest run, as a multiple of what is allowed. It is 0 in

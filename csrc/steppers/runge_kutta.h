@@ -65,6 +65,16 @@ INLINE void take_stage(const stepper *shared, const tableau *pair, int stage, co
 
 INLINE int error_needs_last_slope(const tableau *pair) { return pair->error[pair->result] != 0; }
 
+/* A pair's error estimate may vanish by chance while the error does not. So estimates of lower
+ * orders put floors under it. At a step that meets the tolerance, each order is smaller than the
+ * one before by about the tolerance's root, which makes the floors comparable. */
+static void scale_error_floors(stepper *s, const tableau *pair, double tolerance)
+{
+    const double ratio = pow(fmin(tolerance, 1e-3), 1.0 / pair->error_order);
+    for (int k = 0; k < ERROR_FLOORS; k++)
+        s->floor_scales[k] = k ? ratio * s->floor_scales[k - 1] : ratio;
+}
+
 /* The largest error in units of the tolerance, which is NaN if anything is not finite. */
 INLINE void estimate_error(const stepper *shared, const tableau *pair, const row *step, row *error)
 {
@@ -76,11 +86,20 @@ INLINE void estimate_error(const stepper *shared, const tableau *pair, const row
         vec change[TILE], estimate[TILE];
         combine(&s, pair, i, pair->a[pair->result], pair->result, change);
         combine(&s, pair, i, pair->error, last + 1, estimate);
+        vec size[TILE];
+        EACH_VECTOR(t) size[t] = magnitude(estimate[t]);
+        UNROLL for (int k = 0; k < ERROR_FLOORS; k++) {
+            if (pair->floors[k][0] == 0)
+                continue;
+            vec lower[TILE];
+            combine(&s, pair, i, pair->floors[k], last + 1, lower);
+            EACH_VECTOR(t) size[t] = larger(magnitude(lower[t]) * s.floor_scales[k], size[t]);
+        }
         EACH_VECTOR(t) {
             vec trial = mul_add(h.v[t], change[t], s.x[i].v[t]);
             vec weight = weight_of(&s, larger(magnitude(s.x[i].v[t]), magnitude(trial)));
             s.trial[i].v[t] = trial;
-            worst.v[t] = larger(worst.v[t], magnitude(estimate[t]) * weight);
+            worst.v[t] = larger(worst.v[t], size[t] * weight);
             probe.v[t] = mul_add(trial + estimate[t], splat(0), probe.v[t]);
         }
     }
@@ -151,13 +170,4 @@ INLINE void interpolate(const stepper *s, const tableau *pair, const row *share,
             to[i].v[t] = mul_add(sum, at, s->x[i].v[t]);
         }
     }
-}
-
-/* Returns whether slope 0 could be brought up to date for the accepted lanes. */
-INLINE int carry_last_slope(const stepper *s, const tableau *pair, uint64_t accepted)
-{
-    if (error_needs_last_slope(pair))
-        blend_rows(slope_of(s, pair, 0, 0), slope_of(s, pair, 0, pair->result), s->states,
-                   RT_STAGE_ROWS, accepted);
-    return error_needs_last_slope(pair);
 }

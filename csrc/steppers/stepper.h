@@ -3,12 +3,15 @@
 
 #include "../ops/tape.h"
 
+#define ERROR_FLOORS 2
+
 typedef struct {
     machine field;
     int64_t states; /* rows of x */
     row *x, *trial;
     row *slopes; /* the field's first output */
     double rtol, atol;
+    double floor_scales[ERROR_FLOORS]; /* see runge_kutta.h */
     int across;
 } stepper;
 
@@ -18,10 +21,14 @@ INLINE void evaluate_at(const stepper *s, const row *x)
     run(s->field);
 }
 
-/* One over the error that a state of this size may have. */
+/* The error that a state of this size may have, and one over that. */
+INLINE vec error_allowed(const stepper *s, vec size)
+{
+    return mul_add(size, splat(s->rtol), splat(s->atol));
+}
 INLINE vec weight_of(const stepper *s, vec size)
 {
-    return 1 / mul_add(size, splat(s->rtol), splat(s->atol));
+    return rough_reciprocal(error_allowed(s, size));
 }
 
 INLINE void blend_rows(row *to, const row *from, int64_t count, int64_t stride, uint64_t lanes)

@@ -1,6 +1,8 @@
 /* Coefficients of the Runge-Kutta pairs. */
 #pragma once
 
+#include "stepper.h"
+
 #define MOST_STAGES 17
 #define MOST_DENSE_TERMS 4
 
@@ -14,6 +16,7 @@ typedef struct {
     double dense_error;
     double a[MOST_STAGES][MOST_STAGES];
     double error[MOST_STAGES];
+    double floors[ERROR_FLOORS][MOST_STAGES]; /* estimates that are one and two orders lower */
     double dense[MOST_DENSE_TERMS][MOST_STAGES];
 } tableau;
 
@@ -30,6 +33,8 @@ static const tableau DOPRI5 = {
         {35. / 384, 0, 500. / 1113, 125. / 192, -2187. / 6784, 11. / 84},
     },
     .error = {71. / 57600, 0, -71. / 16695, 71. / 1920, -17253. / 339200, 22. / 525, -1. / 40},
+    /* A fiftieth of the rule that gives 0 up to order 3, and 1 for the next quadrature. */
+    .floors = {{-1. / 50, 0, 83. / 1855, -3. / 80, -729. / 21200, 33. / 700}},
     .dense = {
         {-12715105075. / 11282082432, 0, 87487479700. / 32700410799, -10690763975. / 1880347072,
          701980252875. / 199316789632, -1453857185. / 822651844, 69997945. / 29380423},

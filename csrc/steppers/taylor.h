@@ -3,46 +3,76 @@
  * Each lane adds orders until a term is within its tolerance, or else shortens its step to suit
  * the last. Small terms prove nothing, however: they vanish by symmetry, or in a saturated unit.
  * So the error is judged by the defect at the end of the step, and guards keep an activation's
- * argument from leaping over its transition. */
+ * argument from leaping over its transition.
+ *
+ * High orders are so small that float32 holds all of them that matters, at half the memory. Where
+ * its range or its precision falls short, the defect shows that. */
 #pragma once
 
-#include "../steppers/stepper.h"
+#include "../simd/single.h"
+#include "stepper.h"
 
-#define LEAST_ORDER 3
+#define NAMED(name) name
+#define NUMBER double
+#define PARTS TILE
+#include "../ops/update.h"
+#if HAS_SINGLE
+#define NAMED(name) single_##name
+#define NUMBER float
+#define PARTS 1
+#include "../ops/update.h"
+#endif
+
 #define LEAST_SHARE 1e-3
+/* Of the tolerance, for the last term; this leaves few steps to be rejected. */
+#define LAST_TERM 0.3
 
 typedef struct {
     machine later; /* shares the field's rows */
-    int most_order;
-    int order;  /* the highest in any lane */
-    row orders; /* each lane's own; its later terms are zero */
-    row share;  /* of the step proposed, that is taken */
-    row *weights, *rates; /* a row for each state */
+    int most_order, precise_order; /* both odd; later terms are in float32 */
+    int order;                     /* the highest in any lane */
+    row orders;                    /* each lane's own; its later terms are zero */
+    row share;                     /* of the step proposed, that is taken */
+    row *weights, *rates;          /* a row for each state */
+    void *singles;                 /* the rows in float32, then the weights and the values */
 } taylor;
+
+INLINE const rt_instruction *update_of(const rt_tape *series)
+{
+    return series->code + series->length - 1;
+}
+
+INLINE const double *values_of_update(const rt_tape *series)
+{
+    return (const double *)(series->values + update_of(series)->values);
+}
+
+INLINE int64_t rows_of_singles(const rt_tape *series)
+{
+    return series ? (series->rows + series->states + series->value_bytes / 64) / 2 + 2 : 0;
+}
+
+static taylor make_taylor(const rt_ode_job *job, machine field, row *spare, row **workspace)
+{
+    const rt_tape *tape = job->series;
+    taylor e = {.later = {tape, field.rows}, .weights = spare, .rates = spare + tape->states};
+    e.most_order = e.precise_order = job->most_order | 1;
+    e.singles = take_rows(workspace, rows_of_singles(tape));
+#if HAS_SINGLE
+    /* Only the update has a version in float32. */
+    if (tape->length == 1) {
+        e.precise_order = job->precise_order | 1;
+        float *values = (float *)((single_row *)e.singles + tape->rows + tape->states);
+        for (int64_t i = 0; i < (tape->value_bytes - update_of(tape)->values) / 8; i++)
+            values[i] = (float)fmax(fmin(values_of_update(tape)[i], FLT_MAX), -FLT_MAX);
+    }
+#endif
+    return e;
+}
 
 INLINE row *state_series(const taylor *e, int64_t i)
 {
-    return e->later.rows + e->later.tape->indices[e->later.tape->states + i];
-}
-
-/* Store the terms of one order in the open lanes, and the largest in units of the tolerance. */
-INLINE void add_terms(const stepper *s, const taylor *e, int order, const row *step,
-                      const mask open[TILE], row *largest)
-{
-    const int32_t *rates = (order == 1 ? s->field : e->later).tape->indices;
-    const int32_t *series = e->later.tape->indices + s->states;
-    row *rows = e->later.rows + order;
-    const row *weights = e->weights;
-    vec scale[TILE], size[TILE] = {{0}};
-    EACH_VECTOR(t) scale[t] = step->v[t] * (1.0 / order);
-    for (int64_t i = 0, states = s->states; i < states; i++) {
-        EACH_VECTOR(t) {
-            vec term = (vec)(open[t] & (mask)(rows[rates[i] - 1].v[t] * scale[t]));
-            rows[series[i]].v[t] = term;
-            size[t] = larger(size[t], magnitude(term) * weights[i].v[t]);
-        }
-    }
-    EACH_VECTOR(t) largest->v[t] = size[t];
+    return e->later.rows + e->later.tape->indices[i];
 }
 
 /* An argument may move almost to zero, or through it from close by. */
@@ -51,7 +81,7 @@ INLINE void obey_guards(taylor *e)
     const rt_tape *tape = e->later.tape;
     EACH_VECTOR(t) {
         vec allowed = e->share.v[t], wanted = splat(1);
-        for (int64_t i = 2 * tape->states; i < tape->outputs; i++) {
+        for (int64_t i = tape->states; i < tape->outputs; i++) {
             const row *argument = output_row(e->later, i);
             vec room = mul_add(magnitude(argument[0].v[t]), splat(0.9), splat(2));
             vec movement = magnitude(argument[1].v[t]);
@@ -63,30 +93,81 @@ INLINE void obey_guards(taylor *e)
     }
 }
 
+/* The orders 0 and 1, and the weights. */
+INLINE void begin_series(const stepper *s, const taylor *e, const row *step)
+{
+    for (int64_t i = 0; i < s->states; i++) {
+        row *series = state_series(e, i);
+        EACH_VECTOR(t) {
+            const vec x = s->x[i].v[t];
+            series[0].v[t] = x;
+            series[1].v[t] = step->v[t] * output_row(s->field, i)->v[t];
+            e->weights[i].v[t] = weight_of(s, magnitude(x));
+        }
+    }
+}
+
+/* Add the two terms after the odd `order`, and give the second's largest size in tolerances. */
+INLINE row add_two_orders(const taylor *e, int order, const row scales[2])
+{
+    const rt_tape *tape = e->later.tape;
+    row largest;
+    UNROLL for (int k = 0; k < 2; k++) {
+        if (tape->length > 1)
+            run_at(e->later, order + k, 0);
+        largest = update_states(tape, e->later.rows, values_of_update(tape), order + k, !k,
+                                scales[k], e->weights);
+    }
+    return largest;
+}
+
+#if HAS_SINGLE
+INLINE row add_two_single_orders(const taylor *e, int order, const row scales[2])
+{
+    const rt_tape *tape = e->later.tape;
+    single_row *rows = e->singles, *weights = rows + tape->rows, largest;
+    if (order == e->precise_order) {
+        /* The series lie between the states' first and the carried sums. */
+        const row *precise = e->later.rows;
+        for (int64_t first = tape->indices[0], end = update_of(tape)->parameter; first < end;
+             first += tape->slide)
+            for (int64_t i = first; i < first + order; i += 2)
+                EACH_ROW(k, 2) store_single(rows + i + k, precise + i + k);
+        for (int64_t i = 0; i < tape->states; i++)
+            store_single(weights + i, e->weights + i);
+    }
+    const float *values = (float *)(weights + tape->states);
+    UNROLL for (int k = 0; k < 2; k++)
+        largest = single_update_states(tape, rows, values, order + k, !k, to_single(scales + k),
+                                       weights);
+    return (row){{to_double(largest.v[0], 0), to_double(largest.v[0], 1)}};
+}
+#else
+#define add_two_single_orders add_two_orders
+#endif
+
 /* Find the series and the share of `step` that they serve. The field must have just run at x. */
 static void expand(const stepper *s, taylor *e, const row *step, uint64_t active)
 {
-    for (int64_t i = 0; i < s->states; i++) {
-        copy_rows(state_series(e, i), s->x + i, 1);
-        EACH_VECTOR(t) e->weights[i].v[t] = weight_of(s, magnitude(s->x[i].v[t]));
-    }
     mask open[TILE];
-    row largest;
+    row largest = {0}, scales[2];
+    begin_series(s, e, step);
     EACH_VECTOR(t) open[t] = tile_mask(active, t);
-    fill(&e->orders, 0);
-    for (e->order = 1;; e->order++) {
-        add_terms(s, e, e->order, step, open, &largest);
+    fill(&e->orders, 1);
+    int order = 1;
+    for (; active && order < e->most_order; order += 2) {
+        EACH_ROW(k, 2) EACH_VECTOR(t)
+            scales[k].v[t] = choose(open[t], step->v[t] * (1.0 / (order + k + 1)), splat(0));
+        largest = order < e->precise_order ? add_two_orders(e, order, scales)
+                                           : add_two_single_orders(e, order, scales);
         active = 0;
         EACH_VECTOR(t) {
-            e->orders.v[t] += choose(open[t], splat(1), splat(0));
-            if (e->order >= LEAST_ORDER)
-                open[t] &= largest.v[t] > 1;
+            e->orders.v[t] += 2 * truth(open[t]);
+            open[t] &= (largest.v[t] *= 1 / LAST_TERM) > 1;
             active |= tile_bits(open[t], t);
         }
-        if (!active || e->order == e->most_order)
-            break;
-        run_at(e->later, e->order, 0);
     }
+    e->order = order;
     fill(&e->share, 1);
     if (active)
         EACH_VECTOR(t)
@@ -97,18 +178,23 @@ static void expand(const stepper *s, taylor *e, const row *step, uint64_t active
 INLINE void sum_rows(const taylor *e, int64_t first, int count, const row *at, row *values,
                      row *rates)
 {
-    const row *series[GROUP];
-    vec value[GROUP][TILE], rate[GROUP][TILE] = {{{0}}};
-    EACH_ROW(r, count) {
-        series[r] = state_series(e, first + r);
-        EACH_VECTOR(t) value[r][t] = series[r][e->order].v[t];
-    }
-    for (int k = e->order - 1; k >= 0; k--) {
+    const int32_t *series = e->later.tape->indices + first;
+    vec value[GROUP][TILE] = {{{0}}}, rate[GROUP][TILE] = {{{0}}};
+    int high = e->order;
+#if HAS_SINGLE
+    if (high > e->precise_order) {
+        const single_row time = to_single(at);
+        single_vec tail[GROUP][1] = {{{0}}}, tail_rate[GROUP][1] = {{{0}}};
+        single_add_powers(e->singles, series, count, high, e->precise_order + 1, &time, tail,
+                          tail_rate);
         EACH_ROW(r, count) EACH_VECTOR(t) {
-            rate[r][t] = mul_add(rate[r][t], at->v[t], value[r][t]);
-            value[r][t] = mul_add(value[r][t], at->v[t], series[r][k].v[t]);
+            value[r][t] = to_double(tail[r][0], t);
+            rate[r][t] = to_double(tail_rate[r][0], t);
         }
+        high = e->precise_order;
     }
+#endif
+    add_powers(e->later.rows, series, count, high, 0, at, value, rate);
     EACH_ROW(r, count) EACH_VECTOR(t) {
         values[first + r].v[t] = value[r][t];
         if (rates)

@@ -64,7 +64,7 @@ _sampling = options.together(
 @click.option("--atol", type=float, default=1e-10, show_default=True)
 @click.option("--method", type=click.Choice(CHOICES), default="auto")
 @click.option("--max-steps", type=int, help="A million by default.")
-@click.option("--relift", is_flag=True, help="Cure an embedding's drift.")
+@click.option("--relift/--no-relift", default=None, help="Whether to keep an embedding from drift.")
 @options.threads
 def simulate_command(
     model: Dynamical, source: Source, until: float | None, points: int | None, **given: Any

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from .._validation import Floats, Integers
 
 STAGE_ROWS: int
+RADAU_PAIRS: int
 
 def can_run(isa: str) -> bool: ...
 def merge_records(into: Floats, source: Floats) -> None: ...
@@ -22,6 +23,7 @@ def modular_sums(
 ) -> None: ...
 
 class Target:
+    kind: str
     dtype: str
     lanes: int
     panel_rows: int
@@ -47,6 +49,7 @@ class Tape:
         outputs: int,
         cost: int,
         slide: int,
+        angles: int = 0,
     ) -> None: ...
     def evaluate(self, arguments: Floats, results: Floats) -> None: ...
 
@@ -98,26 +101,12 @@ class Sampler:
 class Integrator:
     def __init__(
         self,
-        field: Tape,
+        stepping: tuple[Any, ...],
+        control: tuple[float, float, float, int],
+        problem: tuple[Floats, Floats, Floats, Floats],
+        paths: tuple[Floats, Any, Floats | None],
         lift: Tape | None,
-        series: Tape | None,
-        most_order: int,
-        across: bool,
-        relift: bool,
-        method: int,
-        rate: float,
-        rtol: float,
-        atol: float,
-        max_steps: int,
-        times: Floats,
-        start: Floats,
-        switches: Floats,
-        input: Floats,
-        states: Floats,
-        reals: Floats,
-        counts: Integers,
-        stops: Tape | None = None,
-        levels: Floats | None = None,
-        stop_state: Floats | None = None,
+        may_switch: bool,
+        resumes: bool,
     ) -> None: ...
-    def run(self, first: int, count: int, poll: Callable[[float], None] | None) -> None: ...
+    def run(self, first: int, count: int, poll: Callable[[float], None] | None) -> int: ...

@@ -1,7 +1,9 @@
 # cython: language_level=3, boundscheck=False, wraparound=False
 """The binding of csrc/rtsim.h. Tapes are checked here; callers have checked all other sizes."""
 
+from cpython.buffer cimport PyBUF_ND, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from .._errors import Error
@@ -9,16 +11,16 @@ from .._errors import Error
 
 cdef extern from "rtsim.h" nogil:
     ctypedef struct rt_instruction:
-        pass
+        int64_t operation
 
     ctypedef struct rt_tape:
         const rt_instruction *code
         const int32_t *indices
         const char *values
         int64_t length, rows, states, inputs, constants, outputs, cost
-        int64_t index_count, value_bytes, slide
+        int64_t index_count, value_bytes, angles, slide
 
-    const int RT_STAGE_ROWS
+    const int RT_STAGE_ROWS, RT_RADAU_PAIRS, RT_SERIES_UPDATE
 
     ctypedef struct rt_watch:
         int (*poll)(void *, double) noexcept nogil
@@ -63,14 +65,35 @@ cdef extern from "rtsim.h" nogil:
         double reached
         int64_t hits, undefined
 
+    ctypedef struct rt_report:
+        pass
+
+    ctypedef struct rt_events:
+        const rt_tape *tape
+        int64_t stops, kinks
+        int has_jumps
+        const double *levels
+        int64_t level_stride
+        double *stop_state
+
+    ctypedef void *rt_zgetrf
+    ctypedef void *rt_zgetrs
+
+    ctypedef struct rt_lapack:
+        rt_zgetrf zgetrf
+        rt_zgetrs zgetrs
+
     ctypedef struct rt_ode_job:
+        int method, across, most_order, precise_order, may_switch, resumes
         const rt_tape *field
+        const rt_events *events
         const rt_tape *lift
         const rt_tape *series
-        int most_order, relift, method, across
-        int64_t dim
-        double rate, rtol, atol
-        int64_t max_steps
+        const rt_tape *at_point
+        const rt_tape *along
+        const rt_lapack *lapack
+        double radau_cost, rate, rtol, atol
+        int64_t dim, max_steps
         const double *times
         int64_t outputs, time_stride
         const double *start
@@ -78,15 +101,8 @@ cdef extern from "rtsim.h" nogil:
         const double *switches
         const double *input
         int64_t segments, channels, switch_stride, input_stride
-        const rt_tape *stops
-        const double *levels
-        int64_t level_stride
-        double *stop_state
         double *states
-        double *stop_time
-        double *drift
-        int64_t *status
-        int64_t *steps
+        rt_report *reports
 
     ctypedef enum rt_kind:
         RT_FLOAT64
@@ -108,7 +124,7 @@ cdef extern from "rtsim.h" nogil:
             const rt_watch *
         ) noexcept nogil
         rt_outcome (*integrate)(
-            const rt_ode_job *, int64_t, int64_t, const rt_watch *
+            const rt_ode_job *, int64_t, int64_t, int64_t *, const rt_watch *
         ) noexcept nogil
         void (*philox)(uint64_t, const uint32_t *, uint32_t *) noexcept nogil
         void (*normal_pair)(const uint32_t *, double *) noexcept nogil
@@ -128,7 +144,7 @@ cdef extern from "rtsim.h" nogil:
     void rt_modular_sums(const rt_modular_job *job, uint64_t *out)
 
 
-STAGE_ROWS = RT_STAGE_ROWS
+STAGE_ROWS, RADAU_PAIRS = RT_STAGE_ROWS, RT_RADAU_PAIRS
 
 
 cdef class _Watch:
@@ -196,7 +212,7 @@ def modular_sums(
 
 cdef class Target:
     cdef const rt_target *c
-    cdef readonly str dtype
+    cdef readonly str kind, dtype
     cdef readonly int lanes, panel_rows, group
 
     def __cinit__(self, str isa, str kind):
@@ -204,6 +220,7 @@ cdef class Target:
         self.c = rt_find_target(isa.encode(), <rt_kind>number)
         if self.c == NULL:
             raise ValueError(f"this processor cannot run {isa}")
+        self.kind = kind
         self.dtype = "float32" if kind == "float32" else "float64"
         self.lanes, self.panel_rows, self.group = self.c.lanes, self.c.panel_rows, self.c.group
 
@@ -233,7 +250,7 @@ cdef class Tape:
     def __cinit__(
         self, Target target, const int64_t[:, ::1] code, const int32_t[::1] indices,
         const unsigned char[::1] values, *, rows, states, inputs, constants, outputs, cost,
-        slide
+        slide, angles=0
     ):
         if code.shape[1] * sizeof(int64_t) != sizeof(rt_instruction):
             _refuse("its instructions have a wrong length")
@@ -243,6 +260,7 @@ cdef class Tape:
             values=<const char *>&values[0], length=code.shape[0], rows=rows, states=states,
             inputs=inputs, constants=constants, outputs=outputs, cost=cost,
             index_count=indices.shape[0], value_bytes=values.shape[0], slide=slide,
+            angles=angles,
         )
         cdef const char *fault = rt_check_tape(&self.c, target.c)
         if fault != NULL:
@@ -338,52 +356,104 @@ cdef class Sampler:
         return result.reached, result.hits, result.undefined
 
 
+cdef struct _Array:
+    void *data
+    int64_t rows, columns, depth
+    int64_t stride  # from one member to the next
+
+
+cdef _Array _array(array, int ndim, Py_ssize_t itemsize=sizeof(double)) except *:
+    """A contiguous array that the caller keeps alive. A typed view would take far longer."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_ND)
+    cdef bint fits = view.ndim == ndim and view.itemsize == itemsize
+    cdef _Array found = _Array(view.buf, 1, 1, 1, 0)
+    if fits:
+        found.rows = view.shape[0]
+        found.columns = view.shape[1] if ndim > 1 else 1
+        found.depth = view.shape[2] if ndim > 2 else 1
+        found.stride = _member_stride(found.rows, found.columns * found.depth)
+    PyBuffer_Release(&view)
+    if not fits:
+        _refuse("it does not fit its arguments")
+    return found
+
+
+cdef void *_routine(capsule) except NULL:
+    return PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule))
+
+
 cdef class Integrator:
-    """An rt_ode_job. `reals` receives (stop time, drift) and `counts` (status, steps)."""
+    """An rt_ode_job, from the named tuples of _simulate/methods.py and problem.py."""
 
     cdef rt_ode_job c
+    cdef rt_events events
+    cdef rt_lapack lapack
     cdef const rt_target *target
     cdef object arrays
 
     def __cinit__(
-        self, Tape field, Tape lift, Tape series, int most_order, bint across, bint relift,
-        int method, double rate, double rtol, double atol, int64_t max_steps,
-        const double[:, ::1] times, const double[:, ::1] start,
-        const double[:, ::1] switches, const double[:, :, ::1] input, double[:, :, ::1] states,
-        double[:, ::1] reals, int64_t[:, ::1] counts,
-        Tape stops=None, const double[:, ::1] levels=None, double[:, ::1] stop_state=None
+        self, stepping, control, problem, paths, Tape lift, bint may_switch, bint resumes
     ):
+        self.arrays = stepping, problem, paths, lift
+        self.c.lift, self.c.may_switch, self.c.resumes = _optional_tape(lift), may_switch, resumes
+        self.c.rate, self.c.rtol, self.c.atol, self.c.max_steps = control
+        self._take_stepping(stepping, paths.stop_x)
+
+        cdef _Array times = _array(problem.times, 2), start = _array(problem.starts, 2)
+        cdef _Array switches = _array(problem.switches, 2), input = _array(problem.values, 3)
+        self.c.times, self.c.time_stride = <double *>times.data, times.stride
+        self.c.start, self.c.start_stride = <double *>start.data, start.stride
+        self.c.switches, self.c.switch_stride = <double *>switches.data, switches.stride
+        self.c.input, self.c.input_stride = <double *>input.data, input.stride
+        self.c.outputs, self.c.dim = times.columns, start.columns
+        self.c.segments, self.c.channels = switches.columns, input.depth
+        self.c.states = <double *>_array(paths.x, 3).data
+        self.c.reports = <rt_report *>_array(paths.reports, 1, sizeof(rt_report)).data
+
+    cdef _take_stepping(self, stepping, stop_x):
+        cdef Tape field, series, at_point, along
+        (
+            self.c.method, field, self.c.across, events, series, orders, linearization, lapack,
+            self.c.radau_cost,
+        ) = stepping
+        self.c.most_order, self.c.precise_order = orders
         if series is None and field.c.slide < RT_STAGE_ROWS - 1:
             _refuse("it has no room for the stages")
-        if series is not None and (series.c.slide < most_order or series.c.rows != field.c.rows):
+        if series is not None and (
+            series.c.slide <= self.c.most_order | 1 or series.c.rows != field.c.rows
+            or not series.c.length
+            or series.c.code[series.c.length - 1].operation != RT_SERIES_UPDATE
+        ):
             _refuse("it has no room for the series")
-        self.target = field.target.c
-        self.arrays = (field, lift, series, times, start, switches, input, states, reals, counts)
-        self.c = rt_ode_job(
-            field=&field.c, lift=_optional_tape(lift), series=_optional_tape(series),
-            most_order=most_order, across=across, relift=relift, method=method,
-            dim=start.shape[1], channels=input.shape[2],
-            rate=rate, rtol=rtol, atol=atol, max_steps=max_steps, times=&times[0, 0],
-            time_stride=_member_stride(times.shape[0], times.shape[1]),
-            stops=NULL, levels=NULL, level_stride=0, stop_state=NULL,
-            outputs=times.shape[1], start=&start[0, 0],
-            start_stride=_member_stride(start.shape[0], start.shape[1]),
-            switches=&switches[0, 0], input=&input[0, 0, 0], segments=switches.shape[1],
-            switch_stride=_member_stride(switches.shape[0], switches.shape[1]),
-            input_stride=_member_stride(input.shape[0], input.shape[1] * input.shape[2]),
-            states=&states[0, 0, 0], stop_time=&reals[0, 0], drift=&reals[1, 0],
-            status=&counts[0, 0], steps=&counts[1, 0],
-        )
-        if stops is not None:
-            self.arrays += (stops, levels, stop_state)
-            self.c.stops = &stops.c
-            self.c.levels = &levels[0, 0]
-            self.c.level_stride = _member_stride(levels.shape[0], levels.shape[1])
-            self.c.stop_state = &stop_state[0, 0]
+        self.target, self.c.field, self.c.series = field.target.c, &field.c, _optional_tape(series)
+        if events is not None:
+            self._take_events(events, stop_x)
+        if linearization is not None:
+            at_point, along = linearization
+            self.c.at_point, self.c.along = &at_point.c, &along.c
+        if lapack is not None:
+            self.lapack.zgetrf = <rt_zgetrf>_routine(lapack[0])
+            self.lapack.zgetrs = <rt_zgetrs>_routine(lapack[1])
+            self.c.lapack = &self.lapack
+
+    cdef _take_events(self, events, stop_x):
+        cdef Tape tape
+        cdef _Array table
+        tape, levels, self.events.kinks, self.events.has_jumps = events
+        self.events.tape, self.c.events = &tape.c, &self.events
+        if levels is not None:
+            table = _array(levels, 2)
+            self.events.levels, self.events.stops = <double *>table.data, table.columns
+            self.events.level_stride = table.stride
+            self.events.stop_state = <double *>_array(stop_x, 2).data
 
     def run(self, int64_t first, int64_t count, poll):
+        """Integrate some members; returns how many were handed over."""
         cdef _Watch watch = _Watch(poll)
         cdef rt_outcome outcome
+        cdef int64_t handed_over = 0
         with nogil:
-            outcome = self.target.integrate(&self.c, first, count, &watch.c)
+            outcome = self.target.integrate(&self.c, first, count, &handed_over, &watch.c)
         watch.finish(outcome)
+        return handed_over

@@ -18,12 +18,12 @@ class _Across(Program):
 
     def __init__(self, code: Code, lanes: int) -> None:
         self._lanes, self._places = lanes, np.zeros(code.count, np.int64)
-        super().__init__(
-            self._rows_for(len(code.state)), self._rows_for(len(code.input)), code.slots
-        )
+        states, *inputs = sizes = [self._rows_for(len(values)) for values in code.arguments]
+        super().__init__(states, sum(inputs), code.slots)
         self._zero = self.pin(np.zeros(1, np.int64))
-        self._settle(code.state, self.state)
-        self._settle(code.input, self.input)
+        # Each argument begins a row.
+        for values, first in zip(code.arguments, np.cumsum(sizes) - sizes, strict=True):
+            self._settle(values, np.array([first]))
         for values, slots in code.constants:
             # An affine map without columns yields its bias.
             self._settle(values, self._affine(values[:0], slots[:, None]))

@@ -45,8 +45,9 @@ class Operation(IntEnum):
     SERIES_PRODUCT = 11
     SERIES_QUADRATIC = 12
     SERIES_COMPOSE = 13
-    ACROSS_AFFINE = 14
-    ACROSS_GATHER = 15
+    SERIES_UPDATE = 14
+    ACROSS_AFFINE = 15
+    ACROSS_GATHER = 16
 
 
 @dataclass(eq=False)
@@ -60,8 +61,10 @@ class Instruction:
     pieces: Floats | None = None
     # POLYNOMIAL: its factors are places in `reads`, which end with a zero and the letter.
     terms: Terms | None = None
-    # ACROSS_AFFINE and ACROSS_GATHER: the lane of each row read.
+    # From SERIES_UPDATE on: the lane of each row read.
     lanes: Integers | None = None
+    # SERIES_UPDATE: the indices that follow the rows read.
+    counts: Sequence[int] = ()
     writes: Integers = field(default_factory=lambda: np.empty(0, np.int64))
 
     @property
@@ -70,6 +73,13 @@ class Instruction:
         if self.operation == Operation.MAP:
             return self.parameter in _SMOOTH
         return self.operation == Operation.TABLE
+
+    @property
+    def is_periodic(self) -> bool:
+        return self.operation == Operation.MAP and self.parameter in (
+            KERNELS["sin"],
+            KERNELS["cos"],
+        )
 
 
 class Program:
@@ -128,9 +138,9 @@ class Code(Program, Algebra[Integers]):
             [a.size for a in graph.arguments.values()],
         )
         super().__init__(sizes[0], sum(sizes[1:]), slots)
+        self.arguments = given = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
         self._uses = Counter(source for node in graph.nodes for source in node.sources)
         self._producers: dict[Node, Instruction] = {}
-        given = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
         self.values = graph.values(self, **dict(zip(graph.arguments, given, strict=True)))
         self.result = self.values[graph.result]
 

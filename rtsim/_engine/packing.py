@@ -67,5 +67,5 @@ def pack(instruction: Instruction, reads: Integers, target: _kernels.Target) -> 
     if instruction.terms is not None:
         return _grouped_terms(reads, instruction.terms, target.group)
     if instruction.lanes is not None:
-        return reads * target.lanes + instruction.lanes, [], instruction.values
-    return reads, [], instruction.values
+        reads = reads * target.lanes + instruction.lanes
+    return reads, list(instruction.counts), instruction.values

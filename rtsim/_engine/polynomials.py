@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._graph import nodes
 from .._graph.monomials import degrees_of, distinct_rows
@@ -64,6 +66,17 @@ class Terms:
     def letters(self) -> int:
         return len(self.constants) // self.size
 
+    @staticmethod
+    def linear(
+        size: int, rows: Integers, coefficients: Integers, values: Integers, letters: int = 1
+    ) -> "Terms":
+        constants = np.zeros(letters * size, np.int64)
+        return Terms(size, constants, rows, coefficients, values, np.full(len(rows), -1))
+
+    def only(self, kept: NDArray[np.bool_]) -> "Terms":
+        parts = (self.rows, self.coefficients, self.first, self.second)
+        return Terms(self.size, self.constants, *(part[kept] for part in parts))
+
 
 def to_terms(node: nodes.Polynomial, x: Integers, multiply: Multiply, slots: Slots) -> Terms:
     counts = np.concatenate([np.diff(matrix.indptr) for matrix in node.coefficients])
@@ -81,16 +94,26 @@ def to_terms(node: nodes.Polynomial, x: Integers, multiply: Multiply, slots: Slo
     return Terms(node.size, constants, rows[varying], data[varying], first, second)
 
 
+class Products(NamedTuple):
+    """Product i, ``forms[i] * factors[i]``, is in ``equations[i]``; `sums` give the forms."""
+
+    equations: Integers
+    forms: Integers
+    factors: Integers
+    sums: Terms
+
+
 def without_products(
     terms: Terms, multiply: Multiply, evaluate: Callable[[Terms], Integers], slots: Slots
-) -> Terms:
+) -> tuple[Terms, Products | None]:
     """The same as linear terms, in as few products as either of two ways needs.
 
     Products are shared between equations, or else factored within each: a c + b c = (a + b) c.
+    Factored ones are returned too.
     """
     paired = terms.second >= 0
     if not paired.any():
-        return terms
+        return terms, None
     a, b, rows = terms.first[paired], terms.second[paired], terms.rows[paired]
     letter, equation = np.divmod(rows, terms.size)
     pairs, pair = distinct_rows(np.column_stack([a, b]))
@@ -100,19 +123,22 @@ def without_products(
     common, other = np.where(uses_a >= uses_b, [a, b], [b, a])
     groups, group = distinct_rows(np.column_stack([equation, common]))
 
-    coefficients, single = terms.coefficients[paired], np.full(len(a), -1)
-    if len(pairs) <= len(groups):
+    coefficients, factored = terms.coefficients[paired], None
+    # Under a single letter, factored products join the update of the states.
+    if len(pairs) < len(groups) + (terms.letters > 1):
         products = multiply(*pairs.T)[pair]
     else:
         count = len(groups)
-        constants, sum_rows = np.zeros(terms.letters * count, np.int64), letter * count + group
-        sums = evaluate(Terms(count, constants, sum_rows, coefficients, other, single))
+        sums = Terms.linear(count, letter * count + group, coefficients, other, terms.letters)
+        factored = Products(groups[:, 0], evaluate(sums), groups[:, 1], sums)
         rows, group = distinct_rows(np.column_stack([rows, group]))[0].T
-        products, coefficients = multiply(sums, groups[:, 1])[group], slots.of(np.ones(len(rows)))
-    return replace(
-        terms,
-        rows=np.concatenate([terms.rows[~paired], rows]),
-        coefficients=np.concatenate([terms.coefficients[~paired], coefficients]),
-        first=np.concatenate([terms.first[~paired], products]),
-        second=np.full(np.count_nonzero(~paired) + len(rows), -1),
+        products = multiply(factored.forms, factored.factors)[group]
+        coefficients = slots.of(np.ones(len(rows)))
+    single = terms.only(~paired)
+    whole = Terms.linear(
+        terms.size,
+        np.append(single.rows, rows),
+        np.append(single.coefficients, coefficients),
+        np.append(single.first, products),
     )
+    return replace(whole, constants=terms.constants), factored

@@ -6,6 +6,7 @@ order costs a few Cauchy products. csrc/ops/series.h describes how the series li
 
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +17,26 @@ from .._graph.jets import analytic_form, slopes_of, with_slopes
 from .._validation import Integers, require_memory
 from . import _kernels
 from .instructions import Code, Instruction, Operation, Program
-from .polynomials import Terms, without_products
+from .polynomials import Products, Terms, without_products
 from .tape import Template, assign_rows, once_per_structure, pinned_rows, write_tape
+from .update import update_instruction
 from .weights import Slots
 
-MOST_ORDER = 32
+MOST_ORDER = 31
 # An odd length spreads the series over the cache's sets.
-_SERIES_ROWS = MOST_ORDER + 1
+_SERIES_ROWS = MOST_ORDER + 2
+
+_NONE = np.empty(0, np.int64)
+_NO_PRODUCTS = Products(_NONE, _NONE, _NONE, Terms.linear(0, _NONE, _NONE, _NONE))
+
+
+class _Equations(NamedTuple):
+    """What the update of the states needs in order to compute some values itself."""
+
+    values: Integers
+    linear: Terms
+    products: Products
+    replaced: list[Instruction]
 
 
 class _FirstOrder(Code):
@@ -30,6 +44,7 @@ class _FirstOrder(Code):
 
     def __init__(self, graph: Graph, slots: Slots) -> None:
         graph = analytic_form(graph)
+        self.equations: _Equations | None = None  # of the latest polynomial
         self._slopes = slopes_of(graph, graph.depending_on(graph.state))
         self._kept: dict[nodes.Node, dict[int, Integers]] = {}
         super().__init__(with_slopes(graph, self._slopes), slots)
@@ -71,7 +86,14 @@ class _FirstOrder(Code):
 
     def _of_terms(self, terms: Terms, letter: Integers) -> Integers:
         linear = partial(super()._of_terms, letter=letter)
-        return linear(without_products(terms, self._product, linear, self.slots))
+        earlier = len(self.instructions)
+        summed, products = without_products(terms, self._product, linear, self.slots)
+        values = linear(summed)
+        if terms.letters == 1:
+            steps = list(self.instructions)[earlier if products else -1 :]
+            rest = terms.only(terms.second < 0) if products else summed
+            self.equations = _Equations(values, rest, products or _NO_PRODUCTS, steps)
+        return values
 
     def multiply(self, node: nodes.Node, a: Integers, b: Integers) -> Integers:
         return self._product(a, b)
@@ -94,18 +116,33 @@ class _FirstOrder(Code):
 class _LaterOrders(Program):
     """The same values as in `first`, each standing for its coefficient of the current order."""
 
-    def __init__(self, first: _FirstOrder) -> None:
+    def __init__(self, first: _FirstOrder, width: int) -> None:
         super().__init__(len(first.state), len(first.input), first.slots)
         self.count, self._first = first.count, first
         self._zero = self.new(1)
         self.series = [self.state, self._zero]
         self.convolutions: list[Instruction] = []
         guards = [kept for terms in first.companions.values() for *_, kept in terms]
+        _, linear, products, replaced = self._equations()
         for step in first.instructions:
             # The copy that begins a guard's series has no later orders of its own.
-            if not any(step.writes is kept for kept in guards):
+            if step not in replaced and not any(step.writes is kept for kept in guards):
                 self.instructions[self._translate(step)] = None
-        self.result = np.concatenate([self._moving(first.result), self.state, *guards])
+        update = update_instruction(self.state, linear, products, self._zero, width)
+        self.instructions[update] = None
+        self.convolutions.append(update)
+        self.series += [products.forms, products.factors]
+        self.result = np.concatenate([self.state, *guards])
+
+    def _equations(self) -> _Equations:
+        """The field's own, if it is one polynomial of moving values; else just its results."""
+        first, found, n = self._first, self._first.equations, len(self.state)
+        if found is not None and found.values is first.result:
+            read = found.linear.first, found.products.factors, found.products.sums.first
+            if not first.is_fixed(np.concatenate(read)).any():
+                return found
+        ones, rates = self.slots.of(np.ones(n)), self._moving(first.result)
+        return _Equations(rates, Terms.linear(n, np.arange(n), ones, rates), _NO_PRODUCTS, [])
 
     def _moving(self, values: Integers) -> Integers:
         return np.where(self._first.is_fixed(values), self._zero, values)
@@ -158,7 +195,7 @@ def taylor_tapes(graph: Graph, slots: Slots, target: _kernels.Target) -> list[Te
     The graph must be analytic.
     """
     first = _FirstOrder(graph, slots)
-    later = _LaterOrders(first)
+    later = _LaterOrders(first, target.group)
     first.count = later.count
     pinned = pinned_rows(first)
     series = np.unique(np.concatenate(later.series))
@@ -171,6 +208,6 @@ def taylor_tapes(graph: Graph, slots: Slots, target: _kernels.Target) -> list[Te
 
     first_rows, first_count = assign_rows(first, np.where(pinned < 0, fixed_rows, pinned), count)
     later_rows, later_count = assign_rows(later, fixed_rows, count)
-    rows = max(first_count, later_count + MOST_ORDER)
-    series_tape = write_tape(later, later_rows, rows, target, MOST_ORDER)
+    rows = max(first_count, later_count + _SERIES_ROWS)
+    series_tape = write_tape(later, later_rows, rows, target, _SERIES_ROWS)
     return [write_tape(first, first_rows, rows, target), series_tape]

@@ -14,7 +14,7 @@ def assemble_for_stages(program: Program, target: _kernels.Target) -> Template:
     """A field that writes its results straight to the slopes of any Runge-Kutta stage.
 
     Only an instruction whose every value is one result, and nothing else, can do that. After the
-    slopes come the guards: the arguments of smooth activations.
+    slopes come the guards: the arguments of smooth activations, with the angles last.
     """
     reads = [step.reads for step in program.instructions]
     uses = np.bincount(np.concatenate([program.result, *reads, *reads]), minlength=program.count)
@@ -25,12 +25,14 @@ def assemble_for_stages(program: Program, target: _kernels.Target) -> Template:
     fixed_rows = pinned_rows(program)
     slopes = program.result
     fixed_rows[slopes] = 0
-    program.result = np.concatenate(
-        [slopes, *(s.reads for s in program.instructions if s.is_smooth_activation)]
-    )
+    smooth = [step for step in program.instructions if step.is_smooth_activation]
+    angles = [step.reads for step in smooth if step.is_periodic]
+    guards = [step.reads for step in smooth if not step.is_periodic]
+    program.result = np.concatenate([slopes, *guards, *angles])
     row, count = assign_rows(program, fixed_rows, len(program.pinned))
     row[slopes] = count + STAGE_ROWS * np.arange(len(slopes))
-    return write_tape(program, row, count + STAGE_ROWS * len(slopes), target, STAGE_ROWS - 1)
+    tape = write_tape(program, row, count + STAGE_ROWS * len(slopes), target, STAGE_ROWS - 1)
+    return tape._replace(sizes=tape.sizes | {"angles": sum(map(len, angles))})
 
 
 @once_per_structure

@@ -32,6 +32,7 @@ _EXTRA_COST = {
     Operation.SERIES_PRODUCT: 10,
     Operation.SERIES_QUADRATIC: 7,
     Operation.SERIES_COMPOSE: 12,
+    Operation.SERIES_UPDATE: 12,
 }
 
 

@@ -56,11 +56,3 @@ def is_odd_about(P: tuple[float, ...], start: float) -> bool:
         sum(math.comb(j, k) * exact[j] * Fraction(start) ** (j - k) for j in range(k, len(P)))
         for k in range(1, len(P), 2)
     )
-
-
-def saturation_rate(P: tuple[float, ...]) -> float:
-    """How fast σ approaches a root of P, per unit of its argument; tanh has rate 1."""
-    slope = np.array(P[::-1])
-    return (
-        float(np.abs(np.polyval(np.polyder(slope), np.roots(slope))).max(initial=0)) / 2 if P else 0
-    )

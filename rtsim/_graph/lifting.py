@@ -13,11 +13,10 @@ import numpy as np
 
 from .._validation import Floats, Integers
 from . import nodes
-from .activations import saturation_rate
 from .autodiff import along, tangent, total
 from .graph import Graph, fill_in
 from .jets import analytic_form, slopes_of, with_slopes
-from .nodes import Map, Node
+from .nodes import Node
 
 # For each function, the places of its variables: a row for each letter, or a single row.
 # The network's own state always comes last.
@@ -133,23 +132,7 @@ class Lifting:
         first = {node: copies[node.sources[0]] for node in self.layout}
         return Graph([self.state], arguments=self._in_order(first, self.projection))
 
-    def _relift(self, guarded: bool) -> Graph:
-        copies = self._copies(self.projection, {})
-        guards = [
-            rate * argument
-            for node in self.layout
-            if guarded and isinstance(node, Map) and (rate := saturation_rate(node.function.P))
-            for argument in copies[node.sources[0]]
-        ]
-        lifted = self._in_order(copies, self.projection)
-        return Graph([self.state], lifted=nodes.concatenate(lifted, *guards))
-
     @cached_property
     def relift(self) -> Graph:
         """From a lifted state to the lift of its projection."""
-        return self._relift(guarded=False)
-
-    @cached_property
-    def guarded_relift(self) -> Graph:
-        """`relift`, then each activation's argument in units of the width of its transition."""
-        return self._relift(guarded=True)
+        return Graph([self.state], lifted=self.lift(state=self.projection))

@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 
 from .._errors import InputError
 from .._graph.activations import Activation
+from .._models import reduced_embedding  # noqa: F401 - _kinds finds only what is imported
 from .._models.base import Model, restore
 from .._models.distributions import Box
+from .._models.embedding import Lifted
 from .._models.formula import Formula
 from .._models.function import Function
 from .._models.units import Units
@@ -28,7 +30,7 @@ def _kinds(base: type[Model] = Model) -> dict[str, type[Model]]:
     found: dict[str, type[Model]] = {}
     for kind in base.__subclasses__():
         is_ours = kind.__module__.startswith("rtsim.") and not kind.__name__.startswith("_")
-        if is_ours and kind._equations is not Model._equations and kind is not Function:
+        if is_ours and kind._equations is not Model._equations and kind not in (Function, Lifted):
             found[kind.__name__] = kind
         found |= _kinds(kind)
     return found

@@ -26,10 +26,29 @@ MAX_LETTERS = 4096
 _BYTES_PER_TERM = 250
 
 
-class Embedding(PolynomialSystem):
-    """The polynomial system that `embed` returns, in the state order of Gonzalez et al."""
+def relative_distance(v: Floats, other: Floats) -> Any:
+    """The largest difference in a coordinate, relative to its size or to 1."""
+    return (np.abs(v - other) / np.maximum(1, np.abs(v))).max(axis=-1)
+
+
+class Lifted(PolynomialSystem):
+    """A polynomial system whose paths include the images of a network's paths."""
 
     network: Network
+
+    @property
+    def _lift(self) -> Graph:
+        """From the network's state to this system's."""
+        raise NotImplementedError
+
+    def _network_starts(self, starts: Floats) -> tuple[Floats, Floats]:
+        """The network's start for each of these, and how far the two are from matching."""
+        raise NotImplementedError
+
+
+class Embedding(Lifted):
+    """The polynomial system that `embed` returns, in the state order of Gonzalez et al."""
+
     _lifting: Lifting
 
     def __init__(self, network: Network, alphabet: ArrayLike | None) -> None:
@@ -74,7 +93,16 @@ class Embedding(PolynomialSystem):
 
     def _drift_at(self, v: Floats) -> Any:
         """How far each state is from the lift of its own projection."""
-        return (np.abs(v - self.lift(self.project(v))) / np.maximum(1, np.abs(v))).max(axis=-1)
+        return relative_distance(v, evaluate(self._lifting.relift, v))
+
+    @property
+    def _lift(self) -> Graph:
+        return self._lifting.lift
+
+    def _network_starts(self, starts: Floats) -> tuple[Floats, Floats]:
+        if starts.shape[1] < self.dim:
+            return starts, np.zeros(len(starts))
+        return starts[:, -self.network.dim :].copy(), self._drift_at(starts)
 
     def project(self, v: ArrayLike) -> Floats:
         """The network's states ``(..., n)`` within the lifted states ``(..., dim)``."""

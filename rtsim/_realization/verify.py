@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._algebras.polynomial import Polynomials
+from .._engine.tape import evaluate
 from .._errors import InputError, quietly
 from .._models.base import Continuous
 from .._models.embedding import Embedding
@@ -22,6 +23,7 @@ from .._validation import Floats, as_seed, describe
 _EPSILON = float(np.finfo(float).eps)
 _POINTS_PER_LETTER = 2
 _MOST_TERMS_EXPANDED = 2_000_000
+_SPANS = (1, 1e-2, 1e-4)
 _TRAJECTORY_TOLERANCE = 1e-6
 _MEMBERS, _SEGMENTS, _MOST_STEPS = 4, 8, 20_000
 
@@ -113,18 +115,21 @@ def _algebraic_checks(
 
 
 def switching_run(
-    model: Continuous, letters: Floats, starts: Floats, rng: np.random.Generator
+    model: Continuous, letters: Floats, starts: Floats, rng: np.random.Generator, span: float = 1
 ) -> tuple[Callable[..., Solution], Solution]:
-    """``run(other, starts)``, which simulates under random words, and the model's own paths."""
+    """``run(other, starts)``, which simulates under random words, and the model's own paths.
+
+    They last up to `span` in model time. A polynomial system runs on its own field.
+    """
     word = rng.permuted(np.resize(rng.permutation(len(letters)), (_MEMBERS, _SEGMENTS)), axis=1)
     accuracy: dict[str, Any] = {"rtol": 1e-12, "atol": 1e-14, "max_steps": _MOST_STEPS}
 
-    def run(other: Continuous, x0: Floats | None, relift: bool = False) -> Solution:
+    def run(other: Continuous, x0: Floats | None) -> Solution:
         signal = Signal(times[:-1:2], letters[word])
-        return simulate(other, times, signal, x0, relift=relift, **accuracy)
+        return simulate(other, times, signal, x0, relift=False, **accuracy)
 
     # A model may blow up or be stiff; another is judged where this one can be followed.
-    for horizon in (model._units.time or 1) * 10.0 ** -np.arange(12):
+    for horizon in span * (model._units.time or 1) * 10.0 ** -np.arange(12):
         times = np.linspace(0, horizon, 2 * _SEGMENTS + 1)
         if (expected := run(model, starts)).ok:
             break
@@ -145,17 +150,18 @@ def _trajectory_check(
     network = reference.network
     starts = network.x0 + 0.1 * rng.standard_normal((_MEMBERS, network.dim))
     starts[0] = network.x0
-    run, expected = switching_run(network, reference.alphabet, starts, rng)
-
-    def error(relift: bool) -> float:
-        found = run(system, reference.lift(starts), relift)
-        pairs = [(found.x[..., -network.dim :], expected.x), (found.y, expected.y)]
-        return float(np.max([relative_gap(*pair) for pair in pairs]))
-
+    # An embedding that saturates soon drifts, so it is judged on shorter runs.
+    for span in _SPANS if isinstance(system, Embedding) else _SPANS[:1]:
+        run, expected = switching_run(network, reference.alphabet, starts, rng, span)
+        lifted = run(system, reference.lift(starts))
+        pairs = [(lifted.x[..., -network.dim :], expected.x), (lifted.y, expected.y)]
+        if span < 1:  # A wrong equation would not yet have reached the network's state.
+            pairs.append((lifted.x, evaluate(reference._lift, expected.x)))
+        if (
+            found := float(np.max([relative_gap(*pair) for pair in pairs]))
+        ) <= _TRAJECTORY_TOLERANCE:
+            break
     method = f"network against embedding under switching inputs, to t = {expected.t[-1]:g}"
-    found = error(relift=False)
-    if not found <= _TRAJECTORY_TOLERANCE and isinstance(system, Embedding):
-        found, method = error(relift=True), f"{method}; needed relift=True"
     return path_check("trajectories", found, method)
 
 

@@ -143,7 +143,7 @@ class _Flow:
         return integrate(self.plain, self._t[:rows], self._plain_drive, starts, options).x
 
     def fit(self, x0: Any, measured: Floats, level: float, noise: Floats | None) -> Fit:
-        options = Options(RTOL, ATOL, relift=self.plain is not self._model)
+        options = Options(RTOL, ATOL, relift=isinstance(self._model, Embedding) or None)
         run = integrate(self._model, self._t, self._drive, starts_of(self._model, x0), options)
         fit = Fit(_rmse(run.y, measured), run.t, run.y, measured)
         if noise is None:

@@ -1,34 +1,42 @@
 """Choose how to step: the method, its order, and the layout of members in lanes."""
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._engine import _kernels
 from .._engine.across import across_tape
+from .._engine.linearization import linearization_tapes
 from .._engine.series import MOST_ORDER, taylor_tapes
 from .._engine.stages import stages_tape
-from .._engine.tape import tape_of
 from .._errors import InputError
 from .._graph import nodes
-from .._models.base import Continuous
-from .._models.embedding import Embedding
-from .._models.polynomial import PolynomialSystem
+from .._graph.autodiff import directional
+from .._graph.graph import Graph, once_per_graph
+from .._validation import require_memory
+from .events import Events, events_of, has_dense_kinks
+from .problem import Control
+from .schedule import Stops
 
-METHODS = ("dopri5", "vern8", "taylor")  # rt_method in csrc/rtsim.h
-_NARROW_LANES = 8
+METHODS = ("dopri5", "vern8", "taylor", "radau")  # rt_method in csrc/rtsim.h
+NARROW_LANES = 8
 _SPARSE_FACTORS = 16
+# LAPACK overtakes the kernels' own LU factors here, for one member; for a full tile it is later.
+_LAPACK_STATES = 32
+
+_derivative = once_per_graph(directional)
 
 
 class Stepping(NamedTuple):
-    """The first arguments of an Integrator."""
+    """How an Integrator advances; csrc/rtsim.h describes the fields."""
 
-    field: _kernels.Tape
-    lift: _kernels.Tape | None
-    series: _kernels.Tape | None
-    most_order: int
-    across: bool
-    relift: bool
     method: int
+    field: _kernels.Tape
+    across: bool = False
+    events: Events | None = None
+    series: _kernels.Tape | None = None
+    orders: tuple[int, int] = (0, 0)
+    linearization: list[_kernels.Tape] | None = None
+    lapack: tuple[Any, Any] | None = None
+    radau_cost: float = 0
 
 
 def _may_end_a_series(node: nodes.Node) -> bool:
@@ -36,63 +44,94 @@ def _may_end_a_series(node: nodes.Node) -> bool:
     return node.name == "softmax" or (isinstance(node, nodes.Map) and node.function.is_singular)
 
 
-def _quickest(model: Continuous, digits: float, interpolates: bool, across: bool) -> str:
-    """The thresholds are where measured times cross."""
-    result = model._field.result
-    if model._field.kinks or digits < 3.5:
+def quickest(field: Graph, control: Control, across: bool, interpolates: bool) -> str:
+    """Among the explicit methods. The thresholds are where measured times cross."""
+    result, digits = field.result, control.digits
+    if field.kinks:
+        return "dopri5" if digits < 5.5 or has_dense_kinks(field, control.tolerance) else "vern8"
+    if digits < 3.5:
         return "dopri5"
-    is_plain = isinstance(result, nodes.Polynomial)
-    # A Taylor step brings its own interpolant, where a Runge-Kutta step needs more stages.
-    taylor_from = 9.5 if interpolates else 11.5 if is_plain else 12.5
-    if digits < taylor_from or across or any(map(_may_end_a_series, model._field.nodes)):
+    taylor_from = 12.5
+    if isinstance(result, nodes.Polynomial):
+        is_fused = len(result.coefficients) == 1 and result.factors.shape[1] <= 2
+        taylor_from = 7.5 if is_fused else 9.5
+    if interpolates:
+        # A Taylor step brings its own interpolant, where a Runge-Kutta step needs more stages.
+        taylor_from = min(taylor_from - 1, 9.5)
+    if digits < taylor_from or across:
+        return "vern8"
+    if any(map(_may_end_a_series, field.nodes)):
         return "vern8"
     if isinstance(result, nodes.Polynomial):
         # Each product costs Taylor a whole convolution, so only a sparse system gains.
         factors = max(matrix.nnz for matrix in result.coefficients) * result.factors.shape[1]
-        return "taylor" if factors <= _SPARSE_FACTORS * model.dim else "vern8"
+        return "taylor" if factors <= _SPARSE_FACTORS * field.state.size else "vern8"
     return "taylor"
 
 
 def taylor_order(digits: float) -> int:
     """The highest order that a step may use; time varies little around this choice."""
-    return min(max(round(1.3 * digits + 3), 6), MOST_ORDER)
+    return min(max(round(1.3 * digits + 3) | 1, 7), MOST_ORDER)
 
 
-def kind_for(members: int) -> str:
-    return "narrow" if members <= _NARROW_LANES else "ode"
+def _taylor_orders(digits: float) -> tuple[int, int]:
+    """The highest, and the last in float64: later terms need under seven digits."""
+    most = taylor_order(digits)
+    return most, max(round(most * (1 - 6.5 / max(digits, 1))), 3)
+
+
+@once_per_graph
+def has_letters(field: Graph) -> bool:
+    return any(isinstance(node, nodes.Polynomial | nodes.Select) for node in field.nodes)
+
+
+def _uses_lapack(states: int, members: int) -> bool:
+    return states**2 > _LAPACK_STATES**2 * min(members, NARROW_LANES)
+
+
+def radau_memory(states: int, members: int) -> int:
+    """The bytes of one thread's LU factors."""
+    lanes = min(members, NARROW_LANES) if _uses_lapack(states, members) else 4 * NARROW_LANES
+    return 16 * _kernels.RADAU_PAIRS * states**2 * lanes
+
+
+def _radau_cost(tape: _kernels.Tape, states: int, across: bool) -> float:
+    """The work of a Radau step, in explicit ones."""
+    evaluation = tape.cost * (NARROW_LANES if across else 1) + 8 * states
+    factors = states**3 * min(3, 100 / states + 0.3)
+    return ((16 + states) * evaluation + 40 * states**2 + factors) / (13 * evaluation)
+
+
+def _lapack_routines() -> tuple[Any, Any]:
+    """SciPy publishes these for compiled code."""
+    from scipy.linalg import cython_lapack
+
+    return cython_lapack.__pyx_capi__["zgetrf"], cython_lapack.__pyx_capi__["zgetrs"]
 
 
 def choose_stepping(
-    model: Continuous,
-    method: str,
-    rtol: float,
-    atol: float,
-    members: int,
-    times: int,
-    relift: bool,
-    stops: bool = False,
+    graph: Graph, method: str, control: Control, members: int, across: bool, stops: Stops | None
 ) -> Stepping:
-    graph, digits = model._field, -math.log10(max(rtol, atol))
-    kind = kind_for(members)
-    across = (
-        members == 1 and method != "taylor" and not (stops or isinstance(model, PolynomialSystem))
-    )
-    if method == "auto":
-        method = _quickest(model, digits, times > 2 or stops, across)
+    """With `across`, a Runge-Kutta method lays the one member across the lanes."""
+    states, number = graph.state.size, METHODS.index(method)
+    uses_lapack = method == "radau" and _uses_lapack(states, members)
+    kind = "narrow" if members <= NARROW_LANES or uses_lapack else "ode"
+    across = across and method in ("dopri5", "vern8")
+    if method == "taylor" and graph.kinks:
+        raise InputError(
+            f"method='taylor' needs analytic functions, but {min(graph.kinks)} has a kink or "
+            "a jump; use 'auto'."
+        )
+    lower = across_tape if across else stages_tape
+    graph, events = events_of(graph, stops, control.tolerance, lambda g: lower(g, kind))
+    field, series = taylor_tapes(graph, kind) if method == "taylor" else (lower(graph, kind), None)
+    orders = (0, 0) if series is None else _taylor_orders(control.digits)
 
-    series, order = None, 0
-    if method == "taylor":
-        if graph.kinks:
-            raise InputError(
-                f"method='taylor' needs analytic functions, but {min(graph.kinks)} has a kink or "
-                "a jump; use 'auto' or 'dopri5'."
-            )
-        field, series = taylor_tapes(graph, kind)
-        order = taylor_order(digits)
-    else:
-        field = (across_tape if across else stages_tape)(graph, kind)
-
-    lift = None
-    if isinstance(model, Embedding):
-        lift = tape_of(model._lifting.guarded_relift if relift else model._lifting.relift, kind)
-    return Stepping(field, lift, series, order, across, relift, METHODS.index(method))
+    linearization = None
+    if method == "radau":
+        size = radau_memory(states, members)
+        require_memory(size, f"The Jacobian of {states:,} states", "use an explicit method")
+        linearization = linearization_tapes(_derivative(graph), kind)
+    lapack = _lapack_routines() if uses_lapack else None
+    cost = _radau_cost(field, states, across)
+    return Stepping(number, field, across, events, series, orders, linearization, lapack, cost)

@@ -1,15 +1,18 @@
-"""An initial value problem and its answer, as the integrators read and write them.
+"""An initial value problem and its answer, as an Integrator reads and writes them."""
 
-The fields of `Control`, `Problem` and `Paths` are in the order of an Integrator's arguments.
-"""
-
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._validation import Floats, Integers
+from .._validation import Floats
 
-OK, MAX_STEPS, STEP_UNDERFLOW, NON_FINITE, STOPPED = range(5)  # rt_status in csrc/rtsim.h
+# rt_status in csrc/rtsim.h
+OK, MAX_STEPS, STEP_UNDERFLOW, NON_FINITE, STOPPED, HANDED_OVER = range(6)
+_REPORT = np.dtype(
+    [(name, np.int64) for name in ("status", "steps", "outputs")]
+    + [(name, float) for name in ("reached", "elapsed", "drift", "decay_rate", "stiff_step")]
+)
 
 
 class Control(NamedTuple):
@@ -17,6 +20,14 @@ class Control(NamedTuple):
     rtol: float
     atol: float
     max_steps: int
+
+    @property
+    def tolerance(self) -> float:
+        return max(self.rtol, self.atol)
+
+    @property
+    def digits(self) -> float:
+        return -math.log10(self.tolerance)
 
 
 class Problem(NamedTuple):
@@ -27,34 +38,13 @@ class Problem(NamedTuple):
     switches: Floats
     values: Floats
 
-    def of_member(self, member: int) -> "Problem":
-        return Problem(*(array[member % len(array)][None] for array in self))
-
 
 class Paths(NamedTuple):
     x: Floats  # (members, times, states)
-    reals: Floats  # the time that each member reached, and its drift
-    counts: Integers  # each member's status, and its steps
+    reports: Any  # an rt_report for each member
+    stop_x: Floats | None
 
     @staticmethod
-    def empty(members: int, times: int, dim: int) -> "Paths":
-        summary = (2, members)
-        return Paths(
-            np.empty((members, times, dim)), np.empty(summary), np.empty(summary, np.int64)
-        )
-
-    @property
-    def reached(self) -> Floats:
-        return self.reals[0]  # type: ignore[no-any-return]
-
-    @property
-    def drift(self) -> Floats:
-        return self.reals[1]  # type: ignore[no-any-return]
-
-    @property
-    def status(self) -> Integers:
-        return self.counts[0]  # type: ignore[no-any-return]
-
-    @property
-    def steps(self) -> Integers:
-        return self.counts[1]  # type: ignore[no-any-return]
+    def empty(members: int, times: int, dim: int, has_stops: bool) -> "Paths":
+        stop_x = np.full((members, dim), np.nan) if has_stops else None
+        return Paths(np.empty((members, times, dim)), np.empty(members, _REPORT), stop_x)

@@ -11,14 +11,14 @@ from .._models.embedding import Embedding
 from .._models.events import Exceeds
 from .._models.signal import Signal
 from .._validation import ArrayLike, as_choice, as_count, as_number, describe
+from .advance import SWITCHING
 from .arguments import require_continuous, switched_input, view_starts
-from .implicit import SOLVERS
 from .integrate import Options, integrate
 from .methods import METHODS
 from .schedule import as_stops, as_times
 from .solution import Solution
 
-CHOICES = ("auto", *METHODS, *SOLVERS)
+CHOICES = (*SWITCHING, *METHODS)
 RTOL, ATOL = 1e-8, 1e-10
 _SMALLEST_RTOL, _SMALLEST_ATOL = 1e-14, 1e-200
 
@@ -31,13 +31,13 @@ def _as_tolerances(rtol: float, atol: float) -> tuple[float, float]:
     return max(rtol, _SMALLEST_RTOL), max(atol, _SMALLEST_ATOL)
 
 
-def _as_relift(relift: Any, model: Continuous, method: str) -> bool:
-    if relift is not False and not isinstance(relift, bool | np.bool_):
-        raise InputError(f"relift must be True or False, got {describe(relift)}.")
+def _as_relift(relift: Any, model: Continuous) -> bool | None:
+    if relift is None:
+        return None
+    if not isinstance(relift, bool | np.bool_):
+        raise InputError(f"relift must be True, False or None, got {describe(relift)}.")
     if relift and not isinstance(model, Embedding):
         raise InputError(f"relift applies only to what rt.embed returns, got {model!r}.")
-    if relift and method in SOLVERS:
-        raise InputError(f"method={method!r} cannot relift; simulate the embedding's .network.")
     return bool(relift)
 
 
@@ -57,7 +57,7 @@ def simulate(
     atol: float = ATOL,
     method: str = "auto",
     max_steps: int | None = None,
-    relift: bool = False,
+    relift: bool | None = None,
     threads: int | None = None,
     stop: Exceeds | Sequence[Exceeds] | None = None,
 ) -> Solution:
@@ -75,12 +75,14 @@ def simulate(
     rtol, atol : float
         Each step keeps each state's estimated error within ``atol + rtol * |x|``.
     method : {"auto", "dopri5", "vern8", "taylor", "radau", "lsoda"}
-        "auto" takes the quickest of the next three that is safe for the model and the tolerance.
-        The last two are for stiff models; a warning says when one is.
+        "auto" takes the quickest of the next three that is safe for the model and the tolerance,
+        and moves a member to "radau" while it is stiff. "lsoda" does the same.
     max_steps : int, optional
         The steps that a member may try; by default a million, and ten for each switch.
-    relift : bool
-        Lift an embedding's state again at every step, which cures drift.
+    relift : bool, optional
+        By default, an embedding's member that starts as a lift stays one, and so cannot drift.
+        True also replaces any other start by the lift of its projection. False integrates the
+        polynomial field as it is.
     threads : int, optional
         All available cores by default. The result does not depend on it.
     stop : Exceeds, or a list of them, optional
@@ -89,9 +91,9 @@ def simulate(
     model, (times, padding) = require_continuous(model), as_times(t)
     options = Options(
         *_as_tolerances(rtol, atol),
-        method := as_choice(method, "method", CHOICES),
+        as_choice(method, "method", CHOICES),
         None if max_steps is None else as_count(max_steps, "max_steps", 1),
-        _as_relift(relift, model, method),
+        _as_relift(relift, model),
         threads,
     )
     stops, drive = None if stop is None else as_stops(stop, model), switched_input(model, u, times)

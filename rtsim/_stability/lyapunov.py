@@ -73,6 +73,6 @@ def lyapunov_of_flow(
     v = np.random.default_rng(seed).standard_normal(starts.shape)
     x0 = np.hstack([starts, v / np.linalg.norm(v, axis=1, keepdims=True), 0 * v[:, :1]])
     with quietly():
-        options = Options(1e-7, 1e-7, "dopri5", threads=threads)
+        options = Options(1e-7, 1e-7, threads=threads)
         run = integrate(_tangent_flow(model), t, drive, x0, options)
     return long_run_mean(np.diff(run.x[:, :, -1]) / np.diff(t))

@@ -8,7 +8,7 @@ SOURCES := $(wildcard $(CSRC)/*.[ch] $(CSRC)/*/*.h)
 
 float32 := -DRT_DOUBLE=0
 float64 := -DRT_DOUBLE=1
-ode := -DRT_DOUBLE=1 -DRT_ROW_BYTES=192
+ode := -DRT_DOUBLE=1 -DRT_ROW_BYTES=128
 
 .PHONY: run
 run: $(OUT)/test

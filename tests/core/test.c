@@ -227,7 +227,8 @@ static rt_ode_job flow;
 
 static void *integrate_slice(void *number)
 {
-    ode.integrate(&flow, (intptr_t)number * STARTS, STARTS, &watch);
+    int64_t handed_over;
+    ode.integrate(&flow, (intptr_t)number * STARTS, STARTS, &handed_over, &watch);
     return NULL;
 }
 
@@ -247,8 +248,14 @@ static void test_integration(rt_method method)
         write_tape(&field, &ode, square, 1, 1 + RT_STAGE_ROWS, RT_STAGE_ROWS - 1,
                    (int32_t[8]){1, 1, 0, 0}, none);
     }
-    double start[COUNT], x[COUNT][3], stop_time[COUNT], drift[COUNT];
-    int64_t status[COUNT], steps[COUNT];
+    /* The derivative along v is x v + x v. The tape takes half, which only slows Newton's method. */
+    program along;
+    write_tape(&along, &ode, square, 1, 3, 0, (int32_t[8]){2, 2, 0, 1}, none);
+    along.tape.inputs = 1;
+    rt_tape at_point = along.tape;
+    at_point.length = 0;
+    double start[COUNT], x[COUNT][3];
+    rt_report reports[COUNT];
     for (int i = 0; i < COUNT; i++)
         start[i] = i == 5 ? 2 : 0.5 - i / 50.0;
     flow = (rt_ode_job){
@@ -256,14 +263,15 @@ static void test_integration(rt_method method)
         .most_order = MOST_ORDER, .method = method, .dim = 1, .rate = 1, .rtol = 1e-11,
         .atol = 1e-13, .max_steps = 100000, .times = times, .outputs = 3, .start = start,
         .start_stride = 1, .switches = times, .input = none, .segments = 1, .states = x[0],
-        .stop_time = stop_time, .drift = drift, .status = status, .steps = steps};
+        .reports = reports, .radau_cost = 3, .at_point = method == RT_RADAU ? &at_point : NULL,
+        .along = &along.tape};
     on_threads(integrate_slice);
     int all_near = 1;
     for (int i = 0; i < COUNT; i++)
         for (int k = 0; k < 3 - (i == 5); k++)
             all_near &= near(x[i][k], start[i] / (1 - start[i] * times[k]), 1e-9);
     EXPECT(all_near);
-    EXPECT(status[5] != RT_OK && isnan(x[5][2]) && near(stop_time[5], 0.5, 1e-6));
+    EXPECT(reports[5].status != RT_OK && isnan(x[5][2]) && near(reports[5].reached, 0.5, 1e-6));
 }
 
 static void test_modular_sums(void)
@@ -290,7 +298,7 @@ int main(void)
         test_sampling(samplers[i]);
     }
     test_rare_events();
-    for (rt_method method = RT_DOPRI5; method <= RT_TAYLOR; method++)
+    for (rt_method method = RT_DOPRI5; method <= RT_RADAU; method++)
         test_integration(method);
     test_modular_sums();
     printf("%d passed, %d failed\n", passed, failed);

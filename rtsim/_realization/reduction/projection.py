@@ -18,6 +18,7 @@ from ..._models.base import restore
 from ..._models.embedding import MAX_TERMS, Embedding
 from ..._models.odernn import ODERNN
 from ..._models.polynomial import PolynomialSystem
+from ..._models.reduced_embedding import ReducedEmbedding
 from ..._validation import Floats, Integers
 from ..ranks.budget import Budget
 from ..ranks.lumping import lumped_space
@@ -121,7 +122,15 @@ class Projection:
             "output": expanded.coefficients[ends[-1] :],
             "x0": start,
         }
-        return restore(PolynomialSystem, arguments, self._model._units)
+        model = self._model
+        if isinstance(model, ReducedEmbedding):
+            shift = model.spread @ shift + model.shift
+            gather, spread = gather @ model.state_map, model.spread @ spread
+        elif not isinstance(model, Embedding):
+            return restore(PolynomialSystem, arguments, model._units)
+        embedding = model if isinstance(model, Embedding) else model.embedding
+        links = {"embedding": embedding, "state_map": gather, "spread": spread, "shift": shift}
+        return restore(ReducedEmbedding, arguments | links, model._units)
 
 
 def _linear(

@@ -5,14 +5,6 @@
 
 #include "../ops/tape.h"
 
-static void lift_again(machine lift, row *x)
-{
-    copy_rows(lift.rows, x, lift.tape->states);
-    run(lift);
-    for (int64_t i = 0; i < lift.tape->states; i++)
-        copy_rows(x + i, output_row(lift, i), 1);
-}
-
 /* How far `x` is from its lift, relative to its size or to 1. */
 static void measure_drift(machine lift, const row *x, row *drift)
 {
