@@ -9,6 +9,8 @@ from scipy import special
 from scipy.integrate import solve_ivp
 
 import rtsim as rt
+from rtsim._graph import nodes
+from rtsim._graph.graph import Graph
 from rtsim._models.formula import Formula
 from rtsim._models.markov import GeneralDMM
 
@@ -95,6 +97,23 @@ def random_lstm(n=3, m=2, seed=0, **options):
         x0=0.5 * rng.standard_normal(2 * n),
         **options,
     )
+
+
+def linear_ode(A, **options):
+    return rt.ODERNN(A, activation="identity", **options)
+
+
+def formula_ode(velocity, n, m=0, **options):
+    """`velocity` lists the entries of the field, from those of x and then u, as nodes."""
+    x, u = nodes.argument(n), nodes.argument(m, "input")
+    entries = velocity(*(x[i] for i in range(n)), *(u[i] for i in range(m)))
+    field = Graph([x, u], velocity=nodes.concatenate(*map(x[0].like, entries)))
+    return rt.NeuralODE(Formula.of(field), **options)
+
+
+def in_tolerances(found, exact, rtol=1e-8, atol=1e-10):
+    """The worst error."""
+    return np.max(np.abs(found - exact) / (atol + rtol * np.abs(exact)))
 
 
 def scalar_system(*coefficients, **options):

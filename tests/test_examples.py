@@ -25,7 +25,7 @@ def test_gonzalez_examples():
     command = [sys.executable, EXAMPLES / "gonzalez_examples.py"]
     parts = subprocess.run(command, check=True, capture_output=True, text=True).stdout.split("== ")
     assert [part[:3] for part in parts[1:]] == ["4.2", "4.2", "4.3", "4.4", "4.5"]
-    assert "PolynomialSystem(4 states" in parts[3]
+    assert "ReducedEmbedding(4 states" in parts[3]
     assert "accessible=False" in parts[4]
     assert re.search(r"\n  minimal +True", parts[5])
 

@@ -40,18 +40,18 @@ def test_embedding_gives_the_output_factored_and_expanded(name, method):
     case = CASES[name]
     system = rt.embed(realization_model(case), case["alphabet"])
     for form in (system, system.replace(output=system.output)):
-        found = run(form, case, method=method, **TIGHT)
+        found = run(form, case, method=method, relift=False, **TIGHT)
         assert_allclose(found.y[-1], case["simulation"]["y"], atol=1e-9)
-    assert run(system, case, method=method).drift < 1e-6
+    assert run(system, case, method=method, relift=False).drift < 1e-6
 
 
 @pytest.mark.parametrize("accuracy", [TIGHT, {}], ids=["tight", "default"])
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("name", SATURATED)
-def test_saturation_warns_of_drift_and_relift_cures_it(name, method, accuracy):
+def test_saturation_spoils_only_the_raw_field(name, method, accuracy):
     case = CASES[name]
     system = rt.embed(realization_model(case), case["alphabet"])
     with pytest.warns(rt.Warning, match="drift.*relift=True"):
-        assert run(system, case, method=method, **accuracy).drift > 1e-3
-    found = run(system, case, method=method, relift=True, **accuracy)
+        assert run(system, case, method=method, relift=False, **accuracy).drift > 1e-3
+    found = run(system, case, method=method, **accuracy)
     assert_allclose(found.y[-1], case["simulation"]["y"], atol=1e-9 if accuracy else 1e-6)

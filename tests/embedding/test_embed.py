@@ -52,7 +52,7 @@ def test_embedding_follows_its_network(net, method):
     u = rt.Signal([0, 0.5, 1.2], LETTERS[rng.integers(0, 3, (9, 3))])
     starts, options = 0.3 * rng.standard_normal((9, net.dim)), {"method": method, **TIGHT}
     expected = rt.simulate(net, t, u, starts, **options)
-    for x0, relift in ((starts, False), (system.lift(starts), True)):
+    for x0, relift in ((starts, False), (starts, None), (system.lift(starts), True)):
         found = rt.simulate(system, t, u, x0, relift=relift, **options)
         assert_allclose(found.y, expected.y, atol=1e-9)
         assert_allclose(found.x, system.lift(expected.x), atol=1e-9)
@@ -65,8 +65,8 @@ def test_embedding_follows_its_network(net, method):
 def test_saturation_is_never_silent(start, method):
     system = rt.embed(rt.ODERNN([[-1]], x0=[start]))
     with pytest.warns(rt.Warning, match="drift"):
-        rt.simulate(system, [0, start], method=method)
-    cured = rt.simulate(system, [0, start], method=method, relift=True)
+        rt.simulate(system, [0, start], method=method, relift=False)
+    cured = rt.simulate(system, [0, start], method=method)
     assert cured.y[-1, 0] == pytest.approx(0.4812118, abs=1e-6)
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import rtsim as rt
 from rtsim._engine import _kernels
-from tests.support import behaviour, every_model, random_rnn
+from tests.support import behaviour, every_model, random_rnn, scalar_system
 
 HUGE = 2**31 - 1
 
@@ -24,7 +24,9 @@ def tapes():
         for model in every_model().values():
             behaviour(model)
         rt.simulate(random_rnn(), [0, 1], [0, 0], method="taylor")
-    assert {row[0] for (_, code, *_), _ in seen for row in code} >= set(range(16)) - {6}
+        rt.simulate(rt.embed(random_rnn(), np.eye(2)), [0, 1], [0, 1], relift=False, method="radau")
+        rt.simulate(scalar_system(0, 1, -1), [0, 1], method="taylor")
+    assert {row[0] for (_, code, *_), _ in seen for row in code} >= set(range(17)) - {6}
     return [own for own in seen if len(own[0][1])]
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import rtsim as rt
 from rtsim._simulate.threads import progress
-from tests.support import random_dmm, random_rnn, scalar_system
+from tests.support import linear_ode, random_dmm, random_rnn
 
 
 def sampled(threads, dtype="float64"):
@@ -52,7 +52,11 @@ def test_a_signal_interrupts_an_endless_run(verb, threads):
     endless = {
         "sample": lambda: rt.sample(random_dmm(), 1000, 10**10, threads=threads),
         "simulate": lambda: rt.simulate(
-            scalar_system(1, -1e15), [0, 1], x0=np.ones((99, 1)), max_steps=10**15, threads=threads
+            linear_ode([[0, 1], [-1, 0]]),
+            [0, 1e12],
+            x0=np.ones((99, 2)),
+            max_steps=10**15,
+            threads=threads,
         ),
     }[verb]
     signal.setitimer(signal.ITIMER_REAL, 0.2)

@@ -89,7 +89,7 @@ def test_one_axis_gives_the_growth_rates(ax):
 @pytest.mark.filterwarnings("ignore::rtsim.Warning")
 def test_drift(ax):
     system = rt.embed(random_rnn(m=0), None)
-    run = rt.simulate(system, np.linspace(0, 9, 30), rtol=1e-5)
+    run = rt.simulate(system, np.linspace(0, 9, 30), rtol=1e-5, relift=False)
     drawn = rt.plot.drift(system, run, ax=ax).lines[0].get_ydata()
     assert run.drift / 10 < drawn.max() < 10 * run.drift
 

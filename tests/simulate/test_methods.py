@@ -52,7 +52,7 @@ def test_runge_kutta_order(method, order):
     assert (np.log2(errors(coarse) / errors(2 * coarse)) > order - 0.5).all()
 
 
-@pytest.mark.parametrize("order", [4, 7, 10])
+@pytest.mark.parametrize("order", [5, 7, 11])
 def test_taylor_order(order, monkeypatch):
     monkeypatch.setattr(methods, "taylor_order", lambda _: order)
     runs = [
@@ -80,7 +80,7 @@ def test_taylor_refuses_a_kink_and_auto_avoids_it(activation):
     net = random_rnn(activation=activation)
     with pytest.raises(rt.InputError, match=f"{activation} has a kink"):
         rt.simulate(net, [0, 1], SIGNAL, method="taylor")
-    assert rt.simulate(net, [0, 1], SIGNAL, np.eye(5), rtol=1e-13, atol=1e-14).method == "dopri5"
+    assert rt.simulate(net, [0, 1], SIGNAL, np.eye(5), rtol=1e-13, atol=1e-14).method == "vern8"
 
 
 @every_method
@@ -102,6 +102,36 @@ def test_a_steep_transition_is_resolved_wherever_it_falls(gain, method):
     exact = np.diff([np.logaddexp(gain * a, -gain * a) for a in (s, s + 10)], axis=0)[0] / gain
     run = rt.simulate(net, [0, 10], x0=np.c_[s, 0 * s], rtol=1e-6, atol=1e-6, method=method)
     assert_allclose(run.x[:, -1, 1], exact, atol=5e-5 if method == "taylor" else 1e-3)
+
+
+@pytest.mark.parametrize("scale", [1e-150, 1e-30, 1, 1e19, 1e40, 1e150])
+def test_taylor_is_right_beyond_the_range_of_float32(scale, isa):
+    large, fast = scalar_system(0, 1, -1 / scale), scalar_system(0, scale, -scale)
+    x0, exact = np.full((20, 1), 0.1), CLOSED_FORMS["logistic"][1](6)
+    run = rt.simulate(large, [0, 6], x0=scale * x0, atol=1e-10 * scale, method="taylor")
+    assert_allclose(run.x[:, -1], scale * exact, 3e-7)
+    assert_allclose(rt.simulate(fast, [0, 6 / scale], x0=x0, method="taylor").x[:, -1], exact, 3e-7)
+
+
+@pytest.mark.parametrize("n", [3, 9, 18])
+@pytest.mark.parametrize("tolerance", [1e-6, 1e-9, 1e-12])
+def test_fused_equations_with_uneven_products(n, tolerance, isa):
+    """Each state multiplies some linear forms of the others."""
+    rng = np.random.default_rng(n)
+    i, j = np.triu_indices(n + 1)
+    exponents = (np.eye(n + 1)[i] + np.eye(n + 1)[j])[:, :n]
+    reads = exponents[:, rng.integers(n, size=(2, n))].any(axis=1).T | (j == n)
+    coefficients = (
+        rng.standard_normal(reads.shape) * reads * (rng.random(reads.shape) < 0.6) / n**0.5
+    )
+    x0, system = rng.uniform(-0.5, 0.5, (20, n)), rt.PolynomialSystem([coefficients], exponents)
+    field = lambda _, v: coefficients @ (v**exponents).prod(axis=1)  # noqa: E731
+    exact = solve_ivp(field, [0, 0.6], x0[-1], "DOP853", [0, 0.21, 0.6], rtol=3e-14, atol=1e-15).y.T
+    run = rt.simulate(
+        system, [0, 0.21, 0.6], x0=x0, rtol=tolerance, atol=tolerance, method="taylor"
+    )
+    assert_allclose(run.x[-1], exact, atol=3 * tolerance)
+    assert run.steps.max() < 10
 
 
 @given(

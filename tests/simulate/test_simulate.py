@@ -85,7 +85,7 @@ def test_zero_atol_with_a_zero_state(method):
     assert rt.simulate(INTEGRAL, [0, 1], [1], atol=0, method=method).x[-1] == pytest.approx(1)
 
 
-@every_method
+@pytest.mark.parametrize("method", ["dopri5", "vern8", "taylor"])
 def test_a_stiff_system_stops_at_the_step_limit(method):
     with pytest.warns(rt.Warning, match=r"max_steps.*stiff: a mode that decays within 1e-12"):
         run = rt.simulate(scalar_system(0, -1e12, x0=[1]), [0, 1], max_steps=500, method=method)
