@@ -48,7 +48,7 @@ class BuildEveryTarget(build_ext):
         if ext.name == kernels.name:
             pairs = product(INSTRUCTION_SETS, KINDS)
             targets = [("csrc/target.c", isa, f"{isa}_{kind}", KINDS[kind]) for isa, kind in pairs]
-            shared = ["csrc/check.c", "csrc/dispatch.c", "csrc/merge.c", "csrc/modular.c"]
+            shared = sorted(set(glob("csrc/*.c")) - {"csrc/target.c"})
         else:
             source, shared = "csrc/enclosures/target.c", []
             targets = [(source, isa, f"enclosures_{isa}", {}) for isa in INSTRUCTION_SETS]

@@ -226,6 +226,11 @@ const char *rt_check_tape(const rt_tape *, const rt_target *);
 /* Merge one record of `columns` moments into another (Chan, Golub and LeVeque). */
 void rt_merge_record(double *into, const double *from, int64_t columns);
 
+/* For each row of `count` values, fewer than 2^31, the quantiles at levels from 0 to 1. They are
+ * interpolated linearly, and NaNs are left out. */
+rt_outcome rt_quantiles(const double *values, int64_t rows, int64_t count, const double *levels,
+                        int64_t wanted, double *found);
+
 /* Row i of the result sums factors times rows of `matrix`, which has `width` columns. With
  * `starts`, the factors and their `places` are a CSR matrix. Without, each row has `terms` factors,
  * and factor j takes the row i * row_step + j * term_step. Every number is below the odd prime. */

@@ -144,6 +144,11 @@ static void store_paths(const rt_sample_job *job, const tile *members, int64_t c
 {
     real *paths = job->paths;
     paths += members->first * job->member_stride + step * job->step_stride;
+    if (job->member_stride == 1 && count == LANES && members->live == ALL_LANES) {
+        for (int64_t i = 0; i < job->path_columns; i++)
+            memcpy(paths + i * job->column_stride, members->values + i, sizeof(row));
+        return;
+    }
     for (int64_t i = 0; i < job->path_columns; i++)
         for (int64_t lane = 0; lane < count; lane++)
             paths[lane * job->member_stride + i * job->column_stride] =

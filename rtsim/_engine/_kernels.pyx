@@ -132,6 +132,7 @@ cdef extern from "rtsim.h" nogil:
     const rt_target *rt_find_target(const char *isa, rt_kind kind)
     const char *rt_check_tape(const rt_tape *, const rt_target *)
     void rt_merge_record(double *into, const double *source, int64_t columns)
+    rt_outcome rt_quantiles(const double *, int64_t, int64_t, const double *, int64_t, double *)
 
     ctypedef struct rt_modular_job:
         uint64_t prime
@@ -190,6 +191,16 @@ def merge_records(double[:, ::1] into, const double[:, ::1] source):
     with nogil:
         for step in range(into.shape[0]):
             rt_merge_record(&into[step, 0], &source[step, 0], into.shape[1] // 3)
+
+
+def quantiles(const double[:, ::1] values, const double[::1] levels, double[:, ::1] found):
+    cdef rt_outcome outcome
+    with nogil:
+        outcome = rt_quantiles(
+            &values[0, 0], values.shape[0], values.shape[1], &levels[0], levels.shape[0],
+            &found[0, 0],
+        )
+    _Watch(None).finish(outcome)
 
 
 def modular_sums(

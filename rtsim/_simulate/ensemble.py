@@ -11,7 +11,7 @@ from .. import plot
 from .._results import Estimate, Result, brief, counted
 from .._validation import Floats, Integers, as_array
 from .moment_interval import moment_interval
-from .sampling_job import quantiles_in_place
+from .sampling_job import quantiles_of
 from .solution import Solution
 
 if TYPE_CHECKING:
@@ -115,9 +115,7 @@ def ensemble_of(run: Solution, levels: Sequence[float], seed: int) -> Ensemble:
         )
 
     second_moment, spread = moments(squares)
-    bands = [
-        quantiles_in_place(np.moveaxis(v, 0, 2).copy(), np.array(levels)) for v in (run.x, run.y)
-    ]
+    bands = [quantiles_of(np.moveaxis(v, 0, 2), np.array(levels)) for v in (run.x, run.y)]
     return Ensemble(
         run.t,
         *moments(run.x),

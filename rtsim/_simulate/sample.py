@@ -93,12 +93,15 @@ def ensemble_from(
     dmm, drive, n = job.model, job.drive, job.model.dim
     paths = np.empty((keep, steps + 1, n), job.dtype)
     ranked = min(samples, QUANTILE_MEMBERS) if len(levels) else 0
-    split = samples / (samples + 2 * ranked)
-    with progress_between(0, split):
-        records, undefined = job.moments(steps, samples, paths, client)
-    with progress_between(split, 1):
-        empty = np.empty((0, steps + 1, job.columns))
-        bands = job.quantiles(steps, ranked, levels)[0] if ranked else empty
+    if ranked == samples and client is None:
+        records, undefined, bands = job.moments_and_quantiles(steps, samples, levels, paths)
+    else:
+        split = samples / (samples + ranked)
+        with progress_between(0, split):
+            records, undefined = job.moments(steps, samples, paths, client)
+        with progress_between(split, 1):
+            empty = np.empty((0, steps + 1, job.columns))
+            bands = job.quantiles(steps, ranked, levels)[0] if ranked else empty
 
     count, units = records[:, 0], dmm._units
     _report_gaps(count, samples, undefined)

@@ -22,7 +22,7 @@ _WORK_PER_COLUMN = 10_000
 _FEWEST_TILES, _MOST_TILES = 4, 16
 # Row operations that make a task long enough to hide what Python adds to it.
 _WORK_PER_TASK = 3_000_000
-_VALUES_PER_CHUNK = 2**21
+_VALUES_PER_CHUNK = 2**20
 _NO_PATHS = np.empty((0, 0, 0))
 # A cluster gets spans of this many tasks, or of as many as have records of this size.
 _SLICES_PER_SPAN, _BYTES_PER_SPAN = 256, 2**23
@@ -90,8 +90,11 @@ class SamplingJob:
             paths=paths,
         )
 
-    def _slices(self, steps: int, members: range, paths: NDArray[Any]) -> Iterator[Moments]:
-        sampler, per_task = self._prepare(steps, paths)
+    def _slices(
+        self, steps: int, members: range, paths: NDArray[Any], per_task: int = 0
+    ) -> Iterator[Moments]:
+        sampler, own = self._prepare(steps, paths)
+        per_task = per_task or own
 
         def task(first: int, count: int, poll: Poll) -> Moments:
             records = np.zeros((steps + 1, self._record_length))
@@ -127,40 +130,79 @@ class SamplingJob:
             with progress_to(None):
                 self.fill(paths)
             results = self._slices_from(client, steps, members)
-        total, undefined = next(results)
-        for records, more in results:
-            _kernels.merge_records(total, records)
-            undefined += more
-        return total, undefined
+        return _merged(results)
 
     def fill(self, paths: NDArray[Any]) -> None:
         sampler, per_task = self._prepare(paths.shape[1] - 1, paths)
         for _ in run_tasks(sampler.run, len(paths), per_task, self.threads):
             pass
 
+    def _chunks(
+        self, steps: int, members: int
+    ) -> Iterator[tuple["SamplingJob", slice, NDArray[Any]]]:
+        """Time goes in chunks, so that memory stays small.
+
+        Each comes with its job, its rows of the results, and its values, shaped (rows, columns,
+        members), which the caller fills.
+        """
+        length = min(max(1, _VALUES_PER_CHUNK // (members * self.columns)), steps or 1)
+        job, buffer = self, np.empty((length + 1, self.columns, members), self.dtype)
+        for first in range(0, steps or 1, length):
+            last = min(first + length, steps)
+            yield job, slice(first, last + 1), (values := buffer[: last - first + 1])
+            reached = np.array(values[-1, : self.model.dim].T, np.float64, order="C")
+            job = replace(self, start=reached, start_std=None, first_step=last)
+
     def quantiles(
         self, steps: int, members: int, levels: Floats, sensor: Floats | None = None
     ) -> tuple[Floats, int]:
         """The quantiles, shaped (levels, steps + 1, columns), and the members alive at the end.
 
-        Time goes in chunks, so that memory stays small. The outputs get noise whose standard
-        deviations are `sensor`.
+        The outputs get noise whose standard deviations are `sensor`.
         """
-        found = np.empty((len(levels), steps + 1, self.columns))
-        length = max(1, _VALUES_PER_CHUNK // (members * self.columns))
-        job, rng = self, np.random.default_rng(self.seed)
-        for first in range(0, steps or 1, length):
-            last = min(first + length, steps)
-            values = np.empty((last - first + 1, self.columns, members), self.dtype)
-            with progress_between(first / (steps or 1), last / (steps or 1)):
+        found, rng = (
+            np.empty((len(levels), steps + 1, self.columns)),
+            np.random.default_rng(self.seed),
+        )
+        for job, rows, values in self._chunks(steps, members):
+            with _progress_over(rows, steps):
                 job.fill(values.transpose(2, 0, 1))
-            reached = np.array(values[-1, : self.model.dim].T, np.float64, order="C")
-            job = replace(self, start=reached, start_std=None, first_step=last)
             if sensor is not None:
+                values = values.copy()
                 outputs = values[:, -len(sensor) :]
                 outputs += sensor[:, None] * rng.standard_normal(outputs.shape)
-            found[:, first : last + 1] = quantiles_in_place(values, levels)
-        return found, int(np.count_nonzero(~np.isnan(job.start[:, 0])))
+            found[:, rows] = quantiles_of(values, levels)
+        return found, int(np.count_nonzero(~np.isnan(values[-1, 0])))
+
+    def moments_and_quantiles(
+        self, steps: int, members: int, levels: Floats, paths: NDArray[Any]
+    ) -> tuple[Floats, int, Floats]:
+        """What `moments` and `quantiles` give, bit for bit, from one run."""
+        records, undefined = np.empty((steps + 1, self._record_length)), 0
+        found, per_task = (
+            np.empty((len(levels), steps + 1, self.columns)),
+            self._prepare(steps, _NO_PATHS)[1],
+        )
+        for job, rows, values in self._chunks(steps, members):
+            by_member = values.transpose(2, 0, 1)
+            with _progress_over(rows, steps):
+                results = job._slices(len(values) - 1, range(members), by_member, per_task)
+                records[rows], more = _merged(results)
+            found[:, rows], undefined = quantiles_of(values, levels), undefined + more
+            paths[:, rows] = by_member[: len(paths), :, : paths.shape[2]]
+        return records, undefined, found
+
+
+def _progress_over(rows: slice, steps: int) -> contextlib.AbstractContextManager[None]:
+    return progress_between(rows.start / (steps or 1), (rows.stop - 1) / (steps or 1))
+
+
+def _merged(results: Iterator[Moments]) -> Moments:
+    total, undefined = next(results)
+    for records, more in results:
+        _kernels.merge_records(total, records)
+        undefined += more
+    return total, undefined
 
 
 def _slices_of_span(shared: tuple[SamplingJob, int], members: range) -> list[Moments]:
@@ -168,13 +210,10 @@ def _slices_of_span(shared: tuple[SamplingJob, int], members: range) -> list[Mom
     return list(job._slices(steps, members, _NO_PATHS))
 
 
-def quantiles_in_place(values: NDArray[Any], levels: Floats) -> Floats:
-    """As np.nanquantile on the last axis, which takes many times as long as a sort."""
-    values.sort()
-    last = np.maximum(np.count_nonzero(~np.isnan(values[:, :1]), axis=2, keepdims=True) - 1, 0)
-    position = last * levels
-    below = position.astype(np.int64)
-    low, high = (np.take_along_axis(values, at, 2) for at in (below, np.minimum(below + 1, last)))
-    share = position - below
-    between: Floats = np.clip((1 - share) * low + share * high, low, high)
-    return np.moveaxis(between, 2, 0)
+def quantiles_of(values: NDArray[Any], levels: Floats) -> Floats:
+    """As np.nanquantile on the last of three axes, in a small share of its time."""
+    rows = np.ascontiguousarray(values, float).reshape(-1, values.shape[2])
+    _kernels.quantiles(
+        rows, np.ascontiguousarray(levels), found := np.empty((len(rows), len(levels)))
+    )
+    return found.T.reshape(len(levels), *values.shape[:2])
