@@ -112,7 +112,7 @@ class _Search:
 
     def proved(self) -> float:
         end = self.stable()
-        levels = (level for level, found in self.studies.items() if found.certificate.holds)
+        levels = (level for level, found in self.studies.items() if found._proof.holds)
         return max((level for level in levels if level <= end), default=-math.inf)
 
     def bracket(self, low: float, high: float) -> None:
@@ -120,7 +120,7 @@ class _Search:
         while self.at(level).verdict != "unstable" and level < high:
             level = min(2 * level, high)
         for level in [*start / 2.0 ** np.arange(_HALVINGS + 1), low]:
-            if self.at(max(float(level), low)).certificate.holds:
+            if self.at(max(float(level), low))._proof.holds:
                 break
 
     def narrow(self) -> None:
@@ -202,7 +202,7 @@ def stability_boundary(
         proved=proved if proved >= 0 else None,
         estimated=search.estimate(),
         proved_unstable=next(
-            (level for level, study in tried if study.certificate.unbounded and level > stable),
+            (level for level, study in tried if study._proof.unbounded and level > stable),
             None,
         ),
         levels=np.array([level for level, _ in tried]),

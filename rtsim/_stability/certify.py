@@ -11,7 +11,7 @@ from .._simulate.arguments import require_discrete, whole_input
 from .._validation import ArrayLike, Floats
 from .proofs.boxed_model import BoxedModel
 from .proofs.certificate import Certificate
-from .proofs.prove import prove
+from .proofs.prove import prove, sharpened
 from .scales import fastest_rate
 
 
@@ -24,7 +24,10 @@ def _tick(model: Continuous, inputs: Floats) -> float:
 
 @np.errstate(all="ignore")
 def certify_within(model: Dynamical, corners: Floats) -> Certificate:
-    """For inputs between two corners, which a change of units may have rounded."""
+    """For inputs between two corners, which a change of units may have rounded.
+
+    The bound is not yet `sharpened`.
+    """
     rounding = 4 * EPSILON * np.abs(corners).sum(axis=0)
     tick = _tick(model, corners) if isinstance(model, Continuous) else None
     return prove(BoxedModel(model, Range(corners[0] - rounding, corners[1] + rounding), tick))
@@ -44,4 +47,4 @@ def certify(dmm: Discrete, u: ArrayLike | Signal | Box | None = None) -> Certifi
     Budgets count work, not seconds, and nothing is random, so the answer is repeatable.
     """
     dmm = require_discrete(dmm, "dmm")
-    return certify_within(dmm, whole_input(dmm, u).corners)
+    return sharpened(certify_within(dmm, whole_input(dmm, u).corners))

@@ -23,7 +23,10 @@ from .estimates.inputs import Inputs
 from .growth import growth_from_start, held_inputs, noise_floor
 from .intervals import exactly, share
 from .lyapunov import lyapunov_of_chain
+from .proofs.boxed_model import BoxedModel
 from .proofs.certificate import Certificate
+from .proofs.far_field import FarField
+from .proofs.skeleton import Obstacle
 from .study_result import LEVELS, Study, typical_radius
 from .verdict import CLEAR_GROWTH, IF_UNSTABLE_FAR, judge
 
@@ -53,6 +56,15 @@ def _has_heavy_tails(second: Estimate, fourth: Estimate, runs: Ensemble) -> bool
     return bool(rate > CLEAR_GROWTH and rate * (len(runs.t) - 1) > np.log(runs.samples))
 
 
+def _has_sublinear_noise(boxed: BoxedModel) -> bool:
+    if np.isfinite(boxed.ranges[boxed.mean_and_scale[1]].size).all():
+        return True
+    try:
+        return not boxed.derived(FarField).skeleton().noise_grows
+    except Obstacle:
+        return False
+
+
 def _moments_from_start(
     job: SamplingJob, certificate: Certificate, runs: Ensemble, rng: np.random.Generator
 ) -> tuple[Estimate, bool]:
@@ -61,9 +73,8 @@ def _moments_from_start(
         return exactly(np.inf), False
     is_level = certificate.holds and noise_floor(job) > 0
     second = exactly(0) if is_level else growth_from_start(job, rng)
-    boxed = certificate._boxed
-    # Under noise of a bounded scale, what bounds the second moment bounds all others.
-    if is_level and np.isfinite(boxed.ranges[boxed.mean_and_scale[1]].size).all():
+    # Unless the noise grows in proportion to x, what bounds the second moment bounds all others.
+    if is_level and _has_sublinear_noise(certificate._boxed):
         return second, False
     return second, _has_heavy_tails(second, growth_from_start(job, rng, power=2), runs)
 
@@ -110,7 +121,7 @@ def study_chain(
         beyond = far.onset(max(np.sqrt(runs.second_moment[-1]), 1e-9)) if is_remote else None
         found = Study(
             *(verdict._replace(advice=IF_UNSTABLE_FAR) if beyond else verdict),
-            certificate=certificate,
+            _proof=certificate,
             lyapunov=lyapunov_of_chain(job, rng),
             moment_lyapunov=from_start,
             far_field=far_field,

@@ -144,7 +144,7 @@ def study_flow(
         few = switched.first(_FEW)
         return Study(
             *verdict,
-            certificate=certificate,
+            _proof=certificate,
             lyapunov=lyapunov_of_flow(model, t, few, starts[:_FEW], threads, seed),
             moment_lyapunov=from_start,
             far_field=far.growth,

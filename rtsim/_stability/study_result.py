@@ -2,6 +2,7 @@
 
 import textwrap
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from .conditions import NormConditions
 from .equilibria import Equilibrium
 from .estimates.finding import Witness
 from .proofs.certificate import Certificate
+from .proofs.prove import sharpened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -49,7 +51,7 @@ class Study(Result):
     reason, advice : str
         What was shown, and what to try next.
     certificate : Certificate
-        The proof of boundedness, or why there is none.
+        The proof of boundedness, or why there is none. Its bound is minimised on first use.
     lyapunov, moment_lyapunov, far_field : Estimate
         The log growth of a tangent, of E‖x‖² from the start, and of E‖x‖² from very far out. They
         are per step, or per unit of time for an ODE, and NaN where they could not be found.
@@ -78,7 +80,7 @@ class Study(Result):
     basis: str
     reason: str
     advice: str
-    certificate: Certificate
+    _proof: Certificate
     lyapunov: Estimate
     moment_lyapunov: Estimate
     far_field: Estimate
@@ -94,12 +96,17 @@ class Study(Result):
     heavy_tails: bool = False
     conditions: NormConditions | None = None
 
+    @cached_property
+    def certificate(self) -> Certificate:
+        """As `certify` gives it. The verdict needs only a proof, so its bound is lowered now."""
+        return sharpened(self._proof)
+
     def plot(self, ax: "Axes | None" = None, *, measured: Any = None) -> "Axes":
         """Draw the outputs' mean within their quantiles, under any measured values."""
         return self.ensemble.plot(ax, measured=measured)
 
     def _public(self) -> dict[str, Any]:
-        fields = super()._public()
+        fields = super()._public() | {"certificate": self.certificate}
         if self.witness is not None:
             x0, u = self.witness
             u = {"t": u.t, "values": u.values} if isinstance(u, Signal) else u  # type: ignore[assignment]

@@ -8,6 +8,7 @@ from rtsim._algebras.interval import Range
 from rtsim._stability.certify import certify_within
 from rtsim._stability.proofs.boxed_model import BoxedModel
 from rtsim._stability.proofs.certificate import OnSkeleton
+from rtsim._stability.proofs.prove import sharpened
 
 
 def boxed_in_unit(model):
@@ -16,7 +17,7 @@ def boxed_in_unit(model):
 
 def certify_flow(model, size=1):
     """For inputs up to this size."""
-    return certify_within(model, size * np.outer([-1, 1], np.ones(model._inputs)))
+    return sharpened(certify_within(model, size * np.outer([-1, 1], np.ones(model._inputs))))
 
 
 def _core(claim):

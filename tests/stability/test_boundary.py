@@ -64,7 +64,7 @@ def scripted(monkeypatch, verdict_at):
         verdict = verdict_at(level)
         proof = SimpleNamespace(holds=verdict == "stable", unbounded=verdict == "unstable")
         rate = Estimate(np.nan, np.nan, np.nan)
-        return SimpleNamespace(verdict=verdict, basis="proof", certificate=proof, far_field=rate)
+        return SimpleNamespace(verdict=verdict, basis="proof", _proof=proof, far_field=rate)
 
     monkeypatch.setattr(boundary, "study", study)
     return rt.stability_boundary(lambda level: level)

@@ -61,7 +61,8 @@ class FarGrowth:
     @cached_property
     def _directions(self) -> Floats:
         """Random ones; but every third is an axis, or one in which a proof had trouble."""
-        n, most = self.model.dim, _MOST_SCOUTS // (4 if self.certificate.holds else 1)
+        n = self.model.dim
+        most = int(np.clip(3 * n, 8, _MOST_SCOUTS // 4)) if self.certificate.holds else _MOST_SCOUTS
         count = BLOCK * int(np.clip(_SCOUT_WORK / (BLOCK * self._chain.cost), 8, most))
         axes = np.stack([sign * np.eye(min(n, count), n) for sign in (1, -1)], axis=1).reshape(
             -1, n
@@ -89,7 +90,7 @@ class FarGrowth:
 
     def finding(self) -> Finding:
         boxed = self.certificate._boxed
-        far = FarField(boxed)
+        far = boxed.derived(FarField)
         try:
             for node in boxed.mean_and_scale:
                 far.of(node)

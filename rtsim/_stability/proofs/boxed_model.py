@@ -1,8 +1,9 @@
 """A model under a box of inputs, as the proofs see it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from ..._graph.nodes import Node
 from ..._models.base import Dynamical
 from .skeleton import Obstacle
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True, eq=False)
 class BoxedModel:
@@ -24,6 +27,21 @@ class BoxedModel:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return BoxedModel, (self.model, self.inputs, self.tick)
+
+    @cached_property
+    def _derived(self) -> dict[Any, Any]:
+        return {}
+
+    def derived(self, make: Callable[["BoxedModel"], T]) -> T:
+        """What `make` gives or raises for this model; it is called only once."""
+        if make not in self._derived:
+            try:
+                self._derived[make] = make(self)
+            except Obstacle as obstacle:
+                self._derived[make] = obstacle
+        if isinstance(found := self._derived[make], Obstacle):
+            raise found
+        return cast(T, found)
 
     def _plain(self, node: Node, sources: list[Node]) -> Node:
         if node.name in ("identity", "divide"):

@@ -17,7 +17,7 @@ from .skeleton import Obstacle, Skeleton
 
 SKELETONS: dict[str, Callable[[BoxedModel], Skeleton]] = {
     "differences": differences,
-    "far field": lambda boxed: FarField(boxed).skeleton(),
+    "far field": lambda boxed: boxed.derived(FarField).skeleton(),
     "gated far field": lambda boxed: FarField(boxed, decide_gates=True).skeleton(),
 }
 
@@ -102,6 +102,8 @@ class Certificate(Result):
     _explodes: bool = False
     # Directions in which a search for a proof had trouble.
     _suspects: list[Floats] = field(default_factory=list)
+    # The places of the methods that may yet lower the bound.
+    _postponed: list[int] = field(default_factory=list)
 
     @np.errstate(all="ignore")
     def check(self) -> bool:

@@ -26,9 +26,10 @@ def _surely_positive(exponent: Skeleton, directions: Floats) -> NDArray[np.bool_
 
 
 def scale_explodes(boxed: BoxedModel) -> bool:
-    (mean, scale), far, n = boxed.mean_and_scale, FarField(boxed), boxed.model.dim
+    (mean, scale), n = boxed.mean_and_scale, boxed.model.dim
     if scale.name != "exp":
         return False
+    far = boxed.derived(FarField)
     try:
         far.of(mean)
         parts = far.of(scale.sources[0])[0], Part.zero(n)

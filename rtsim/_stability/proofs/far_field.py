@@ -1,5 +1,7 @@
 """The skeleton that a model stays within a constant of, however large its state."""
 
+from functools import cached_property
+
 import numpy as np
 
 from ..._algebras.interval import INTERVALS, Range, bounds_of
@@ -53,6 +55,10 @@ class FarField:
         return self._known[node]
 
     def skeleton(self) -> Skeleton:
+        return self._skeleton
+
+    @cached_property
+    def _skeleton(self) -> Skeleton:
         boxed = self._boxed
         boxed.require_defined()
         (mean, mean_gap), (scale, scale_gap) = map(self.of, boxed.mean_and_scale)

@@ -4,7 +4,8 @@ The first phase lowers the largest eigenvalue of the inequality's matrix until i
 second lowers the bound itself, behind a logarithmic barrier. Nothing here is trusted.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -54,13 +55,15 @@ class _Inequality:
         first, second, signs = (np.linalg.norm(rows, axis=1) + 1e-100 for rows in factors)
         self._first, self._second = factors[0] / first[:, None], factors[1] / second[:, None]
         # A first factor is, as a rule, one neuron less a constant.
-        self._sparse: Any = scipy.sparse.csr_array(self._first)
-        self._transposed = self._sparse.T.tocsr()
-        if self._sparse.nnz > self._first.size / 20:
-            self._sparse, self._transposed = self._first, self._first.T
+        self._sparse: Any = self._first
+        self._transposed: Any = self._first.T
+        if self.side > _SMALL_SIDE and np.count_nonzero(self._first) <= self._first.size / 20:
+            self._sparse = scipy.sparse.csr_array(self._first)
+            self._transposed = self._sparse.T.tocsr()
         self._offsets = model.offsets / (first * second)
         self._signs = (factors[2] / signs[:, None])[: len(signs) * with_signs]
         self._pairs = np.triu_indices(len(self._signs), 1)
+        self._pair_places = self._pairs[0] * len(self._signs) + self._pairs[1]
         self._lengths = np.r_[first * second, signs[self._pairs[0]] * signs[self._pairs[1]]]
         self.facts, self.count = len(first), len(self._lengths)
         self.rounds = int(np.clip(_MOST_WORK / (_STEPS * self.side**3), 3, _MOST_ROUNDS))
@@ -69,9 +72,9 @@ class _Inequality:
         self.speed = float(np.linalg.norm(self._change[:, 1:]) / np.sqrt(self.n)) + 1e-100
 
     def _on_pairs(self, multipliers: Floats) -> Floats:
-        weights = np.zeros((len(self._signs),) * 2)
-        weights[self._pairs] = multipliers[self.facts :]
-        return weights
+        weights = np.zeros(len(self._signs) ** 2)
+        weights[self._pair_places] = multipliers[self.facts :]
+        return weights.reshape(len(self._signs), -1)
 
     def __call__(self, point: _Point) -> Floats:
         (P, multipliers, decay), k = point, self.n + 1
@@ -82,9 +85,9 @@ class _Inequality:
         if not self.model.is_flow:
             M += self._change.T @ pulled[1:]
         if self.model.has_variance:
-            M[0] += np.diag(P)[1:] @ self._scale
+            M[0] += P.diagonal()[1:] @ self._scale
         elif self._is_noisy:
-            M += self._scale.T @ (np.diag(P)[1:, None] * self._scale)
+            M += self._scale.T @ (P.diagonal()[1:, None] * self._scale)
         if len(self._signs):
             M += self._signs.T @ self._on_pairs(multipliers) @ self._signs
         return np.asarray((M + M.T) / 2)
@@ -97,13 +100,13 @@ class _Inequality:
         if not self.model.is_flow:
             by_P[1:, 1:] += moved @ self._change.T
         if self.model.has_variance:
-            by_P[1:, 1:] += np.diag(self._scale @ W[0])
+            by_P.flat[k + 1 :: k + 1] += self._scale @ W[0]
         elif self._is_noisy:
-            by_P[1:, 1:] += np.diag(((self._scale @ W) * self._scale).sum(axis=1))
-        by_facts = np.einsum("ij,ij->i", self._sparse @ W, self._second) + W[0, 0] * self._offsets
-        by_pairs = (self._signs @ W @ self._signs.T)[self._pairs]
+            by_P.flat[k + 1 :: k + 1] += np.vecdot(self._scale @ W, self._scale)
+        by_facts = np.vecdot(self._sparse @ W, self._second) + W[0, 0] * self._offsets
+        by_pairs = (self._signs @ W @ self._signs.T).take(self._pair_places)
         by_rate = float(np.vdot(W[:k, :k], point.P))
-        return _Point((by_P + by_P.T) / 2, np.r_[by_facts, by_pairs], by_rate)
+        return _Point((by_P + by_P.T) / 2, np.concatenate([by_facts, by_pairs]), by_rate)
 
     def chart(self, point: _Point, W: Floats, of_floor: Floats, weight: float) -> "_Chart":
         """Coordinates in which ``weight tr(W dM W dM)``, a barrier's curvature, is about 1."""
@@ -156,7 +159,8 @@ class _Chart(NamedTuple):
             except np.linalg.LinAlgError:
                 return np.inf, at
             by_square, by_roots = self.axes.T @ by.P @ self.axes, 2 * by.multipliers * roots
-            return value, self.strides * np.r_[by_square.ravel(), by_roots, by.decay * point.decay]
+            parts = by_square.ravel(), by_roots, [by.decay * point.decay]
+            return value, self.strides * np.concatenate(parts)
 
         return self._moved(descend(in_chart, 0 * self.strides, _STEPS, enough))[0]
 
@@ -215,10 +219,10 @@ def _feasible(inequality: _Inequality, most_rounds: int) -> _Point:
 def _inverse(matrix: Floats) -> tuple[Floats, float]:
     """And the log determinant, of a matrix that must be positive definite."""
     root, failed = scipy.linalg.lapack.dpotrf(matrix, lower=True)
-    if failed or not np.isfinite(root.diagonal()).all():
+    if failed or not math.isfinite(volume := 2 * np.log(root.diagonal()).sum()):
         raise np.linalg.LinAlgError
-    lower = scipy.linalg.lapack.dpotri(root, lower=True)[0]
-    return lower + np.tril(lower, -1).T, 2 * np.log(np.diag(root)).sum()
+    factor = scipy.linalg.lapack.dtrtri(root, lower=True)[0]
+    return factor.T @ factor, volume
 
 
 class _Barrier:
@@ -229,10 +233,10 @@ class _Barrier:
         inverse, volume = _inverse(-M[1:, 1:] if point.decay < 1 else M[:1, :1] * 0)
         self.of_floor, spare = _inverse(point.P - inequality.floor)
         # This ξ needs the most supply.
-        worst = np.r_[1, inverse @ M[1:, 0]]
+        worst = np.concatenate([[1.0], inverse @ M[1:, 0]])
         self.supply = max(M[0] @ worst, _NOTHING)
         self.value = np.log(self.supply / point.decay) - weight * (volume + spare)
-        self.W = np.outer(worst, worst / self.supply)
+        self.W = worst[:, None] * (worst / self.supply)
         self.W[1:, 1:] += weight * inverse
 
 
@@ -261,18 +265,23 @@ def _sharpened(inequality: _Inequality, point: _Point) -> Dissipation:
     return inequality.claim(point, (1 + 1e-4) * after.supply)
 
 
-def least_bounds(model: Relaxation, is_needed: bool) -> list[Dissipation]:
-    """Products of different kinks' signs have many multipliers, so they come second."""
-    found, is_small = list[Dissipation](), len(model.sizes) <= _SMALL_SIDE
-    rounds = _MOST_ROUNDS if is_needed or is_small else _SPARE_ROUNDS
-    for with_signs in (False, True)[: 1 + (len(model.signs.mid) > 1)]:
-        if with_signs and not is_small and (found or not is_needed):
-            break
+def least_bounds(model: Relaxation, is_needed: bool) -> Iterator[Dissipation]:
+    """Claims to try in turn. Products of different kinks' signs give lower bounds.
+
+    But they have many multipliers, so a large inequality takes them only as a last resort.
+    """
+    is_small, has_signs = len(model.sizes) <= _SMALL_SIDE, len(model.signs.mid) > 1
+    rounds, failures = _MOST_ROUNDS if is_needed or is_small else _SPARE_ROUNDS, []
+    choices = (True, False) if is_small else (False, True)[: 1 + is_needed]
+    for with_signs in choices if has_signs else [False]:
         inequality = _Inequality(model, with_signs)
         try:
-            found.append(_sharpened(inequality, _feasible(inequality, rounds)))
+            yield _sharpened(inequality, _feasible(inequality, rounds))
         except Obstacle as obstacle:
-            failure = obstacle
-    if not found:
-        raise failure
-    return found
+            failures.append(obstacle)
+            # Without these products it would fare no better.
+            if with_signs:
+                break
+    raise (
+        failures[-1] if failures else Obstacle("what it found did not pass in interval arithmetic")
+    )

@@ -1,7 +1,9 @@
 """Try each method of proof, the cheapest first."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from math import inf
 from typing import NamedTuple
 
@@ -27,6 +29,7 @@ from .sublevel import sublevel_bound
 _FEW_STATES = 4
 # Up to here the solver is quick. Once boundedness is proved, contraction is worth no more.
 _SMALL_SIDE = 40
+_ROOM = 1e-9
 
 
 class _Unbounded(Exception):
@@ -41,9 +44,11 @@ class _Attempt(NamedTuple):
 
 
 class _Searches:
-    def __init__(self, boxed: BoxedModel) -> None:
-        self.boxed, self.skeleton = boxed, cache(lambda kind: SKELETONS[kind](boxed))
-        self.proofs: list[Proof] = []
+    def __init__(self, boxed: BoxedModel, proofs: Sequence[Proof] = ()) -> None:
+        self.boxed, self.proofs = boxed, list(proofs)
+
+    def skeleton(self, kind: str) -> Skeleton:
+        return self.boxed.derived(SKELETONS[kind])
 
     def by_function(
         self, kind: str, search: Callable[[Skeleton], Sequence[Verified]]
@@ -78,10 +83,8 @@ class _Searches:
         if self.proofs and isinstance(self.proofs[0].claim, Gated):
             raise Obstacle
         claims = least_bounds(relaxation := Relaxation(self.boxed), is_needed=not self.proofs)
-        proofs = [Proof(claim, claim.bound_for(relaxation)) for claim in claims]
-        if not (proofs := [proof for proof in proofs if proof.bound < inf]):
-            raise Obstacle("what it found did not pass in interval arithmetic")
-        return proofs
+        proofs = (Proof(claim, claim.bound_for(relaxation)) for claim in claims)
+        return [next(proof for proof in proofs if proof.bound < inf)]
 
     def is_small(self, kind: str) -> bool:
         try:
@@ -130,6 +133,7 @@ def _explained(obstacles: dict[str, Obstacle]) -> tuple[str, ...]:
 
 @np.errstate(all="ignore")
 def prove(boxed: BoxedModel) -> Certificate:
+    """It leaves the methods that could only lower the bound to `sharpened`."""
     without_proof = partial(Certificate, False, None, inf, inf, None, _boxed=boxed)
     if scale_explodes(boxed):
         reason = "The scale grows exponentially, so E|x|^2 is infinite by the third step."
@@ -137,10 +141,10 @@ def prove(boxed: BoxedModel) -> Certificate:
     searches = _Searches(boxed)
     proofs = searches.proofs
     obstacles: dict[str, Obstacle] = {}
-    method = None
-    for name, search, adds in _attempts(searches):
-        contracts = any(proof.contracts for proof in proofs)
-        if proofs and (not adds or (adds == "contraction" and contracts)):
+    method, postponed = None, []
+    for place, (name, search, adds) in enumerate(_attempts(searches)):
+        if proofs and (adds != "contraction" or any(proof.contracts for proof in proofs)):
+            postponed += [place] * (adds == "bound")
             continue
         try:
             proofs += search()
@@ -157,6 +161,19 @@ def prove(boxed: BoxedModel) -> Certificate:
         reason = "\n  ".join(["No method gave a proof.", *lines])
         return without_proof(False, reason, _obstacles=lines, _suspects=suspects)
     reason = f"E|x|^2 stays bounded from every start, by {method}."
-    return Certificate(
-        True, method, *conclusions(proofs, boxed, room=1e-9), False, reason, boxed, proofs
-    )
+    found = conclusions(proofs, boxed, _ROOM)
+    return Certificate(True, method, *found, False, reason, boxed, proofs, _postponed=postponed)
+
+
+@np.errstate(all="ignore")
+def sharpened(certificate: Certificate) -> Certificate:
+    """With the lowest bound that any method finds."""
+    if not certificate._postponed:
+        return certificate
+    searches = _Searches(certificate._boxed, certificate._proofs)
+    attempts, proofs = _attempts(searches), searches.proofs
+    for place in certificate._postponed:
+        with suppress(Obstacle, np.linalg.LinAlgError):
+            proofs += attempts[place].search()
+    rate, bound, _ = conclusions(proofs, searches.boxed, _ROOM)
+    return replace(certificate, rate=rate, moment_bound=bound, _proofs=proofs, _postponed=[])
