@@ -1,5 +1,6 @@
 """The pointwise affine form ``f(x) = A(x) x + b(x)`` of an MLP (Drgoňa et al.)."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -53,16 +54,19 @@ class AffineForm(Result):
         return f"AffineForm: A of shape {self.A.shape}, with a 2-norm of at most {largest:.4g}"
 
 
+@functools.lru_cache(128)
+def _slope_of(activation: ActivationLike) -> Graph:
+    x = nodes.argument(1)
+    return directional(Graph([x], value=x.map(activation)))
+
+
 def _secants(activation: ActivationLike, z: Floats) -> tuple[Floats, Floats, float]:
     """σ(z), Λ and σ(0), with ``σ(z) = Λ z + σ(0)``."""
-    x, value, at_zero = (
-        nodes.argument(1),
-        apply(activation, z),
-        float(apply(activation, np.zeros(()))),
-    )
-    slope = directional(Graph([x], value=x.map(activation)))
-    derivative = evaluate(slope, z[..., None] / 2, np.ones(1))[..., 0]
-    return value, np.where(np.abs(z) < _SHORT, derivative, (value - at_zero) / z), at_zero
+    value, at_zero = apply(activation, z), float(apply(activation, np.zeros(())))
+    secants, is_short = (value - at_zero) / z, np.abs(z) < _SHORT
+    if is_short.any():
+        secants[is_short] = evaluate(_slope_of(activation), z[is_short, None] / 2, np.ones(1))[:, 0]
+    return value, secants, at_zero
 
 
 @np.errstate(all="ignore")

@@ -8,14 +8,14 @@ from .._results import Estimate
 from .._simulate.sampling_job import SamplingJob
 from .._simulate.threads import Poll, run_tasks
 from .._validation import Floats
-from .intervals import UNKNOWN, around, exactly, late_averages, student_margin
+from .intervals import UNKNOWN, around, exactly, settled_averages, student_margin
 
 # A multiple of every target's lanes.
 BLOCK = 96
 _POPULATIONS, _SIZE_RATIO = 8, 4
 _FIRST_STEPS, _MOST_STEPS = 256, 4096
 # Row operations: what resampling adds to a step, and the most for one run of all populations.
-_OVERHEAD, _MOST_WORK = 300, 5e10
+_OVERHEAD, _MOST_WORK = 300, 8e9
 # The populations' streams lie beyond any step that a scout has used.
 _FIRST_STREAM = 256
 # A factor that only an overflow reaches.
@@ -59,8 +59,8 @@ class Cloning:
     def growth(self, starts: Floats, rng: np.random.Generator, margin: float) -> Estimate:
         """The log growth per step, from members drawn among the population `starts`.
 
-        Until the interval is within `margin` or the budget is spent, a run that still drifts is
-        made longer, and any other is made larger.
+        Until the interval is within `margin` or the budget is spent, a run whose size biases it is
+        made larger, and any other is made longer.
         """
         steps, small = max(_FIRST_STEPS, 4 * starts.shape[1]), BLOCK
         first, factors = _FIRST_STREAM, np.empty((2 * _POPULATIONS, 0))
@@ -71,16 +71,17 @@ class Cloning:
                 populations = [population(rng.choice(starts, k, p=chances)[:, :-1]) for k in sizes]
             more = self.advance(populations, first, steps - factors.shape[1])
             first, factors = first + more.shape[1], np.hstack([factors, more])
-            estimate, drifts = _summarise(factors)
+            estimate, is_too_small = _summarise(factors)
             # An interval that leaves the verdict open is worth more work.
-            budget = _MOST_WORK * (8 if estimate.low < 0 < estimate.high and not self.floor else 1)
+            budget = _MOST_WORK * (50 if estimate.low < 0 < estimate.high and not self.floor else 1)
             work = sizes.sum() * steps * (self.job.cost + _OVERHEAD)
             allowed = 2 * margin * max(1, abs(estimate.value))
-            if not estimate.high - estimate.low > allowed or 3 * work > budget:
+            factor = 3 if is_too_small else 2
+            if not estimate.high - estimate.low > allowed or factor * work > budget:
                 return estimate
-            if not drifts:
-                small, factors = 3 * small, factors[:, :0]
-            elif (steps := 2 * steps) > _MOST_STEPS:
+            if is_too_small:
+                small, factors = factor * small, factors[:, :0]
+            elif (steps := factor * steps) > _MOST_STEPS:
                 return estimate
 
 
@@ -89,23 +90,23 @@ def population(states: Floats) -> Floats:
 
 
 def _summarise(factors: Floats) -> tuple[Estimate, bool]:
-    """The estimate from the large populations and the small ones, and whether it still drifts."""
+    """The estimate from the large populations and the small ones, and whether their size tells."""
     if np.isnan(factors).any():
         return UNKNOWN, False
     if np.median(factors) > _EXPLOSIVE:
         return exactly(np.inf), False
     alive = (factors > 0).all(axis=1)
-    late, early = late_averages(np.log(np.minimum(factors[alive], _EXPLOSIVE)))
+    logs = np.log(np.minimum(factors[alive], _EXPLOSIVE))
+    averages, by_time, drifts = settled_averages(logs, slice(_POPULATIONS))
     if not alive.all():
         # Larger populations may survive, unless all these died at once.
         is_certain = not alive.any() and not np.ptp(factors.argmin(axis=1))
-        value = float(late.max(initial=-np.inf))
-        return Estimate(value, -np.inf, -np.inf if is_certain else np.inf), False
+        value = float(averages.max(initial=-np.inf))
+        return Estimate(value, -np.inf, -np.inf if is_certain else np.inf), True
     # A population of N is biased by about -c/N. Where weights are very uneven the bias falls more
     # slowly, so the interval has room for several times the correction.
-    (large, small), change = np.split(late, 2), (late - early)[:_POPULATIONS]
-    corrected = large + (large - small) / (_SIZE_RATIO - 1)
-    by_size = student_margin(corrected) + abs(large.mean() - small.mean())
-    by_time = 1.5 * abs(change.mean())
-    drifts = abs(change.mean()) > student_margin(change) and by_time > by_size
-    return around(corrected.mean(), by_size + by_time + 1e-7), drifts
+    large, small = np.split(averages, 2)
+    corrected, gap = large + (large - small) / (_SIZE_RATIO - 1), abs(large.mean() - small.mean())
+    by_size = student_margin(corrected) + gap
+    is_too_small = gap > student_margin(large - small) and not (drifts and by_time > by_size)
+    return around(corrected.mean(), by_size + by_time + 1e-7), is_too_small

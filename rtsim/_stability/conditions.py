@@ -1,6 +1,7 @@
 """The norm conditions of Drgoňa et al. They are reported, and never decide a verdict."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from .._models.signal import Signal
 from .._results import Result, brief, counted
 from .._simulate.arguments import view_starts, whole_input
 from .._validation import ArrayLike, Floats, as_array, as_number, describe
-from .affine_form import affine_form, as_norm
+from .affine_form import AffineForm, affine_form, as_norm
 
 _WORK = 1e8
 
@@ -65,8 +66,23 @@ class NormConditions(Result):
         )
 
 
-def _weight_norms(mlp: MLP, n: int, p: float) -> Floats:
+def weight_norms(mlp: MLP, n: int, p: float) -> Floats:
     return np.array([np.linalg.norm(w, p) for w in (mlp.weights[0][:, :n], *mlp.weights[1:])])
+
+
+def _largest_gain(form: AffineForm, added: Floats, p: float) -> float:
+    """Of ``‖A‖ₚ + added``. A 2-norm is dear, so Frobenius norms first rule out most points."""
+
+    def largest(points: Any) -> Any:
+        return np.max(
+            AffineForm(form.A[points], form.b[points]).norms(p)[0] + added[points], initial=0
+        )
+
+    if p != 2:
+        return float(largest(slice(None)))
+    ceilings = np.sqrt(np.square(form.A).sum(axis=(1, 2))) + added
+    found = largest(np.argsort(ceilings)[-8:])
+    return float(np.maximum(found, largest(~(ceilings <= found))))
 
 
 def _default_points(dmm: DMM, rng: np.random.Generator) -> Floats:
@@ -84,19 +100,20 @@ def conditions_within(
     rng = np.random.default_rng(0)
     x = _default_points(dmm, rng) if x is None else x
     u = rng.uniform(corners[0], corners[1], (len(x), dmm._inputs))
-    (mean, _), (slope, offset) = (
-        affine_form(network, np.hstack([x, u]))._given(u).norms(p)
-        for network in (dmm.mean, dmm.scale)
+    of_mean, of_scale = (affine_form(f, np.hstack([x, u]))._given(u) for f in (dmm.mean, dmm.scale))
+    offsets = np.linalg.norm(of_scale.b, p, axis=1)
+    mean = _largest_gain(of_mean, np.zeros(len(x)), p)
+    noise = _largest_gain(
+        of_scale, np.where(offsets == 0, 0, offsets / np.linalg.norm(x, p, axis=1)), p
     )
-    noise = slope + np.where(offset == 0, 0, offset / np.linalg.norm(x, p, axis=1))
-    norms = [_weight_norms(network, dmm.dim, p) for network in (dmm.mean, dmm.scale)]
+    norms = [weight_norms(network, dmm.dim, p) for network in (dmm.mean, dmm.scale)]
     slopes = [
         bounds_of(function_of(layer[2])).slopes for layer in dmm.mean._layers + dmm.scale._layers
     ]
     return NormConditions(
-        theorem_3=bool(mean.max() < 1 and noise.max() < K),
-        mean_gain=float(mean.max()),
-        noise_gain=float(noise.max()),
+        theorem_3=mean < 1 and noise < K,
+        mean_gain=mean,
+        noise_gain=noise,
         corollary_5=bool(np.hstack(norms).max() < 1 and np.abs(slopes).max() <= 1),
         mean_weight_norms=norms[0],
         scale_weight_norms=norms[1],

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from .._algebras.interval import bounds_of
 from .._errors import InputError
+from .._graph.functions import function_of
 from .._models.base import Discrete, Dynamical
 from .._models.markov import DMM
 from .._results import Result, brief
 from .._simulate.arguments import checked_presence, require_dynamical, view_starts
 from .._validation import ArrayLike, Floats, as_array, as_vector
 from .affine_form import affine_form, as_norm
+from .conditions import weight_norms
 from .residual import Residual
 from .roots import Root, classified, newton, size
 
@@ -95,6 +98,14 @@ def _relaxed(model: Dynamical, residual: Residual, x: Floats) -> Floats:
     return x
 
 
+def _is_contraction(model: Dynamical) -> bool:
+    """Whether the product of a DMM's weight norms and slopes shows that its mean is one."""
+    if not isinstance(model, DMM):
+        return False
+    slopes = [np.abs(bounds_of(function_of(layer[2])).slopes).max() for layer in model.mean._layers]
+    return bool(np.prod(slopes) * weight_norms(model.mean, model.dim, 2).prod() < 0.999)
+
+
 def _spread_starts(n: int) -> tuple[Floats, Floats]:
     """Of usual sizes, and of very small and large ones. Some are positive, for logs and roots."""
     rng, count = np.random.default_rng(0), int(np.clip(16384 / n**2, 2, 256))
@@ -124,6 +135,11 @@ def equilibria_under(
     residual, (usual, wide) = Residual.of(model, u), _spread_starts(model.dim)
     guesses = np.vstack([np.zeros(model.dim), model.x0, starts])
     guesses = np.unique(guesses[np.isfinite(size(guesses))], axis=0)
+    # A contraction has exactly one equilibrium.
+    if _is_contraction(model) and (
+        found := classified(residual, newton(residual, guesses), np.inf)
+    ):
+        return (_described(model, residual, found[0], u, p),)
     relaxed = _relaxed(model, residual, np.vstack([model.x0, usual[::8]]))
     roots = newton(residual, np.vstack([guesses, usual, relaxed[size(relaxed) < _FAR], wide]))
     reach = max(_FAR, 10 * float(size(model.x0)))

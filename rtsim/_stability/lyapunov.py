@@ -15,11 +15,12 @@ from .._simulate.arguments import SwitchedInput
 from .._simulate.integrate import Options, integrate
 from .._simulate.sampling_job import SamplingJob
 from .._validation import Floats
-from .intervals import long_run_mean
+from .intervals import exactly, long_run_mean
 
-_STEPS, _WORK = 1024, 1e9
-# A log growth² below this means that the tangent has become zero.
-_VANISHED = -400
+_STEPS, _WORK = 1024, 3e8
+_FIRST_MEMBERS, _MOST_BATCHES = 32, 5
+# A log growth below this means that the tangent has become zero.
+_VANISHED = -200
 
 
 def _tangent_chain(model: Discrete) -> DerivedDMM:
@@ -35,23 +36,37 @@ def _tangent_chain(model: Discrete) -> DerivedDMM:
     return DerivedDMM(Graph([state, step.input, noise], next=result))
 
 
-def lyapunov_of_chain(job: SamplingJob, rng: np.random.Generator) -> Estimate:
-    """The mean log growth per step of a tangent; minus infinity if the network can flatten it."""
-    n = job.model.dim
-    steps = max(_STEPS, 4 * n)
-    members = int(np.clip(_WORK / (steps * job.cost), 32, 512))
+def _log_growth(job: SamplingJob, members: int, rng: np.random.Generator) -> Floats:
+    """For a job on the tangent chain, whose starts are still the model's; a row for each member."""
+    n = job.start.shape[1]
     x = job.start[rng.integers(len(job.start), size=members)]
     start = np.hstack([np.zeros((members, 1)), x, np.zeros((members, n))])
     std = np.r_[0, np.zeros(n) if job.start_std is None else job.start_std, np.ones(n)]
-    growth, model = np.empty((members, steps + 1, 1)), _tangent_chain(job.model)
-    drive = job.drive.repeated(steps)
-    replace(job, model=model, drive=drive, start=start, start_std=std).fill(growth)
-    series = growth[:, 2:, 0]
-    vanished = (series[:, steps // 4 - 1 :] < _VANISHED).any(axis=1)
-    if not vanished.any():
-        return long_run_mean(series / 2)
-    high = -np.inf if vanished.all() else long_run_mean(series[~vanished] / 2).high
-    return Estimate(-np.inf, -np.inf, high)
+    growth = np.empty((_steps_for(n) + 1, 1, members))
+    seed = int(rng.integers(2**62))
+    replace(job, start=start, start_std=std, seed=seed).fill(growth.transpose(2, 0, 1))
+    return growth[2:, 0].T / 2
+
+
+def _steps_for(states: int) -> int:
+    return max(_STEPS, 4 * states)
+
+
+def lyapunov_of_chain(job: SamplingJob, rng: np.random.Generator) -> Estimate:
+    """The mean log growth per step of a tangent; minus infinity if the network can flatten it."""
+    steps = _steps_for(job.model.dim)
+    more = int(min(_WORK / (steps * job.cost * _FIRST_MEMBERS), _MOST_BATCHES - 1)) * _FIRST_MEMBERS
+    job = replace(job, model=_tangent_chain(job.model), drive=job.drive.repeated(steps))
+    series = _log_growth(job, _FIRST_MEMBERS, rng)
+    if more and not (series[:, steps // 4 :] < _VANISHED).any():
+        series = np.vstack([series, _log_growth(job, more, rng)])
+    if not (vanished := (series[:, steps // 4 :] < _VANISHED).any(axis=1)).any():
+        return long_run_mean(series)
+    if vanished.all():
+        return exactly(-np.inf)
+    # Few paths may be left, so each is cut into pieces that count as independent.
+    pieces = series[~vanished, -(steps // 8) * 6 :].reshape(-1, steps // 8)
+    return Estimate(-np.inf, -np.inf, long_run_mean(pieces).high)
 
 
 def _tangent_flow(model: Continuous) -> DerivedODE:
