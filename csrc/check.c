@@ -98,6 +98,10 @@ static fault check_operands(const rt_tape *tape, const rt_instruction *now,
         REQUIRE(n == tape->states && parameter + n <= tape->rows,
                 "an update does not fit the rows");
         return check_update(now, target, left);
+    case RT_TWO_LAYERS:
+        REQUIRE(!target->integrate && n <= target->panel_rows - 2, "two layers do not fit the registers");
+        reads = now->reads, reals = n + parameter * (1 + reads + n);
+        break;
     case RT_MAP:
         REQUIRE(parameter < RT_FUNCTIONS, "a function is unknown");
         reads = n * ARITIES[parameter];
@@ -136,7 +140,7 @@ static fault check_instruction(const rt_tape *tape, const rt_instruction *now,
                                const rt_target *target)
 {
     const int64_t rows = tape->rows - tape->slide;
-    REQUIRE(within(now->operation, 0, target->integrate ? RT_ACROSS_GATHER : RT_POLYNOMIAL),
+    REQUIRE(within(now->operation, 0, target->integrate ? RT_ACROSS_GATHER : RT_TWO_LAYERS),
             "an operation is unknown to this target");
     REQUIRE(within(now->parameter, 0, INT32_MAX), "a parameter is out of range");
     REQUIRE(within(now->indices, 0, tape->index_count) && within(now->writes, 1, INT32_MAX)

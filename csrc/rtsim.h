@@ -17,6 +17,7 @@ typedef enum {
     RT_SLOPE,
     RT_SELECT,
     RT_POLYNOMIAL,
+    RT_TWO_LAYERS, /* not in integrators */
     /* Only integrators have the rest. */
     RT_SCALE,
     RT_SERIES_PRODUCT,

@@ -31,21 +31,20 @@ static tally make_tally(row *workspace, int64_t states, int64_t outputs)
 /* `keep` has all bits set in live lanes, and is NULL if all are live. */
 INLINE void add_column(column_sums *column, const wide x[WIDE_PARTS], const wide_bits *keep)
 {
-    wide sum[2] = {column->sum}, squares[2] = {column->squares}, greatest = column->greatest;
+    wide sum[2] = {column->sum}, squares[2] = {column->squares}, greatest[2] = {column->greatest};
     UNROLL for (int part = 0; part < WIDE_PARTS; part++) {
-        wide deviation = x[part] - column->shift;
-        wide_bits size = (wide_bits)x[part] & (UINT64_MAX >> 1);
+        wide value = x[part], deviation = value - column->shift;
         if (keep) {
             deviation = (wide)((wide_bits)deviation & keep[part]);
-            size &= keep[part];
+            value = (wide)((wide_bits)value & keep[part]);
         }
-        greatest = wide_larger((wide)size, greatest);
+        greatest[part % 2] = wide_larger_size(value, greatest[part % 2]);
         sum[part % 2] += deviation;
         squares[part % 2] = wide_mul_add(deviation, deviation, squares[part % 2]);
     }
     column->sum = sum[0] + sum[1];
     column->squares = squares[0] + squares[1];
-    column->greatest = greatest;
+    column->greatest = wide_larger(greatest[0], greatest[1]);
 }
 
 INLINE void add_rows(tally *t, const row *rows, const wide_bits *keep)

@@ -88,7 +88,7 @@ INLINE const row *deviate(const rt_sample_job *job, tile *members, int64_t step,
     return members->deviates + index % 4;
 }
 
-static void advance_tile(const sampler *s, tile *members, int64_t step)
+INLINE void advance_tile(const sampler *s, tile *members, int64_t step)
 {
     const rt_sample_job *job = s->job;
     copy_rows(s->transition.rows, members->values, s->states);

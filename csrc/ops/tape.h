@@ -8,6 +8,8 @@
 #ifdef RT_ROW_BYTES
 #include "across.h"
 #include "series.h"
+#else
+#include "two_layers.h"
 #endif
 
 /* A tape with rows of its own to work in. */
@@ -64,6 +66,8 @@ static __attribute__((noinline)) void run_at(machine m, int64_t order, int64_t s
         case RT_SERIES_COMPOSE: series_compose(&o); break;
         case RT_ACROSS_AFFINE: affine_across(&o); break;
         case RT_ACROSS_GATHER: gather_across(&o); break;
+#else
+        case RT_TWO_LAYERS: two_layers(&o); break;
 #endif
         default: break;
         }

@@ -86,8 +86,9 @@ INLINE vec hyperbolic_tangent(vec x)
 {
     /* tanh flattens faster than the error of a one-term reduction grows. */
     exp_parts p = split_exp(smaller(splat(TANH_IS_ONE), magnitude(x)), 2, 1, 0);
-    vec upper = mul_add(power_of_two(p.exponent) - (real)0.5, p.even + p.odd, p.odd);
-    return (vec)((bits)(upper / (upper + (p.even - p.odd))) | ((bits)x & SIGN_BIT));
+    vec less = power_of_two(p.exponent) - (real)0.5, sum = p.even + p.odd;
+    vec size = mul_add(less, sum, p.odd) / mul_add(less, sum, p.even);
+    return (vec)((bits)size | ((bits)x & SIGN_BIT));
 }
 
 INLINE vec sigmoid(vec x)

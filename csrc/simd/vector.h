@@ -166,6 +166,16 @@ INLINE uint64_t lane_bits(mask m)
 }
 #endif
 
+/* The larger of |x| and `size`, neither of which is NaN. */
+INLINE wide wide_larger_size(wide x, wide size)
+{
+#if VECTOR_BYTES == 64
+    return _mm512_range_pd(x, size, 0xb);
+#else
+    return wide_larger((wide)((wide_bits)x & (UINT64_MAX >> 1)), size);
+#endif
+}
+
 /* Good to four digits. */
 INLINE vec rough_reciprocal(vec x)
 {

@@ -14,6 +14,7 @@ from .._graph.activations import ActivationLike
 from .._graph.graph import Graph
 from .._validation import Floats, Integers, require_memory
 from . import _kernels, targets
+from .fusion import fuse_narrow_layers
 from .instructions import Code, Instruction, Operation, Program
 from .packing import pack
 from .weights import Slots, take_apart
@@ -95,7 +96,7 @@ class Template(NamedTuple):
 
 def cost_of(instruction: Instruction) -> int:
     """Row operations, roughly."""
-    if instruction.operation == Operation.AFFINE:
+    if instruction.operation in (Operation.AFFINE, Operation.TWO_LAYERS):
         return instruction.values.size
     if instruction.operation == Operation.ACROSS_AFFINE:
         return 2 * len(instruction.reads) * len(instruction.writes)
@@ -197,6 +198,8 @@ def once_per_structure(lower: Lowering[Any]) -> Callable[[Graph, str], Any]:
 @once_per_structure
 def tape_of(graph: Graph, slots: Slots, target: _kernels.Target) -> Template:
     code = Code(graph, slots)
+    if target.kind == target.dtype:
+        fuse_narrow_layers(code, target.panel_rows)
     return write_tape(code, *assign_rows(code, pinned_rows(code), len(code.pinned)), target)
 
 

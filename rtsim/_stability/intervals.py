@@ -54,7 +54,7 @@ def _averages(series: Floats, *windows: Callable[[Floats], Floats]) -> list[Floa
 
 
 def _hump(begin: float, end: float, ramps: float = 0.5) -> Callable[[Floats], Floats]:
-    """A window that rises and falls smoothly, over this share of it each, so oscillations cancel."""
+    """It rises and falls smoothly, each over this share of it, so that oscillations cancel."""
 
     def weights(age: Floats) -> Floats:
         inside = np.minimum(age - begin, end - age) / (ramps * (end - begin))

@@ -26,7 +26,7 @@ def tapes():
         rt.simulate(random_rnn(), [0, 1], [0, 0], method="taylor")
         rt.simulate(rt.embed(random_rnn(), np.eye(2)), [0, 1], [0, 1], relift=False, method="radau")
         rt.simulate(scalar_system(0, 1, -1), [0, 1], method="taylor")
-    assert {row[0] for (_, code, *_), _ in seen for row in code} >= set(range(17)) - {6}
+    assert {row[0] for (_, code, *_), _ in seen for row in code} >= set(range(18)) - {6}
     return [own for own in seen if len(own[0][1])]
 
 

@@ -24,14 +24,14 @@ class _Memory:
         self._inverse = np.zeros((_MEMORY, _MEMORY))
 
     def add(self, step: Floats, change: Floats) -> None:
-        if not (curvature := step @ change) > 0:
+        if not (curvature := float(step @ change)) > 0:
             return
         oldest, inverse = self._count % _MEMORY, self._inverse
         inverse[oldest] = inverse[:, oldest] = 0
         inverse[:, oldest] = inverse @ (self._steps @ change) / -curvature
         inverse[oldest, oldest], self._curvatures[oldest] = 1 / curvature, curvature
         self._steps[oldest], self._changes[oldest] = step, change
-        self._count, self._scale = self._count + 1, curvature / (change @ change)
+        self._count, self._scale = self._count + 1, float(curvature / (change @ change))
 
     def direction(self, gradient: Floats) -> Floats:
         if not self._count:
