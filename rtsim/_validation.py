@@ -118,8 +118,8 @@ def as_array(value: ArrayLike, name: str, *, finite: bool = True) -> Floats:
     if 8 * source.size >= SMALL_BYTES:
         require_memory(8 * source.size, f"{name}, of shape {source.shape},", "pass it in parts")
     array = np.array(source, dtype=np.float64, order="C")
-    # Counting is several times quicker than .all() on the small arrays of a short run.
-    if finite and np.count_nonzero(np.isfinite(array)) < array.size:
+    # A search of the bytes is several times quicker than .all() on the arrays of a short run.
+    if finite and 0 in np.isfinite(array).tobytes():
         place = tuple(int(i) for i in np.argwhere(~np.isfinite(array))[0])
         found = "NaN" if np.isnan(array[place]) else array[place]
         where = f" at index {list(place)}" if place else ""

@@ -32,7 +32,8 @@ static __attribute__((noinline)) void affine_across(const operands *o)
             EACH_ROW(r, GROUP) add_column(sum[r], &weight, x[from[column + r]]);
         for (; column < columns; column++)
             add_column(sum[0], &weight, x[from[column]]);
-        EACH_ROW(r, GROUP - 1) EACH_VECTOR(t) sum[GROUP - 2 - r][t] += sum[GROUP - 1 - r][t];
+        UNROLL for (int half = GROUP / 2; half > 0; half /= 2)
+            EACH_ROW(r, half) EACH_VECTOR(t) sum[r][t] += sum[r + half][t];
         EACH_VECTOR(t) o->written[o->to[i]].v[t] = sum[0][t];
     }
 }

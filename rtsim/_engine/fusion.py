@@ -27,7 +27,12 @@ def fuse_narrow_layers(program: Program, panel_rows: int) -> None:
     rectified = {step.writes.tobytes(): step for step in layers if step.parameter}
     for last in layers:
         hidden, height = rectified.get(last.reads.tobytes()), panel_rows - len(last.writes)
-        if hidden and not last.parameter and height >= _LEAST_HEIGHT and (uses[last.reads] == 1).all():
+        if (
+            hidden
+            and not last.parameter
+            and height >= _LEAST_HEIGHT
+            and (uses[last.reads] == 1).all()
+        ):
             last.values = _laid_out(hidden.values, last.values, height)
             last.operation, last.reads = Operation.TWO_LAYERS, hidden.reads
             last.parameter = len(hidden.writes)

@@ -108,9 +108,11 @@ def once_per_graph(function: Callable[[Graph], T]) -> Callable[[Graph], T]:
 
     @wraps(function)
     def cached(graph: Graph) -> T:
-        if graph not in results:
-            results[graph] = function(graph)
-        return results[graph]
+        try:
+            return results[graph]
+        except KeyError:
+            pass
+        return results.setdefault(graph, function(graph))
 
     return cached
 

@@ -1,10 +1,13 @@
 """Run the compiled integrators, and move each member between them as its stiffness asks."""
 
-from .._engine import _kernels
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from .._engine import _kernels, targets
 from .._engine.tape import tape_of
-from .._graph.graph import Graph
+from .._graph.graph import Graph, once_per_graph
 from .._validation import has_memory
-from .methods import choose_stepping, has_letters, quickest, radau_memory
+from .methods import Stepping, choose_stepping, has_letters, quickest, radau_memory
 from .problem import Control, Paths, Problem
 from .schedule import Stops
 from .threads import progress, run_tasks, thread_count
@@ -25,6 +28,36 @@ def _run(integrator: _kernels.Integrator, members: int, lanes: int, threads: int
     return sum(run_tasks(integrator.run, members, -(-tiles // tasks) * lanes, threads))
 
 
+class _Plan(NamedTuple):
+    method: str
+    stepping: Stepping
+    may_switch: bool
+
+
+def _plan(
+    field: Graph,
+    control: Control,
+    method: str,
+    members: int,
+    times: int,
+    stops: Stops | None,
+    drifts: bool,
+) -> _Plan:
+    across = members == 1 and stops is None and not drifts and not has_letters(field)
+    if may_switch := method in SWITCHING:
+        method = quickest(field, control, across, interpolates=times > 2 or stops is not None)
+        may_switch = has_memory(2 * radau_memory(field.state.size, members))
+    return _Plan(
+        method, choose_stepping(field, method, control, members, across, stops), may_switch
+    )
+
+
+@once_per_graph
+def _latest_plan(_: Graph) -> dict[Hashable, _Plan]:
+    """Planning would take a good part of a short run that is called in a loop."""
+    return {}
+
+
 def advance(
     field: Graph,
     problem: Problem,
@@ -39,21 +72,23 @@ def advance(
 
     With `relift`, each member's drift is measured.
     """
-    members, times, states = paths.x.shape
-    across = members == 1 and stops is None and relift is None and not has_letters(field)
-    current = used = explicit = method
-    if may_switch := method in SWITCHING:
-        interpolates = times > 2 or stops is not None
-        current = used = explicit = quickest(field, control, across, interpolates)
-        may_switch = has_memory(radau_memory(states, members) * 2)
-    waiting, resumes = members, False
-    while waiting:
-        stepping = choose_stepping(field, current, control, waiting, across, stops)
-        lift = None if relift is None else tape_of(relift, stepping.field.target.kind)
+    members, times, _ = paths.x.shape
+    known, key = _latest_plan(field), (control, method, members, times, relift is None, targets.isa)
+    if stops is not None or (plan := known.get(key)) is None:
+        plan = _plan(field, control, method, members, times, stops, relift is not None)
+        known.clear()
+        known.update({key: plan} if stops is None else {})
+    (used, stepping, may_switch), resumes = plan, False
+    while True:
+        target = stepping.field.target
+        lift = None if relift is None else tape_of(relift, target.kind)
         integrator = _kernels.Integrator(
             stepping, control, problem, paths, lift, may_switch, resumes
         )
-        waiting = _run(integrator, members, stepping.field.target.lanes, threads)
-        if waiting:
-            current, used, resumes = explicit if current == "radau" else "radau", "radau", True
-    return used if method == "auto" else method
+        if not (waiting := _run(integrator, members, target.lanes, threads)):
+            return used if method == "auto" else method
+        used, resumes = "radau", True
+        if stepping is plan.stepping:
+            stepping = choose_stepping(field, "radau", control, waiting, False, stops)
+        else:
+            stepping = plan.stepping

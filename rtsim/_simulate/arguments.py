@@ -124,7 +124,7 @@ def switched_input(model: Continuous, u: Any, t: Floats) -> SwitchedInput:
                 "column or its step (time= or dt=; --time or --dt on the command line)."
             )
         switches, values = _with_batch_axis(u.t, 2), _with_batch_axis(u.values, 3)
-        if len({len(starts), len(switches)} - {1}) > 1:
+        if 1 < len(starts) != len(switches) > 1:
             raise InputError(f"t has a batch of {len(starts)}, but u has one of {len(switches)}.")
         is_early = len(starts) == len(switches) == 1 and switches.item(0) <= starts.item(0)
         if not is_early and np.count_nonzero(late := switches[:, 0] > starts):

@@ -11,7 +11,7 @@ from .._results import counted
 from .._validation import SMALL_BYTES, Floats, as_array, require_memory
 from .advance import SWITCHING, advance
 from .arguments import SwitchedInput
-from .problem import MAX_STEPS, STOPPED, Control, Paths, Problem
+from .problem import MAX_STEPS, OK, STOPPED, Control, Paths, Problem
 from .relifting import advance_by_network
 from .schedule import Stops, common_batch
 from .solution import Solution
@@ -25,6 +25,8 @@ _STATUSES = {
     "stopped": "",
 }
 _STATUS_NAMES = tuple(_STATUSES)
+# No wider a type of string than the highest status needs.
+_NAME_ARRAYS: Any = [np.array(_STATUS_NAMES[: last + 1]) for last in range(len(_STATUSES))]
 _DEFAULT_STEPS = 1_000_000
 # An explicit method that tries this many steps is told of stiffness, even if it ends well.
 _MANY_STEPS = 100_000
@@ -47,19 +49,22 @@ def _posed(
 ) -> tuple[Problem, int]:
     """The problem and its members. The starts are copied only once the results are known to fit."""
     rows, count = times if times.ndim == 2 else times[None], times.shape[-1]
-    batches = {
-        "x0": len(starts) if starts.ndim == 2 else 1,
-        "u": max(len(drive.switches), len(drive.values)),
-        "t": len(rows),
-        "stop": 1 if stops is None else len(stops.levels),
-    }
-    members = common_batch(batches)
+    batches = (
+        len(starts) if starts.ndim == 2 else 1,
+        max(len(drive.switches), len(drive.values)),
+        len(rows),
+        1 if stops is None else len(stops.levels),
+    )
+    if (members := max(batches)) > 1:
+        common_batch(dict(zip(("x0", "u", "t", "stop"), batches, strict=True)))
     size = 8 * members * (count * (model.dim + model._outputs) + model.dim + 16)
     if size >= SMALL_BYTES:
         job = f"{counted(members, 'member')} at {counted(count, 'time')}"
         require_memory(size, job, "ask for fewer times, or run the batch in parts")
-    starts = as_array(starts, "x0").reshape(-1, starts.shape[-1])
-    return Problem(rows, starts, drive.switches, drive.values), members
+    starts = as_array(starts, "x0")
+    return Problem(
+        rows, starts if starts.ndim == 2 else starts[None], drive.switches, drive.values
+    ), members
 
 
 def _solve(
@@ -102,25 +107,33 @@ def _describe_stiffness(reports: Any) -> list[str]:
     ]
 
 
-def _describe_failures(reports: Any, failed: Any) -> str:
+def _describe_failures(reports: Any) -> list[str]:
+    if not (failed := (reports["status"] != OK) & (reports["status"] != STOPPED)).any():
+        return []
     counts = np.bincount(reports["status"], minlength=len(_STATUSES))
     causes = [
         f"{count:,} {cause}"
         for count, cause in zip(counts, _STATUSES.values(), strict=True)
         if count and cause
     ]
-    return (
+    return [
         f"{failed.sum():,} of {counted(len(failed), 'member')} failed, the first at "
         f"t = {reports['reached'][failed].min():.10g}, and NaN stands for what was not reached: "
         f"{'; '.join(causes)}."
-    )
+    ]
 
 
-def _describe_drift(drift: float) -> str:
-    return (
-        f"The embedding's state has a drift of {drift:.2g} from the lift of its own projection, "
-        "so the result is spoilt; a saturated activation does that. relift=True prevents it."
-    )
+def _warn_of_troubles(reports: Any, drift: float | None, options: Options) -> None:
+    troubles = _describe_failures(reports)
+    if options.method not in SWITCHING:
+        troubles += _describe_stiffness(reports)
+    if drift is not None and not drift <= min(1e-2, 1000 * (options.rtol + options.atol)):
+        troubles.append(
+            f"The embedding's state has a drift of {drift:.2g} from the lift of its own projection, "
+            "so the result is spoilt; a saturated activation does that. relift=True prevents it."
+        )
+    if troubles:
+        warn(" ".join(troubles))
 
 
 def integrate(
@@ -135,33 +148,21 @@ def integrate(
     """`padding` marks the times that only fill a member's row."""
     problem, members = _posed(model, times, drive, starts, stops)
     (x, reports, stop_x), method = _solve(model, problem, members, options, stops)
-    troubles = [] if options.method in SWITCHING else _describe_stiffness(reports)
-
     status = reports["status"]
-    failed = status if stops is None else status * (status != STOPPED)
-    if not (ok := not np.count_nonzero(failed)):
-        troubles.insert(0, _describe_failures(reports, failed > 0))
+    ok = not np.count_nonzero(status if stops is None else status * (status != STOPPED))
     drift = float(reports["drift"].max()) if isinstance(model, Embedding) else None
-    allowed = min(1e-2, 1000 * (options.rtol + options.atol))
-    if drift is not None and not drift <= allowed:
-        troubles.append(_describe_drift(drift))
-    if troubles:
-        warn(" ".join(troubles))
+    if not ok or drift is not None or options.method not in SWITCHING:
+        _warn_of_troubles(reports, drift, options)
 
     if stop_x is not None:
         stop_x[status == 0] = x[status == 0, -1]
     if padding is not None:
         times, x[padding] = np.where(padding, np.nan, times), np.nan
     if members > 1 or starts.ndim == 2 or drive.batched or times.ndim == 2:
-        # No wider a type of string than is needed.
-        names = np.array(_STATUS_NAMES[: 1 if ok and stops is None else status.max() + 1])
-        outcome: tuple[Any, Any, Any] = (
-            names[status],
-            reports["reached"].copy(),
-            reports["steps"].copy(),
-        )
+        names = _NAME_ARRAYS[OK if ok and stops is None else status.max()].take(status)
+        reached, steps = reports["reached"].copy(), reports["steps"].copy()
     else:
         x, stop_x = x[0], None if stop_x is None else stop_x[0]
         number, steps, _, reached, *_ = reports.item()
-        outcome = _STATUS_NAMES[number], reached, steps
-    return Solution(times, x, model._output_of(x), *outcome, ok, method, drift, stop_x)
+        names = _STATUS_NAMES[number]
+    return Solution(times, x, model._output_of(x), names, reached, steps, ok, method, drift, stop_x)

@@ -80,7 +80,6 @@ def _taylor_orders(digits: float) -> tuple[int, int]:
     return most, max(round(most * (1 - 6.5 / max(digits, 1))), 3)
 
 
-@once_per_graph
 def has_letters(field: Graph) -> bool:
     return any(isinstance(node, nodes.Polynomial | nodes.Select) for node in field.nodes)
 

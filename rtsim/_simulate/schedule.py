@@ -11,6 +11,8 @@ from .._models.base import Continuous
 from .._models.events import as_events
 from .._validation import ArrayLike, Floats, as_array, as_shaped, refuse_shape
 
+_LONGEST_SPAN = 1e300
+
 
 def _padded(rows: Any) -> tuple[Floats, Any]:
     """A shorter row repeats its last time."""
@@ -33,6 +35,9 @@ def as_times(t: ArrayLike) -> tuple[Floats, Any]:
         )
     if times.ndim == 2 and times.shape[1] == 1 < len(times):
         refuse_shape("t", "(times,), not a column", times.shape)
+    # The usual [start, end] needs no array operations.
+    if times.shape == (2,) and 0 <= times.item(1) - times.item(0) <= _LONGEST_SPAN:
+        return times, padding
     if np.count_nonzero(falls := times[..., 1:] < times[..., :-1]):
         *member, at = np.argwhere(falls)[0].tolist()
         before, after = times[*member, at : at + 2]
@@ -43,7 +48,7 @@ def as_times(t: ArrayLike) -> tuple[Floats, Any]:
         if times.ndim == 1
         else (times.min().item(), times.max().item())
     )
-    if ends[1] - ends[0] > 1e300:
+    if ends[1] - ends[0] > _LONGEST_SPAN:
         raise InputError(f"t must span less than 1e300, got {ends[0]} to {ends[1]}.")
     return times, padding
 
