@@ -30,6 +30,7 @@ typedef struct {
     row reached; /* where that ends */
     row error, drift, movement;
     row next_check, longest; /* see stiffness.h */
+    row ceiling, ceiling_left; /* Radau's longest step, and the time for which that still holds */
     uint64_t rejected;       /* in the previous round */
     row *spare;              /* two rows for each state, within one round */
     stepper stepping;
@@ -93,6 +94,17 @@ static void guess_first_steps(integrator *s, int error_order)
     }
     s->rejected &= ~s->l.fresh;
     s->l.fresh = 0;
+}
+
+/* A lane that is fresh has just got its first step size. */
+INLINE void obey_ceilings(integrator *s, uint64_t fresh)
+{
+    lanes *l = &s->l;
+    EACH_LANE(lane, fresh) {
+        s->ceiling.lane[lane] = l->job->ceilings[2 * l->member[lane]];
+        s->ceiling_left.lane[lane] = l->job->ceilings[2 * l->member[lane] + 1];
+    }
+    EACH_VECTOR(t) l->step.v[t] = choose(s->ceiling_left.v[t] > 0, smaller(s->ceiling.v[t], l->step.v[t]), l->step.v[t]);
 }
 
 /* Divide what is left of each segment into equal steps, so that none is a sliver. */

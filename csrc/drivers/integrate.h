@@ -78,8 +78,11 @@ INLINE void begin_round(integrator *s, rt_method method)
         s->implicit.predictable &= ~l->entered;
         s->implicit.reusable &= ~l->entered;
     }
-    if (l->fresh)
+    const uint64_t fresh = l->fresh;
+    if (fresh)
         guess_first_steps(s, error_order(s, method));
+    if (method == RT_RADAU && l->job->ceilings)
+        obey_ceilings(s, fresh);
     l->entered = 0;
 }
 
@@ -123,7 +126,9 @@ INLINE void carry_over(integrator *s, rt_method method, uint64_t taken)
         EACH_VECTOR(t) {
             const mask is_taken = tile_mask(taken, t);
             s->implicit.from.v[t] = choose(is_taken, s->kept.v[t], splat(0));
-            s->longest.v[t] = larger(choose(is_taken, s->span.v[t], splat(0)), s->longest.v[t]);
+            const vec span = choose(is_taken, s->span.v[t], splat(0));
+            s->longest.v[t] = larger(span, s->longest.v[t]);
+            s->ceiling_left.v[t] -= span * s->kept.v[t];
         }
     }
 }

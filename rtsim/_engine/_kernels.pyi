@@ -107,6 +107,7 @@ class Integrator:
         problem: tuple[Floats, Floats, Floats, Floats],
         paths: tuple[Floats, Any, Floats | None],
         lift: Tape | None,
+        ceilings: Floats | None,
         may_switch: bool,
         resumes: bool,
     ) -> None: ...

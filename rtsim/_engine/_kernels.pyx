@@ -92,6 +92,7 @@ cdef extern from "rtsim.h" nogil:
         const rt_tape *at_point
         const rt_tape *along
         const rt_lapack *lapack
+        const double *ceilings
         double radau_cost, rate, rtol, atol
         int64_t dim, max_steps
         const double *times
@@ -404,9 +405,11 @@ cdef class Integrator:
     cdef object arrays
 
     def __cinit__(
-        self, stepping, control, problem, paths, Tape lift, bint may_switch, bint resumes
+        self, stepping, control, problem, paths, Tape lift, ceilings, bint may_switch, bint resumes
     ):
-        self.arrays = stepping, problem, paths, lift
+        self.arrays = stepping, problem, paths, lift, ceilings
+        if ceilings is not None:
+            self.c.ceilings = <double *>_array(ceilings, 2).data
         self.c.lift, self.c.may_switch, self.c.resumes = _optional_tape(lift), may_switch, resumes
         self.c.rate, self.c.rtol, self.c.atol, self.c.max_steps = control
         self._take_stepping(stepping, paths.stop_x)

@@ -7,6 +7,7 @@ from .._engine import _kernels, targets
 from .._engine.tape import tape_of
 from .._graph.graph import Graph, once_per_graph
 from .._validation import has_memory
+from .growing_modes import step_ceilings
 from .methods import Stepping, choose_stepping, has_letters, quickest, radau_memory
 from .problem import Control, Paths, Problem
 from .schedule import Stops
@@ -82,8 +83,10 @@ def advance(
     while True:
         target = stepping.field.target
         lift = None if relift is None else tape_of(relift, target.kind)
+        is_implicit = stepping.linearization is not None
+        ceilings = step_ceilings(field, problem, paths, control, resumes) if is_implicit else None
         integrator = _kernels.Integrator(
-            stepping, control, problem, paths, lift, may_switch, resumes
+            stepping, control, problem, paths, lift, ceilings, may_switch, resumes
         )
         if not (waiting := _run(integrator, members, target.lanes, threads)):
             return used if method == "auto" else method

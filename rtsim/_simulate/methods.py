@@ -22,7 +22,7 @@ _SPARSE_FACTORS = 16
 # LAPACK overtakes the kernels' own LU factors here, for one member; for a full tile it is later.
 _LAPACK_STATES = 32
 
-_derivative = once_per_graph(directional)
+derivative_of = once_per_graph(directional)
 
 
 class Stepping(NamedTuple):
@@ -130,7 +130,7 @@ def choose_stepping(
     if method == "radau":
         size = radau_memory(states, members)
         require_memory(size, f"The Jacobian of {states:,} states", "use an explicit method")
-        linearization = linearization_tapes(_derivative(graph), kind)
+        linearization = linearization_tapes(derivative_of(graph), kind)
     lapack = _lapack_routines() if uses_lapack else None
     cost = _radau_cost(field, states, across)
     return Stepping(number, field, across, events, series, orders, linearization, lapack, cost)

@@ -165,6 +165,17 @@ def test_the_tightest_tolerance(method):
     assert_allclose(run.x, rt.simulate(decay, [0, 5], **TIGHT).x, atol=1e-12)
 
 
+@switching
+def test_a_growing_mode_below_the_tolerance_is_not_damped(method):
+    pitchfork = formula_ode(lambda x, y: [x - x * x * x, 1e6 * (x - y)], 2)
+    run = rt.simulate(pitchfork, [0, 25, 1e9], x0=[[1e-13, 1], [0, 1], [-1e-15, 0]], method=method)
+    assert run.x[0, 1, 0] == pytest.approx(((1e26 - 1) * np.exp(-50) + 1) ** -0.5, rel=1e-5)
+    assert_allclose(run.x[:, 2, 0], [1, 0, -1], atol=1e-9)
+    spiral = linear_ode([[0.5, -5, 0], [5, 0.5, 0], [1e6, 0, -1e6]], x0=[1e-13, 0, 1])
+    found = rt.simulate(spiral, [0, 60], method=method).x[-1, :2]
+    assert_allclose(found, 1e-13 * np.exp(30) * np.array([np.cos(300), np.sin(300)]), atol=1e-4)
+
+
 def test_an_infinite_slope_at_the_start():
     tank = formula_ode(lambda x: [1 - 1e3 * x.map("sqrt")], 1)
     assert rt.simulate(tank, [0, 10]).x[-1, 0] == pytest.approx(1e-6, rel=1e-4)
