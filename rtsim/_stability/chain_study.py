@@ -30,12 +30,12 @@ from .proofs.skeleton import Obstacle
 from .study_result import LEVELS, Study, typical_radius
 from .verdict import CLEAR_GROWTH, IF_UNSTABLE_FAR, judge
 
-_RANGE_PATHS, _LEAST_HELD_STEPS = 256, 500
+_RANGE_PATHS, _HELD_PATHS, _LEAST_HELD_STEPS = 256, 64, 500
 
 
-def _output_range(job: SamplingJob, steps: int) -> Floats:
+def _output_range(job: SamplingJob, steps: int, paths: int = _RANGE_PATHS) -> Floats:
     model, members = job.model, max(len(job.start), len(job.drive.values))
-    members = min(members, _RANGE_PATHS) if members > 1 else _RANGE_PATHS
+    members = min(members, _RANGE_PATHS) if members > 1 else paths
     few = replace(job, start=job.start[:members])
     (low, high), _ = few.quantiles(steps, members, np.array([0.0, 1.0]))
     reached = np.array([np.fmin.reduce(low), np.fmax.reduce(high)])
@@ -46,7 +46,9 @@ def _held_output_range(job: SamplingJob, steps: int) -> Floats | None:
     if len(drives := held_inputs(job.drive)) == 1:
         return None
     steps = max(steps, _LEAST_HELD_STEPS)
-    low, high = np.stack([_output_range(replace(job, drive=d), steps) for d in drives], axis=1)
+    low, high = np.stack(
+        [_output_range(replace(job, drive=d), steps, _HELD_PATHS) for d in drives], 1
+    )
     return np.array([np.fmin.reduce(low), np.fmax.reduce(high)])
 
 

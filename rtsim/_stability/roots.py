@@ -72,6 +72,20 @@ def _snapped(residual: Residual, x: Floats, scale: Floats) -> Floats:
     return np.where(residual.vanishes(zeroed)[:, None], zeroed, x)
 
 
+def _damped(
+    residual: Residual, x: Floats, step: Floats, inverses: Floats, strides: Floats
+) -> Floats:
+    """Each x after the first of these shares of its step that makes it better, or NaN."""
+    trials = x - strides[:, None, None] * step
+    # Deuflhard's test: a trial is better if the step from it, by the same Jacobian, is shorter.
+    left = (inverses @ _beyond_rounding(residual, trials)[0][..., None])[..., 0]
+    shares = np.linalg.norm(left / size(step)[:, None], axis=2)
+    whole = np.linalg.norm(step / size(step)[:, None], axis=1)
+    is_better = (shares < whole * (1 - strides[:, None] / 8)) & (size(trials) < _FARTHEST)
+    best = trials[is_better.argmax(axis=0), np.arange(len(x))]
+    return np.where(is_better.any(axis=0)[:, None], best, np.nan)
+
+
 def _advance(residual: Residual, x: Floats, faded: Floats, moving: Integers) -> Integers:
     """Move those rows of x, and note where each residual fades. It gives the rows that settle."""
     for _ in range(_ITERATIONS):
@@ -83,15 +97,12 @@ def _advance(residual: Residual, x: Floats, faded: Floats, moving: Integers) -> 
             return moving
         inverses = _inverses(residual.jacobians(x[moving]))[0]
         step = (inverses @ value[..., None])[..., 0]
-        trials = x[moving] - _STRIDES[:, None, None] * step
-        # Deuflhard's test: a trial is better if the step from it, by the same Jacobian, is shorter.
-        left = (inverses @ _beyond_rounding(residual, trials)[0][..., None])[..., 0]
-        shares = np.linalg.norm(left / size(step)[:, None], axis=2)
-        whole = np.linalg.norm(step / size(step)[:, None], axis=1)
-        is_better = (shares < whole * (1 - _STRIDES[:, None] / 8)) & (size(trials) < _FARTHEST)
-        goes_on = is_better.any(axis=0)
-        moving, step = moving[goes_on], step[goes_on]
-        reached = trials[is_better.argmax(axis=0)[goes_on], goes_on]
+        reached = _damped(residual, x[moving], step, inverses, _STRIDES[:1])
+        if (is_worse := np.isnan(reached[:, 0])).any():
+            failed = x[moving[is_worse]], step[is_worse], inverses[is_worse]
+            reached[is_worse] = _damped(residual, *failed, _STRIDES[1:])
+        goes_on = ~np.isnan(reached[:, 0])
+        moving, step, reached = moving[goes_on], step[goes_on], reached[goes_on]
         x[moving] = _snapped(residual, reached, 1e-12 * size(step)[:, None])
     return moving[size(step) < _PROBE * size(reached)]
 
