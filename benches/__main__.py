@@ -14,10 +14,11 @@ def main() -> None:
 
     from .against_peers import print_ratios
     from .other_goals import print_other_goals
+    from .whole_jobs import print_stiff, print_studies
     from .work_precision import draw
     from .workloads import integrations, samplings
 
-    known = [*samplings(), *integrations(), "other"]
+    known = [*samplings(), *integrations(), "stiff", "studies", "other"]
     parser = argparse.ArgumentParser(prog="python -m benches", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"of {', '.join(known)}; all by default")
     parser.add_argument("--seed", type=int, default=0, help="of the weights, inputs and odd sizes")
@@ -30,9 +31,12 @@ def main() -> None:
     warnings.simplefilter("ignore", rt.Warning)
     warnings.filterwarnings("ignore", "At least one element of `rtol`")
     if given.plot:
-        draw(given.names or ["rnn-8", "embedded-8", "lorenz96-16"], given.seed, given.plot)
+        draw(given.names or ["rnn-8", "embedded-8-raw", "lorenz96-16"], given.seed, given.plot)
         return
     print_ratios(given.names or known, given.seed, given.quick)
+    for name, show in (("stiff", print_stiff), ("studies", print_studies)):
+        if name in (given.names or known):
+            show(given.seed)
     if "other" in (given.names or known):
         print_other_goals(CORES)
 

@@ -9,7 +9,7 @@ import numpy as np
 from .equations import error_of, exact_ends, first_members, loosest_tolerance, with_scipy
 from .peers import with_heyoka, with_jax, with_torch
 from .timing import best_times, peak_run
-from .workloads import ACCURACIES, Integration, Run, Sampling, integrations, samplings
+from .workloads import ACCURACIES, DTYPES, Integration, Run, Sampling, integrations, samplings
 
 Prepare = Callable[[Integration, float], Run]
 # Peers too slow for the whole batch, and the members that they get.
@@ -26,7 +26,7 @@ def _figure(value: float) -> str:
     return f"{value:,.{0 if value >= 100 else 1}f}"
 
 
-def _row(name: str, goal: float, times: dict[str, float], unit: float, share: str) -> str:
+def _row(name: str, times: dict[str, float], unit: float, share: str) -> str:
     ours = times.pop("rtsim")
     fastest = min(times, key=times.__getitem__)
     libraries: dict[str, float] = {}
@@ -34,10 +34,9 @@ def _row(name: str, goal: float, times: dict[str, float], unit: float, share: st
         libraries.setdefault(peer.split()[0], times[peer])
     others = ", ".join(f"{peer} {_figure(t / ours)}×" for peer, t in list(libraries.items())[1:])
     ratio = times[fastest] / ours
-    verdict = f"{goal:g}×{'' if ratio >= goal else ', missed'}"
     return (
         f"| {name} | {_figure(ours / unit)} | {fastest}, {_figure(times[fastest] / unit)} "
-        f"| **{ratio:.2f}×** | {verdict} | {share} | {others} |"
+        f"| **{ratio:.2f}×** | {share} | {others} |"
     )
 
 
@@ -66,7 +65,7 @@ def _sampling_row(name: str, work: Sampling, dtype: str, quick: bool) -> str:
     rate = operations / times.pop("peak") * (2 if dtype == "float32" else 1)
     share = f"{work.flops / times['rtsim'] / rate:.0%} of {rate / 1e9:.0f} GFLOP/s"
     unit = 1e-9 * work.samples * work.steps
-    return _row(f"{name}, {dtype}", work.goals[dtype], times, unit, share)
+    return _row(f"{name}, {dtype}", times, unit, share)
 
 
 def _solvers(quick: bool) -> Iterator[tuple[str, Prepare, Prepare]]:
@@ -101,24 +100,24 @@ def _integration_row(name: str, work: Integration, level: str, quick: bool) -> s
         f"{work.flops(tolerances['rtsim']) / times['rtsim'] / rate:.0%} of {rate / 1e9:.0f} GFLOP/s"
     )
     each = {solver: time / members[solver] for solver, time in times.items()}
-    return _row(f"{name}, {level}", work.goals[level], each, 1e-6, share)
+    return _row(f"{name}, {level}", each, 1e-6, share)
 
 
 def _print_header(unit: str) -> None:
-    print(f"\n| Workload | rtsim, {unit} | Fastest peer | Ratio | Goal | Share of peak | Others |")
-    print("|---" * 7 + "|", flush=True)
+    print(f"\n| Workload | rtsim, {unit} | Fastest peer | Ratio | Share of peak | Others |")
+    print("|---" * 6 + "|", flush=True)
 
 
 def print_ratios(names: list[str], seed: int, quick: bool) -> None:
     """With `quick`, torch and SciPy are left out."""
     tables: list[Any] = [
-        ("ns a sample-step", samplings(seed), _sampling_row),
-        ("µs a member", integrations(seed), _integration_row),
+        ("ns a sample-step", samplings(seed), DTYPES, _sampling_row),
+        ("µs a member", integrations(seed), ACCURACIES, _integration_row),
     ]
-    for unit, workloads, make_row in tables:
+    for unit, workloads, variants, make_row in tables:
         chosen = [name for name in workloads if name in names]
         if chosen:
             _print_header(unit)
         for name in chosen:
-            for variant in workloads[name].goals:
+            for variant in variants:
                 print(make_row(name, workloads[name], variant, quick), flush=True)

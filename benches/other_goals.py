@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 import rtsim as rt
-from rtsim._simulate.methods import choose_stepping
 
 from .equations import exact_ends, first_members, loosest_tolerance, with_scipy
 from .processes import peak_megabytes, printed, start
@@ -74,8 +73,8 @@ def _one_trajectory() -> Row:
     return (
         "One trajectory of rnn-8, against SciPy",
         f"{ratio:.0f}× ({1e6 * ours:.0f} µs)",
-        "100×",
-        ratio >= 100,
+        "200×",
+        ratio >= 200,
     )
 
 
@@ -130,11 +129,10 @@ def _embedding() -> Row:
 
     def make_ready() -> rt.PolynomialSystem:
         system = rt.embed(net.replace(), letters)
-        system.lift(net.x0)
-        choose_stepping(system, "auto", 1e-6, 1e-6, len(starts), 2, False)
+        rt.simulate(system, [0, 0], u, starts, rtol=1e-6, atol=1e-6, relift=False)
         return system
 
-    run = partial(rt.simulate, make_ready(), [0, 10], u, starts, rtol=1e-6, atol=1e-6)
+    run = partial(rt.simulate, make_ready(), [0, 10], u, starts, rtol=1e-6, atol=1e-6, relift=False)
     times = best_times({"embed": make_ready, "simulate": run})
     ratio = times["embed"] / times["simulate"]
     return (

@@ -6,6 +6,7 @@ import pytest
 import rtsim as rt
 from benches.boundary import boundary_models
 from benches.timing import seconds
+from benches.whole_jobs import studies
 from tests.stability.test_escape import hidden_trigger, two_routes
 from tests.support import case_model, load_cases
 from tests.tanks import needs_real, tank_model_in_volts
@@ -31,6 +32,11 @@ def against_sampling(benchmark, tiny):
 def test_default_study(against_sampling, name):
     model, u = tank_model_in_volts(name), rt.Box(0.4, 6.5)
     assert against_sampling(lambda: rt.study(model, u, seed=0), model, 200, u).verdict == "stable"
+
+
+def test_small_studies(benchmark):
+    found = benchmark(studies()["24 small DMMs"])
+    assert {(study.verdict, study.basis) for study in found} == {("stable", "proof")}
 
 
 @pytest.mark.parametrize("name", ["ar1_escape_1e-6", "ar1_escape_1e-9"])

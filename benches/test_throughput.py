@@ -9,6 +9,7 @@ from scipy.special import expit
 import rtsim as rt
 from benches.equations import error_of, exact_ends, first_members, loosest_tolerance
 from benches.peers.markov import make_transition
+from benches.whole_jobs import Stiff
 from benches.workloads import ACCURACIES, Integration, integrations, lstm, samplings
 
 SAMPLINGS, INTEGRATIONS = samplings(), integrations()
@@ -44,6 +45,12 @@ def test_simulate(benchmark, tiny, name, level, members):
     exact = exact_ends(work)
     tolerance = loosest_tolerance(Integration.prepare, work, exact, ACCURACIES[level])
     assert error_of(benchmark(work.prepare(tolerance)), exact) <= ACCURACIES[level]
+
+
+def test_stiff(benchmark, tiny):
+    work = Stiff.drawn(8, 2 if tiny else 256, seed=0)
+    found = benchmark(work.accurate(Stiff.with_rtsim))
+    assert error_of(found, work.with_lsoda(1e-10)()) <= 2 * ACCURACIES["loose"]
 
 
 @pytest.mark.parametrize("form", ["factored", "expanded"])

@@ -1,7 +1,7 @@
 """The seeded workloads, and how rtsim runs each."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -12,6 +12,7 @@ import rtsim as rt
 from rtsim._simulate.methods import taylor_order
 
 ACCURACIES = {"loose": 1e-6, "tight": 1e-10}
+DTYPES = ("float32", "float64")
 Run = Callable[[], Any]
 
 
@@ -22,7 +23,6 @@ class Sampling:
     model: Any
     samples: int
     steps: int
-    goals: dict[str, float]
 
     @property
     def networks(self) -> list[Any]:
@@ -52,16 +52,17 @@ class Integration:
 
     model: Any
     starts: Any
-    goals: dict[str, float]
     # Letter word[i] holds from times[i] to times[i + 1].
     times: Any = field(default_factory=lambda: np.array([0.0, 1.0]))
     alphabet: Any = field(default_factory=lambda: np.empty((1, 0)))
     word: Any = (0,)
+    relift: bool | None = None
 
     def solver(self, tolerance: float, threads: int = 1, method: str = "auto") -> Run:
         u = rt.Signal(self.times[:-1], self.alphabet[list(self.word)])
         options = {"rtol": tolerance, "atol": tolerance, "method": method, "threads": threads}
-        return partial(rt.simulate, self.model, self.times[[0, -1]], u, self.starts, **options)
+        given = self.model, self.times[[0, -1]], u, self.starts
+        return partial(rt.simulate, *given, relift=self.relift, **options)
 
     def prepare(self, tolerance: float, threads: int = 1, method: str = "auto") -> Run:
         solve = self.solver(tolerance, threads, method)
@@ -103,16 +104,13 @@ def _gated(rng: Any, n: int, hidden: int) -> Any:
 
 
 def samplings(seed: int = 0) -> dict[str, Sampling]:
-    def goals(single: float, double: float) -> dict[str, float]:
-        return {"float32": single, "float64": double}
-
     rng = np.random.default_rng(seed)
     odd = rng.integers(11, 16), list(rng.integers(20, 61, 2)), rng.integers(20, 61)
     return {
-        "dmm-small": Sampling(_dmm(rng, 2, [8, 8], 8, "relu"), 65_536, 200, goals(5, 5)),
-        "dmm-medium": Sampling(_dmm(rng, 16, [64, 64], 32, "tanh"), 16_384, 100, goals(2, 2)),
-        "dmm-odd": Sampling(_dmm(rng, *odd, "tanh"), 16_384, 100, goals(2, 2)),
-        "dmm-gated": Sampling(_gated(rng, 100, 200), 2048, 50, goals(1.5, 1.6)),
+        "dmm-small": Sampling(_dmm(rng, 2, [8, 8], 8, "relu"), 65_536, 200),
+        "dmm-medium": Sampling(_dmm(rng, 16, [64, 64], 32, "tanh"), 16_384, 100),
+        "dmm-odd": Sampling(_dmm(rng, *odd, "tanh"), 16_384, 100),
+        "dmm-gated": Sampling(_gated(rng, 100, 200), 2048, 50),
     }
 
 
@@ -134,9 +132,6 @@ def _lorenz96(n: int) -> Any:
 
 
 def integrations(seed: int = 0) -> dict[str, Integration]:
-    def goals(loose: float, tight: float) -> dict[str, float]:
-        return {"loose": loose, "tight": tight}
-
     rng = np.random.default_rng(seed)
     normal = rng.standard_normal
     alphabet, word = normal((4, 2)), rng.integers(0, 4, 20)
@@ -145,11 +140,13 @@ def integrations(seed: int = 0) -> dict[str, Integration]:
     u = (np.append(0.5 * changes, 10), alphabet, word[changes])
     small, odd = rnn(rng, 8), rnn(rng, rng.integers(11, 16))
     lifted = rt.embed(small, u[1])
-    return {
-        "rnn-8": Integration(small, normal((4096, 8)), goals(3, 2), *u),
-        "rnn-odd": Integration(odd, normal((4096, odd.dim)), goals(3, 2), *u),
-        "rnn-64": Integration(rnn(rng, 64), normal((1024, 64)), goals(3, 4), *u),
-        "lstm-16": Integration(lstm(rng, 16), normal((1024, 32)) / 2, goals(3, 3), *u),
-        "embedded-8": Integration(lifted, lifted.lift(normal((1024, 8))), goals(2, 2), *u),
-        "lorenz96-16": Integration(_lorenz96(16), 8 + normal((4096, 16)), goals(1.1, 1.1)),
+    found = {
+        "rnn-8": Integration(small, normal((4096, 8)), *u),
+        "rnn-odd": Integration(odd, normal((4096, odd.dim)), *u),
+        "rnn-64": Integration(rnn(rng, 64), normal((1024, 64)), *u),
+        "lstm-16": Integration(lstm(rng, 16), normal((1024, 32)) / 2, *u),
+        "embedded-8": Integration(lifted, lifted.lift(normal((1024, 8))), *u),
+        "lorenz96-16": Integration(_lorenz96(16), 8 + normal((4096, 16))),
+        "lorenz96-odd": Integration(_lorenz96(odd.dim | 1), 8 + normal((4096, odd.dim | 1))),
     }
+    return found | {"embedded-8-raw": replace(found["embedded-8"], relift=False)}

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..equations import Library, drives, make_field
+from ..whole_jobs import END, Stiff
 from ..workloads import Integration, Run, Sampling
 from .markov import make_transition, pool
 
@@ -60,3 +61,18 @@ def _solver(work: Integration, solver: str) -> Any:
         return jax.lax.scan(segment, x, (times[:-1], times[1:], jnp.asarray(drives(work))))[0]
 
     return jax.jit(jax.vmap(solve, (0, None)))
+
+
+def stiff_integrator(work: Stiff, tolerance: float) -> Run:
+    term = diffrax.ODETerm(lambda _, x, __: work.rates * (jnp.tanh(work.A @ x + work.b) - x))
+
+    def solve(x: Any) -> Any:
+        found = diffrax.diffeqsolve(
+            term, diffrax.Kvaerno5(), 0, END, None, x,
+            stepsize_controller=diffrax.PIDController(rtol=tolerance, atol=tolerance),
+            adjoint=diffrax.ForwardMode(), throw=False,
+        )  # fmt: skip
+        return found.ys[0]
+
+    batched = jax.jit(jax.vmap(solve))
+    return lambda: np.asarray(batched(work.starts))
