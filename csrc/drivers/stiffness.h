@@ -7,7 +7,7 @@
 #include "control.h"
 
 #define POWER_STEPS 4
-#define FIRST_CHECK 32
+#define FIRST_CHECK 12
 #define LONGEST_WAIT 2048
 /* Radau needs about this many steps to pay off, and gets this many to show what it can do. */
 #define FEWEST_RADAU_STEPS 50

@@ -28,8 +28,19 @@ def _inputs_at(problem: Problem, members: Integers, t: Floats) -> Floats:
     return inputs
 
 
+def _all_dissipate(jacobians: Floats) -> bool:
+    """Whether a diagonal Lyapunov function serves each, at a tenth of the eigenvalues' cost."""
+    scaled = jacobians / np.abs(np.diagonal(jacobians, axis1=1, axis2=2))[..., None]
+    try:
+        return bool(np.isfinite(np.linalg.cholesky(-scaled - scaled.mT)).all())
+    except np.linalg.LinAlgError:
+        return False
+
+
 def _ceilings(jacobians: Floats, time_left: Floats) -> Floats:
-    eigenvalues = np.linalg.eigvals(np.nan_to_num(jacobians, posinf=0, neginf=0))
+    if _all_dissipate(jacobians := np.nan_to_num(jacobians, posinf=0, neginf=0)):
+        return np.zeros((len(jacobians), 2))
+    eigenvalues = np.linalg.eigvals(jacobians)
     grows = eigenvalues.real * time_left[:, None] > 1
     fastest = np.abs(eigenvalues).max(axis=1, where=grows, initial=0)
     slowest = eigenvalues.real.min(axis=1, where=grows, initial=np.inf)
@@ -55,6 +66,6 @@ def step_ceilings(
         )
         t = reports["reached"][members] if resumes else first
         u = _inputs_at(problem, members, t)
-        transposes = evaluate(derivative_of(field), x[:, None], u[:, None], np.eye(n))
-        ceilings[members] = _ceilings(control.rate * transposes, last - t)
+        columns = evaluate(derivative_of(field), x[:, None], u[:, None], np.eye(n))
+        ceilings[members] = _ceilings(control.rate * columns.mT, last - t)
     return ceilings
