@@ -80,9 +80,8 @@ def print_stiff(seed: int) -> None:
         work = Stiff.drawn(n, 256, seed)
         runs = {name: work.accurate(prepare) for name, prepare in solvers.items()}
         ours, *peers = each = [1e6 * t / len(runs[k]()) for k, t in best_times(runs).items()]
-        print(
-            f"| stiff-{n} | {' | '.join(f'{t:,.0f}' for t in each)} | **{min(peers) / ours:.0f}×** |"
-        )
+        figures = " | ".join(f"{t:,.0f}" for t in each)
+        print(f"| stiff-{n} | {figures} | **{min(peers) / ours:.0f}×** |", flush=True)
 
 
 def studies(seed: int = 0) -> dict[str, Callable[[], list[Any]]]:

@@ -99,7 +99,8 @@ static fault check_operands(const rt_tape *tape, const rt_instruction *now,
                 "an update does not fit the rows");
         return check_update(now, target, left);
     case RT_TWO_LAYERS:
-        REQUIRE(!target->integrate && n <= target->panel_rows - 2, "two layers do not fit the registers");
+        REQUIRE(!target->integrate && n <= target->panel_rows - 2,
+                "two layers do not fit the registers");
         reads = now->reads, reals = n + parameter * (1 + reads + n);
         break;
     case RT_MAP:

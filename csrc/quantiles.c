@@ -21,7 +21,8 @@ static double select_rank(double *values, int64_t low, int64_t high, int64_t ran
 {
     for (uint64_t random = 1; low < high;) {
         random = random * 6364136223846793005u + 1;
-        const double pivot = values[low + (int64_t)((random >> 32) * (uint64_t)(high - low + 1) >> 32)];
+        const double pivot =
+            values[low + (int64_t)((random >> 32) * (uint64_t)(high - low + 1) >> 32)];
         int64_t i = low, j = high;
         while (i <= j) {
             while (values[i] < pivot)

@@ -166,7 +166,7 @@ typedef struct {
     /* For Radau: the two parts of the field's derivative, which also reads a direction. */
     const rt_tape *at_point, *along;
     const rt_lapack *lapack; /* or NULL */
-    const double *ceilings;  /* for each member, its longest step and how long that holds; or NULL */
+    const double *ceilings; /* for each member, its longest step and how long that holds; or NULL */
 
     double radau_cost; /* of one of its steps, in explicit ones */
     int may_switch;    /* members are handed over where that pays */

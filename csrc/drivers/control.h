@@ -104,7 +104,10 @@ INLINE void obey_ceilings(integrator *s, uint64_t fresh)
         s->ceiling.lane[lane] = l->job->ceilings[2 * l->member[lane]];
         s->ceiling_left.lane[lane] = l->job->ceilings[2 * l->member[lane] + 1];
     }
-    EACH_VECTOR(t) l->step.v[t] = choose(s->ceiling_left.v[t] > 0, smaller(s->ceiling.v[t], l->step.v[t]), l->step.v[t]);
+    EACH_VECTOR(t) {
+        const vec lowered = smaller(s->ceiling.v[t], l->step.v[t]);
+        l->step.v[t] = choose(s->ceiling_left.v[t] > 0, lowered, l->step.v[t]);
+    }
 }
 
 /* Divide what is left of each segment into equal steps, so that none is a sliver. */

@@ -1,5 +1,5 @@
-/* y = V relu(W x + b) + c for a narrow y, with the hidden layer kept in registers. It gives the bits
- * of the two affine maps in turn; the parameter counts the hidden units.
+/* y = V relu(W x + b) + c for a narrow y, with the hidden layer kept in registers. It gives the
+ * bits of the two affine maps in turn; the parameter counts the hidden units.
  *
  * The values are c, and then panels of as many units as the registers hold, and then of single
  * units. A panel is laid out as in affine.h, and followed by its columns of V. */

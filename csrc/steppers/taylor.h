@@ -25,7 +25,7 @@
 
 #define LEAST_SHARE 1e-3
 /* Of the tolerance, for the last term; this leaves few steps to be rejected. */
-#define LAST_TERM 0.3
+#define LAST_TERM 0.2
 
 typedef struct {
     machine later; /* shares the field's rows */

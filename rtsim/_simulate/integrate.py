@@ -129,8 +129,9 @@ def _warn_of_troubles(reports: Any, drift: float | None, options: Options) -> No
         troubles += _describe_stiffness(reports)
     if drift is not None and not drift <= min(1e-2, 1000 * (options.rtol + options.atol)):
         troubles.append(
-            f"The embedding's state has a drift of {drift:.2g} from the lift of its own projection, "
-            "so the result is spoilt; a saturated activation does that. relift=True prevents it."
+            f"The embedding's state has a drift of {drift:.2g} from the lift of its own "
+            "projection, so the result is spoilt; a saturated activation does that. relift=True "
+            "prevents it."
         )
     if troubles:
         warn(" ".join(troubles))

@@ -13,6 +13,8 @@ UNKNOWN = Estimate(np.nan, np.nan, np.nan)
 # 26.7.5). Importing scipy.special for it would take longer than a whole escape probability.
 _STUDENT = (1.959964, 2.372271, 2.822499, 2.555850, 1.589534, 0.9)
 _FEWEST_ROWS = 4
+# For the chance in what is seen of a start-up.
+_ROOM = 1.5
 
 
 def exactly(value: float) -> Estimate:
@@ -86,8 +88,8 @@ def settled_averages(series: Floats, judged: slice = slice(None)) -> tuple[Float
         most, first, rest = _averages(series, *windows)
         # A start-up that fades as 1/t or faster biases the first by less than the others differ.
         if abs((gaps := (first - rest)[judged]).mean()) < student_margin(gaps):
-            return most, abs(gaps.mean()), False
-    return late, 1.5 * abs(change.mean()), is_settling
+            return most, _ROOM * abs(gaps.mean()), False
+    return late, _ROOM * abs(change.mean()), is_settling
 
 
 def long_run_mean(series: Floats) -> Estimate:
