@@ -15,7 +15,8 @@ run: $(OUT)/test
 	$(RUN) $<
 
 $(OUT)/test: test.c $(OUT)/float32.o $(OUT)/float64.o $(OUT)/ode.o
-	$(CC) $(FLAGS) $^ $(CSRC)/check.c $(CSRC)/merge.c $(CSRC)/modular.c -pthread -lm -o $@
+	$(CC) $(FLAGS) $^ $(CSRC)/check.c $(CSRC)/merge.c $(CSRC)/modular.c $(CSRC)/quantiles.c \
+		-pthread -lm -o $@
 
 $(OUT)/%.o: $(SOURCES)
 	mkdir -p $(OUT)

@@ -235,20 +235,21 @@ static void *integrate_slice(void *number)
 /* x' = x^2 has the solution x0 / (1 - x0 t). */
 static void test_integration(rt_method method)
 {
-    enum { COUNT = THREADS * STARTS, SERIES = MOST_ORDER + 1 };
+    enum { COUNT = THREADS * STARTS, SERIES = MOST_ORDER + 2 };
     const rt_instruction square = {RT_MULTIPLY, 1, 2, 0, 0, 0};
     const double none[4] = {0}, times[] = {0, 0.3, 1};
     program field, series;
     if (method == RT_TAYLOR) {
-        const int32_t slope = 2 + SERIES;
-        write_tape(&field, &ode, square, 1, slope + SERIES, 0, (int32_t[8]){slope, slope, 0, 0}, none);
-        write_tape(&series, &ode, (rt_instruction){RT_SERIES_PRODUCT, 1, 2, 1, 0, 0}, 2,
-                   slope + SERIES, MOST_ORDER, (int32_t[8]){slope, 2, slope, 2, 2}, none);
+        /* One product of x with a form of one term, whose series is that of x again. */
+        const int32_t slope = 2 + SERIES, x = 2 * ode.lanes;
+        write_tape(&field, &ode, square, 1, slope + SERIES, 0, (int32_t[8]){slope, slope}, none);
+        write_tape(&series, &ode, (rt_instruction){RT_SERIES_UPDATE, 1, 3, slope + 1, 0, 0}, 1,
+                   slope + SERIES, SERIES, (int32_t[8]){2, 2, x, x, x, 1, 0, 1}, (double[4]){1});
     } else {
         write_tape(&field, &ode, square, 1, 1 + RT_STAGE_ROWS, RT_STAGE_ROWS - 1,
                    (int32_t[8]){1, 1, 0, 0}, none);
     }
-    /* The derivative along v is x v + x v. The tape takes half, which only slows Newton's method. */
+    /* The derivative along v is 2 x v. Half of it serves too, and makes Newton's method work. */
     program along;
     write_tape(&along, &ode, square, 1, 3, 0, (int32_t[8]){2, 2, 0, 1}, none);
     along.tape.inputs = 1;
@@ -260,11 +261,11 @@ static void test_integration(rt_method method)
         start[i] = i == 5 ? 2 : 0.5 - i / 50.0;
     flow = (rt_ode_job){
         .field = &field.tape, .series = method == RT_TAYLOR ? &series.tape : NULL,
-        .most_order = MOST_ORDER, .method = method, .dim = 1, .rate = 1, .rtol = 1e-11,
+        .most_order = MOST_ORDER, .precise_order = MOST_ORDER,
+        .method = method, .dim = 1, .rate = 1, .rtol = 1e-11,
         .atol = 1e-13, .max_steps = 100000, .times = times, .outputs = 3, .start = start,
         .start_stride = 1, .switches = times, .input = none, .segments = 1, .states = x[0],
-        .reports = reports, .radau_cost = 3, .at_point = method == RT_RADAU ? &at_point : NULL,
-        .along = &along.tape};
+        .reports = reports, .radau_cost = 3, .at_point = &at_point, .along = &along.tape};
     on_threads(integrate_slice);
     int all_near = 1;
     for (int i = 0; i < COUNT; i++)
@@ -272,6 +273,20 @@ static void test_integration(rt_method method)
             all_near &= near(x[i][k], start[i] / (1 - start[i] * times[k]), 1e-9);
     EXPECT(all_near);
     EXPECT(reports[5].status != RT_OK && isnan(x[5][2]) && near(reports[5].reached, 0.5, 1e-6));
+}
+
+static void test_quantiles(void)
+{
+    enum { COUNT = 1001 };
+    double values[3][COUNT], found[3][3];
+    for (int i = 0; i < COUNT; i++) {
+        values[0][i] = pow(1.1, i * 10 % COUNT);
+        values[1][i] = i % 2 ? NAN : 7;
+        values[2][i] = NAN;
+    }
+    EXPECT(rt_quantiles(values[0], 3, COUNT, (double[]){0, 0.25, 1}, 3, found[0]) == RT_DONE);
+    EXPECT(found[0][0] == 1 && near(found[0][1] / pow(1.1, 250), 1, 1e-12));
+    EXPECT(found[1][0] == 7 && found[1][2] == 7 && isnan(found[2][1]));
 }
 
 static void test_modular_sums(void)
@@ -300,6 +315,7 @@ int main(void)
     test_rare_events();
     for (rt_method method = RT_DOPRI5; method <= RT_RADAU; method++)
         test_integration(method);
+    test_quantiles();
     test_modular_sums();
     printf("%d passed, %d failed\n", passed, failed);
     return failed != 0;

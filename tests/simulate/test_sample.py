@@ -80,6 +80,29 @@ def test_statistics_are_those_of_the_paths(isa, monkeypatch):
     assert_allclose(runs.var[0], 0.25, rtol=0.2)
 
 
+@pytest.mark.parametrize("count", [1, 2, 5, 64, 9001])
+def test_quantiles_are_those_of_numpy(count):
+    rng, levels = np.random.default_rng(0), np.array([0.5, 0, 1, 0.05, 0.999, 0.5])
+    z = rng.standard_normal(count)
+    rows = [z, np.sort(z), z.round(), 0 * z, np.exp(90 * z), 1 + 1e-15 * z, 1e-320 * z, 1e307 * z]
+    values = np.array([[*rows, np.where(z > z[0], np.nan, z)]])
+    assert_allclose(
+        chains.quantiles_of(values, levels), np.nanquantile(values, levels, 2), 1e-12, 1e-322
+    )
+    assert np.isnan(chains.quantiles_of(np.nan * values, levels)).all()
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_quantiles_change_no_bit_of_the_moments(dtype, monkeypatch):
+    monkeypatch.setattr(chains, "_VALUES_PER_CHUNK", 100_000)
+    options = {"u": rt.Box(-1, 1), "seed": 0, "keep": 3, "dtype": dtype}
+    plain, ranked = (
+        rt.sample(random_dmm(m=1), 301, 7001, quantiles=q, **options) for q in ([], [0.5])
+    )
+    for name in ("mean", "var", "second_moment_high", "paths"):
+        assert np.array_equal(getattr(plain, name), getattr(ranked, name))
+
+
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-12), ("float32", 1e-4)])
 def test_instruction_sets_agree_to_rounding(dtype, tolerance, monkeypatch):
     def paths(isa):
