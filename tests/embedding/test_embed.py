@@ -1,4 +1,5 @@
 import pickle
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -64,8 +65,11 @@ def test_embedding_follows_its_network(net, method):
 @pytest.mark.parametrize("start", [10, 30])
 def test_saturation_is_never_silent(start, method):
     system = rt.embed(rt.ODERNN([[-1]], x0=[start]))
-    with pytest.warns(rt.Warning, match="drift"):
-        rt.simulate(system, [0, start], method=method, relift=False)
+    # From 10, Radau's steps are short enough to stay on the lift.
+    is_right = (start, method) == (10, "radau")
+    with nullcontext() if is_right else pytest.warns(rt.Warning, match="drift"):
+        raw = rt.simulate(system, [0, start], method=method, relift=False)
+    assert (raw.y[-1, 0] == pytest.approx(0.4812118, abs=1e-6)) == is_right
     cured = rt.simulate(system, [0, start], method=method)
     assert cured.y[-1, 0] == pytest.approx(0.4812118, abs=1e-6)
 
