@@ -10,7 +10,9 @@ def small(seed):
 
 
 def one_by_one(seeds):
-    return [rt.study(small(seed), seed=seed, threads=1, **OPTIONS).verdict for seed in seeds]
+    """A row holds the certificate's bound too, which a study lowers only when it is read."""
+    studies = (rt.study(small(seed), seed=seed, threads=1, **OPTIONS) for seed in seeds)
+    return [(found.verdict, found.certificate)[0] for found in studies]
 
 
 def swept(points, **where):
