@@ -11,7 +11,7 @@ from types import FrameType, ModuleType
 
 _PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
 _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
-_PACKAGES = {"distributed": "dask[distributed]"}
+_PACKAGES = {"distributed": "dask[distributed]", "python_calamine": "python-calamine"}
 
 
 class Error(Exception):

@@ -16,6 +16,7 @@ import scipy
 from numpy.typing import NDArray
 
 from ._errors import ImmutableError, InputError
+from ._quotas import memory_quota
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -48,9 +49,9 @@ def describe(value: object) -> str:
     return reprlib.repr(value) if simple else f"a value of type {type(value).__name__}"
 
 
-def _memory_size() -> int:
+def _memory_size() -> float:
     limit, _ = resource.getrlimit(resource.RLIMIT_AS)
-    return min(limit, _PHYSICAL_MEMORY) if limit > 0 else _PHYSICAL_MEMORY
+    return min(limit if limit > 0 else math.inf, _PHYSICAL_MEMORY, memory_quota())
 
 
 def has_memory(size: int) -> bool:
@@ -125,6 +126,14 @@ def as_array(value: ArrayLike, name: str, *, finite: bool = True) -> Floats:
         where = f" at index {list(place)}" if place else ""
         raise InputError(f"{name} must be finite, got {found}{where}.")
     return frozen(array)
+
+
+def as_measurements(value: ArrayLike, name: str) -> Floats:
+    """As `as_array`, but NaN or a masked entry stands for a missing value."""
+    filled = np.ma.filled(value.astype(float), np.nan) if np.ma.isMaskedArray(value) else value
+    array = as_array(filled, name, finite=False)
+    as_array(np.where(np.isnan(array), 0, array), name)
+    return array
 
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:

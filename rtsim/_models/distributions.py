@@ -8,6 +8,9 @@ from .._errors import InputError
 from .._results import brief
 from .._validation import ArrayLike, Floats, Immutable, as_array, frozen
 
+# Beyond it, a box's width would overflow.
+_FARTHEST = 1e300
+
 
 def _as_pair(first: ArrayLike, second: ArrayLike, names: tuple[str, str]) -> list[Floats]:
     a, b = as_array(first, names[0]), as_array(second, names[1])
@@ -29,6 +32,8 @@ class Box(Immutable):
         low, high = _as_pair(low, high, ("low", "high"))
         if (low > high).any():
             raise InputError(f"low must not exceed high, got {brief(low)} and {brief(high)}.")
+        if np.abs([low, high]).max(initial=0) > _FARTHEST:
+            raise InputError(f"A box must lie within ±1e300, got {brief(low)} to {brief(high)}.")
         self._set(low=low, high=high)
 
     def __repr__(self) -> str:

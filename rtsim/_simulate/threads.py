@@ -1,7 +1,6 @@
 """Run a job's tasks on a pool of threads that lasts for one call."""
 
 import contextlib
-import functools
 import math
 import os
 import threading
@@ -9,9 +8,9 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
-from pathlib import Path
 from typing import TypeVar
 
+from .._quotas import core_quota
 from .._validation import as_count
 
 T = TypeVar("T")
@@ -39,23 +38,11 @@ def progress_between(begin: float, end: float) -> contextlib.AbstractContextMana
     return progress_to(report and (lambda share: report(begin + share * (end - begin))))
 
 
-@functools.cache
-def _cpu_quota() -> float:
-    """The cores that the control group allows, in version 2 or 1 of its interface."""
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with contextlib.suppress(OSError, ValueError):
-            text = " ".join(Path("/sys/fs/cgroup", name).read_text() for name in files)
-            quota, period = map(int, text.split())
-            if quota > 0:
-                return quota / period
-    return MAX_THREADS
-
-
 def thread_count(threads: object) -> int:
     if threads is not None:
         return as_count(threads, "threads", 1, MAX_THREADS)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, math.ceil(_cpu_quota()))
+    return min(cores or 1, math.ceil(min(core_quota(), MAX_THREADS)))
 
 
 class _Abandoned(Exception):

@@ -1,5 +1,8 @@
 """What all pictures share."""
 
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,8 +28,27 @@ MOST_MEMBERS = 50
 _LARGEST_DRAWN = 1e300
 
 
+_letters: ContextVar[set[int] | None] = ContextVar("letters", default=None)
+
+
+@contextlib.contextmanager
+def drawable_letters_only() -> Iterator[None]:
+    """Put a box for a letter that the fonts lack, as matplotlib does, but without its warning."""
+    from matplotlib.font_manager import FontProperties, findfont, get_font
+
+    fonts = (findfont(FontProperties(family=[family])) for family in FontProperties().get_family())
+    token = _letters.set({10, *(code for font in fonts for code in get_font(font).get_charmap())})
+    try:
+        yield
+    finally:
+        _letters.reset(token)
+
+
 def literal(text: Any) -> str:
     """Between dollar signs, matplotlib would read a formula."""
+    if (known := _letters.get()) is not None:
+        box = "□" if ord("□") in known else "?"
+        text = "".join(letter if ord(letter) in known else box for letter in str(text))
     return str(text).replace("$", r"\$")
 
 

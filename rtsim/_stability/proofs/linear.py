@@ -5,7 +5,6 @@ Q ≻ 0 gives a Lyapunov function. That is positive if r is above the rate, and 
 For a flow, ``L(P) = P + AᵀP + PA``.
 """
 
-import warnings
 from contextlib import suppress
 from typing import Any
 
@@ -69,8 +68,7 @@ class _Operator:
         P: Any
         if self._is_flow:
             shifted = self.A.T + (1 - rate) / 2 * np.eye(self.n)
-            with warnings.catch_warnings(action="ignore"):
-                P = scipy.linalg.solve_continuous_lyapunov(shifted, -Q)
+            P = _lyapunov(shifted, -Q)
         elif not self.G.any():
             P = _stein(self.A / np.sqrt(rate), Q / rate)
         elif self.n <= _MOST_DENSE_STATES:
@@ -80,6 +78,11 @@ class _Operator:
             P, _ = scipy.sparse.linalg.gmres(self._shifted(rate), -Q.ravel(), restart=99, maxiter=5)
         P = P.reshape(self.n, self.n)
         return np.asarray((P + P.T) / 2)
+
+
+def _lyapunov(A: Floats, Q: Floats) -> Floats:
+    """The P with ``AP + PAᵀ = Q``. SciPy's own solver warns of what the proof checks anyway."""
+    return np.asarray(scipy.linalg.solve_sylvester(A, A.T, Q), float)
 
 
 def _stein(A: Floats, Q: Floats) -> Floats:
@@ -92,8 +95,9 @@ def _stein(A: Floats, Q: Floats) -> Floats:
             break
         if np.abs(power).max() < 1e-100:
             return P
-    with warnings.catch_warnings(action="ignore"):
-        return np.asarray(scipy.linalg.solve_discrete_lyapunov(A.T, Q), float)
+    # The Cayley transform turns it into a continuous equation.
+    inverse = np.linalg.inv(A.T + np.eye(len(A)))
+    return _lyapunov(np.eye(len(A)) - 2 * inverse, -2 * inverse @ Q @ inverse.T)
 
 
 def _at_rate(skeleton: Skeleton, operator: _Operator, rate: float) -> list[Verified]:
