@@ -94,13 +94,18 @@ class Lifting:
         return Graph([self.state], output=y)
 
     @cached_property
-    def field(self) -> Graph:
-        """From the lifted state and the active letter's index to the lifted velocity."""
-        letter, variables = nodes.argument(1, "input"), self._variables
-        options: dict[Node, Copies] = {self.network.input: [*self.letters], **variables}
+    def velocity(self) -> Graph:
+        """From the lifted state and the active letter's index to the network's velocity."""
+        letter = nodes.argument(1, "input")
+        options: dict[Node, Copies] = {self.network.input: [*self.letters], **self._variables}
         active = {node: [nodes.select(letter, copies)] for node, copies in options.items()}
         (velocity,) = self._copies(self.projection, active)[self._velocity]
+        return Graph([self.state, letter], velocity=velocity)
 
+    @cached_property
+    def field(self) -> Graph:
+        """The same, to the lifted velocity. The letter acts on it only through the network's."""
+        letter, velocity, variables = self.velocity.input, self.velocity.result, self._variables
         values = self._copies(self.projection, variables)
         rates: dict[Node, list[Any]] = {self.network.state: [velocity]}
         fill_in(rates, self.network.nodes, lambda node, moving: self._rate(node, values, moving))

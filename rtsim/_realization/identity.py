@@ -36,21 +36,30 @@ class _Rates(Algebra[Rationals]):
         return sum(terms[1:], terms[0]) if terms else self.constant(node)
 
 
-def lifted_velocity(embedding: Embedding, point: Rationals, active: int, exact: Exact) -> Rationals:
-    lifting, n = embedding._lifting, embedding.network.dim
-    graph, layout = lifting.network, lifting.layout
+class Derivative:
+    """At one lifted point."""
 
-    def values_under(letter: int) -> dict[nodes.Node, Rationals]:
+    def __init__(self, embedding: Embedding, point: Rationals, exact: Exact) -> None:
+        self._lifting, self._exact, self._n = embedding._lifting, exact, embedding.network.dim
+        self._values = [self._values_under(r, point) for r in range(len(self._lifting.letters))]
+
+    def _values_under(self, letter: int, point: Rationals) -> dict[nodes.Node, Rationals]:
+        graph, layout = self._lifting.network, self._lifting.layout
         given = {node: point[places[letter % len(places)]] for node, places in layout.items()}
-        given[graph.state] = point[-n:]
-        given[graph.input] = rationals(lifting.letters[letter].values)
-        return fill_in(given, graph.nodes, exact)
+        given[graph.state] = point[-self._n :]
+        given[graph.input] = rationals(self._lifting.letters[letter].values)
+        return fill_in(given, graph.nodes, self._exact)
 
-    values = list(map(values_under, range(len(lifting.letters))))
-    result, needed = np.empty(embedding.dim, object), in_order(layout)
-    result[-n:] = values[active][graph.result][:n]
-    for letter, known in enumerate(values):
-        rates = fill_in({graph.state: result[-n:]}, needed, _Rates(exact, known, lifting.slopes))
-        for node, places in layout.items():
-            result[places[letter % len(places)]] = rates[node]
-    return result
+    def of_network(self, active: int) -> Rationals:
+        return self._values[active][self._lifting.network.result][: self._n]
+
+    def of_lift(self, active: int) -> Rationals:
+        lifting, velocity = self._lifting, self.of_network(active)
+        result, needed = np.empty(lifting.dim, object), in_order(lifting.layout)
+        result[-self._n :] = velocity
+        for letter, known in enumerate(self._values):
+            rule = _Rates(self._exact, known, lifting.slopes)
+            rates = fill_in({lifting.network.state: velocity}, needed, rule)
+            for node, places in lifting.layout.items():
+                result[places[letter % len(places)]] = rates[node]
+        return result

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from .._algebras import polynomial as expansion
 from .._algebras.polynomial import Polynomials
 from .._engine.tape import evaluate
 from .._errors import InputError, quietly
+from .._graph.graph import fill_in
 from .._models.base import Continuous
 from .._models.embedding import Embedding
 from .._models.network import NETWORKS, Network
@@ -21,7 +23,9 @@ from .._simulate.solution import Solution
 from .._validation import Floats, as_seed, describe
 
 _EPSILON = float(np.finfo(float).eps)
-_POINTS_PER_LETTER = 2
+_POINTS = 2
+# Of an active letter and another's copies; the cost of a full check grows with their number.
+_MOST_PAIRS = 64
 _MOST_TERMS_EXPANDED = 2_000_000
 _SPANS = (1, 1e-2, 1e-4)
 _TRAJECTORY_TOLERANCE = 1e-6
@@ -79,38 +83,77 @@ def _relative_to_terms(polynomials: Polynomials, point: Floats, exact: Floats) -
     return np.asarray(error / np.where(size > 0, size, 1), dtype=float)
 
 
+def _letters_in_full(system: PolynomialSystem, rng: np.random.Generator) -> list[int]:
+    """An embedding's letters act only through the network's velocity, which is checked for all."""
+    count = len(system.alphabet)
+    most = max(2, _MOST_PAIRS // count) if isinstance(system, Embedding) else count
+    return list(range(count)) if count <= most else rng.choice(count, most, False).tolist()
+
+
+def _expansions(system: PolynomialSystem, letters: list[int]) -> list[Polynomials]:
+    """The fields of these letters, and then the output."""
+    if isinstance(system, Embedding) and len(letters) < len(system.alphabet):
+        fields = [expansion.expand(system._field, letter) for letter in letters]
+        return [
+            part.collected() for part in (*fields, expansion.expand(system._lifting.readout, 0))
+        ]
+    return list(map(system._polynomials, [*letters, None]))
+
+
+def _velocities(system: Embedding, v: Any, exact: Any) -> Iterator[Any]:
+    """The network's, under each letter. What no letter reaches is computed once."""
+    from .._algebras.rational import rationals
+
+    graph = system._lifting.velocity
+    driven = graph.depending_on(graph.input)
+    shared = fill_in({graph.state: v}, [node for node in graph.nodes if node not in driven], exact)
+    varying = [node for node in graph.nodes if node in driven]
+    for letter in range(len(system.alphabet)):
+        index = {graph.input: rationals(np.array([float(letter)]))}
+        yield fill_in(shared | index, varying, exact)[graph.result]
+
+
 def _algebraic_checks(
-    system: PolynomialSystem, reference: Embedding, expand: bool, rng: np.random.Generator
+    system: PolynomialSystem,
+    reference: Embedding,
+    letters: list[int],
+    expand: bool,
+    rng: np.random.Generator,
 ) -> Iterator[Check]:
     from .._algebras.rational import Exact, floats, rationals
-    from . import identity
+    from .identity import Derivative
 
     exact = Exact()
-    factored, tensors, outputs = [], [], []
-    readout = system._polynomials(None) if expand else None
-    for letter in range(len(reference.alphabet)):
-        field = system._polynomials(letter) if expand else None
-        for _ in range(_POINTS_PER_LETTER):
-            # No coordinate is small, so that no term is.
-            point = rng.uniform(0.5, 1.5, system.dim) * rng.choice([-1, 1], system.dim)
-            v = rationals(point)
-            wanted = identity.lifted_velocity(reference, v, letter, exact)
-            y = reference._lifting.readout.interpret(exact, state=v)
+    gaps, tensors, outputs = [], [], []
+    *fields, readout = _expansions(system, letters) if expand else [None]
+    for _ in range(_POINTS):
+        # No coordinate is small, so that no term is.
+        point = rng.uniform(0.5, 1.5, system.dim) * rng.choice([-1, 1], system.dim)
+        derivative = Derivative(reference, v := rationals(point), exact)
+        y = reference._lifting.readout.interpret(exact, state=v)
+        for place, letter in enumerate(letters):
+            wanted = derivative.of_lift(letter)
             if isinstance(system, Embedding):
                 index = rationals(np.array([float(letter)]))
-                gaps = [system._field.interpret(exact, state=v, input=index) - wanted]
-                gaps.append(system._lifting.readout.interpret(exact, state=v) - y)
-                factored.append(np.abs(floats(np.concatenate(gaps))).max())
-            if field is not None and readout is not None:
+                gaps.append(system._field.interpret(exact, state=v, input=index) - wanted)
+            if (field := fields[place] if expand else None) is not None:
                 tensors.append(_relative_to_terms(field, point, floats(wanted)).max())
-                outputs.append(_relative_to_terms(readout, point, floats(y)).max())
+        if isinstance(system, Embedding):
+            velocities = enumerate(_velocities(system, v, exact))
+            gaps += [found - derivative.of_network(letter) for letter, found in velocities]
+            gaps.append(system._lifting.readout.interpret(exact, state=v) - y)
+        if readout is not None:
+            outputs.append(_relative_to_terms(readout, point, floats(y)).max())
 
-    if factored:
-        yield _check("identity", factored, 0, "DF f = P(F) at random points, in exact arithmetic")
+    if gaps:
+        errors = np.abs(floats(np.concatenate(gaps)))
+        yield _check("identity", errors, 0, "DF f = P(F) at random points, in exact arithmetic")
     if tensors:
         # A coefficient is a sum of at most n products of at most `degree` weights.
         bound = 8 * _EPSILON * (reference.network.dim + reference._inputs + reference.degree)
-        yield _check("tensors", tensors, bound, "expanded coefficients against the exact field")
+        some = f", for {len(letters)} of the letters" * (len(letters) < len(system.alphabet))
+        method = f"expanded coefficients against the exact field{some}"
+        yield _check("tensors", tensors, bound, method)
         yield _check("output", outputs, bound, "output matrix against the network's")
 
 
@@ -207,8 +250,10 @@ def verify(
     if (system.dim, system._outputs) != (reference.dim, reference._outputs):
         raise InputError(f"system is {system!r}, but the network's embedding is {reference!r}.")
 
-    expand = not isinstance(system, Embedding) or system._size[0] <= _MOST_TERMS_EXPANDED
-    checks = list(_algebraic_checks(system, reference, expand, rng))
+    letters = _letters_in_full(system, rng)
+    share = len(letters) / len(system.alphabet)
+    expand = not isinstance(system, Embedding) or share * system._size[0] <= _MOST_TERMS_EXPANDED
+    checks = list(_algebraic_checks(system, reference, letters, expand, rng))
     gap = relative_gap(system.x0, reference.x0)
     checks.append(_check("start", gap, 1e-12, "x0 against the lift of the network's"))
     with quietly(), np.errstate(all="ignore"):
