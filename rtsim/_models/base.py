@@ -262,6 +262,7 @@ class Continuous(Dynamical):
                 as_vector([] if u is None else u, "u", self._inputs)[None],
             )
         elif u._timed and u.t.ndim == 1 and u.values.shape[1:] == (self._inputs,):
+            u._require_no_gaps()
             switches, values = u.t, u.values
         else:
             wanted = f"one signal with times and {counted(self._inputs, 'channel')}"

@@ -1,6 +1,8 @@
 """Piecewise constant inputs."""
 
+from fractions import Fraction
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,11 +14,19 @@ from .._validation import (
     Immutable,
     as_array,
     as_count,
+    as_measurements,
     frozen,
     read_array,
     refuse_shape,
 )
 from .alphabets import as_alphabet, fit_alphabet, nearest_letters
+
+
+class Origin(NamedTuple):
+    """The time that a signal counts from. Those of one `clock` can be compared."""
+
+    clock: str
+    seconds: Fraction
 
 
 class Signal(Immutable):
@@ -28,15 +38,20 @@ class Signal(Immutable):
         Increasing times.
     values : array_like, shape (rows, m) or (batch, rows, m)
         A vector is one channel.
+    gaps : bool
+        Whether NaN stands for a missing value. Only measurements may have gaps.
     """
 
     t: Floats
     values: Floats
     # False if `t` only numbers the rows of a table.
     _timed = True
+    _origin: Origin | None = None
+    _has_gaps = False
 
-    def __init__(self, t: ArrayLike, values: ArrayLike) -> None:
-        t, given = as_array(t, "t"), as_array(values, "values")
+    def __init__(self, t: ArrayLike, values: ArrayLike, *, gaps: bool = False) -> None:
+        t = as_array(t, "t")
+        given = as_measurements(values, "values") if gaps else as_array(values, "values")
         if t.ndim not in (1, 2) or not t.size:
             refuse_shape("t", "(rows,) or (batch, rows), with at least one row", t.shape)
         rows = t.shape[-1]
@@ -49,11 +64,16 @@ class Signal(Immutable):
             *member, row = stalls[0]
             before, after = t[*member, row : row + 2].tolist()
             raise InputError(f"t must increase, got {after} after {before} at index {row + 1}.")
-        self._set(t=t, values=values)
+        self._set(t=t, values=values, _has_gaps=gaps and bool(np.isnan(values).any()))
+
+    def _require_no_gaps(self) -> None:
+        if self._has_gaps:
+            raise InputError("An input cannot have gaps, but this signal holds NaN; fill them in.")
 
     @cached_property
     def alphabet(self) -> Floats:
         """The letters given to `quantize`, or else the distinct values; shape (K, m)."""
+        self._require_no_gaps()
         return frozen(np.unique(self._rows, axis=0))
 
     @property
@@ -68,13 +88,14 @@ class Signal(Immutable):
         levels : int or array_like, shape (K, m)
             The letters, or how many to fit to the values by Lloyd's algorithm.
         """
+        self._require_no_gaps()
         if read_array(levels, "levels").ndim == 0:
             alphabet = frozen(fit_alphabet(self._rows, as_count(levels, "levels", 1)))
         else:
             alphabet = as_alphabet(levels, "levels", self.values.shape[-1])
         values = alphabet[nearest_letters(alphabet, self._rows)].reshape(self.values.shape)
         signal = Signal(self.t, values)
-        signal._set(alphabet=alphabet, _timed=self._timed)
+        signal._set(alphabet=alphabet, _timed=self._timed, _origin=self._origin)
         return signal
 
     def __repr__(self) -> str:

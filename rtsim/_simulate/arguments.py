@@ -15,8 +15,8 @@ from .._results import counted
 from .._validation import Floats, as_array, as_vector, describe, read_array, refuse_shape
 
 DEFAULT_STEPS = 200
-# As a share of one step; it lets through times that a logger printed with three digits.
-_SPACING_TOLERANCE = 0.005
+# How far a logger's clock may stray from one row to the next, as a share of a step.
+JITTER = 0.3
 
 
 def require_dynamical(model: Any) -> None:
@@ -58,6 +58,8 @@ def checked_presence(model: Dynamical, u: Any) -> Any:
     if u is None and model._letters is not None and len(model._letters) == 1:
         return model._letters[0]
     model._require_input(u)
+    if isinstance(u, Signal):
+        u._require_no_gaps()
     if isinstance(u, Signal) and u.values.shape[-1] != model._inputs:
         raise InputError(
             f"u has {counted(u.values.shape[-1], 'channel')}, but the model has "
@@ -111,6 +113,18 @@ def _of_each_member(model: Continuous, signals: Sequence[Any], starts: Floats) -
     return SwitchedInput(switches, values, True)
 
 
+def _begun_in_time(switches: Floats, starts: Floats, t: Floats) -> Floats:
+    """A signal may start a rounding late, in single precision too: 3 × 0.1 is above 0.3."""
+    span = float(np.ptp(t))
+    rounding = np.minimum(2.0**-23 * np.maximum(np.abs(starts), span), 1e-5 * span)
+    if (late := switches[:, 0] > starts + np.maximum(rounding, 4 * np.spacing(abs(starts)))).any():
+        start, first = (row[late.argmax() % len(row)] for row in (starts, switches[:, 0]))
+        raise InputError(f"u must start by t[0] = {start}, but it starts at {first}.")
+    begun = switches.copy()
+    begun[:, 0] = np.minimum(begun[:, 0], starts.min())
+    return begun
+
+
 def switched_input(model: Continuous, u: Any, t: Floats) -> SwitchedInput:
     """The input of a continuous model, over the times `t`, which may have a row for each member."""
     starts = t[:1] if t.ndim == 1 else t[:, 0]
@@ -127,9 +141,8 @@ def switched_input(model: Continuous, u: Any, t: Floats) -> SwitchedInput:
         if 1 < len(starts) != len(switches) > 1:
             raise InputError(f"t has a batch of {len(starts)}, but u has one of {len(switches)}.")
         is_early = len(starts) == len(switches) == 1 and switches.item(0) <= starts.item(0)
-        if not is_early and np.count_nonzero(late := switches[:, 0] > starts):
-            start, first = (row[late.argmax() % len(row)] for row in (starts, switches[:, 0]))
-            raise InputError(f"u must start by t[0] = {start}, but it starts at {first}.")
+        if not is_early and np.count_nonzero(switches[:, 0] > starts):
+            switches = _begun_in_time(switches, starts, t)
         batched = u.t.ndim == 2 or u.values.ndim == 3
     else:
         constant = np.atleast_1d(as_array([] if u is None else u, "u"))
@@ -161,20 +174,21 @@ class SteppedInput:
         return replace(self, values=np.resize(self.values, (1, length, m)))
 
 
-def _step_length(signal: Signal, expected: float | None) -> float:
+def step_length(signal: Signal, expected: float | None) -> float:
+    """A clock may jitter and wander, but it may not skip a row or change its rate."""
     t = _with_batch_axis(signal.t, 2)
     gaps = t.shape[1] - 1
     if not gaps or not signal._timed:
         return expected or 1.0
-    step = float(t[0, -1] - t[0, 0]) / gaps
-    elapsed = t - t[:, :1]
-    if np.abs(elapsed - step * np.arange(gaps + 1)).max() > _SPACING_TOLERANCE * step:
-        spacings = np.diff(t)
+    step, rows, spacings = float(t[0, -1] - t[0, 0]) / gaps, np.arange(gaps + 1), np.diff(t)
+    jitter, strays = np.abs(spacings / step - 1).max(), np.abs((t - t[:, :1]) / step - rows)
+    if jitter > JITTER or (strays > JITTER / 2 + 0.01 * np.minimum(rows, gaps - rows)).any():
         raise InputError(
             f"u must be evenly spaced, since each row is one step, but its spacing runs from "
             f"{spacings.min():g} to {spacings.max():g}."
         )
-    if expected is not None and abs(step - expected) > _SPACING_TOLERANCE * expected:
+    slack = 0.005 + min(2 * jitter, 0.02 + JITTER / 2 / gaps)
+    if expected is not None and abs(step - expected) > slack * expected:
         raise InputError(
             f"u has the spacing {step:g}, but the model's time is {expected:g} a step."
         )
@@ -202,24 +216,22 @@ def stepped_input(model: Discrete, u: Any, steps: int, whole: bool = False) -> S
     Unless it is wanted `whole`, a signal is cut to the steps.
     """
     u, units, m = checked_presence(model, u), model._units, model._inputs
-    step_length = units.time or 1.0
+    step = units.time or 1.0
     if isinstance(u, Box):
         corners = box_corners(model, u)
         units.warn_if_untrained(corners)
         low, high = units.own_input(corners)
-        return SteppedInput(low[None, None], high - low, 0.0, step_length)
+        return SteppedInput(low[None, None], high - low, 0.0, step)
     if isinstance(u, Signal):
         values = _with_batch_axis(u.values, 3)[:, : None if whole else steps or 1]
-        start_time, step_length = float(u.t.flat[0]), _step_length(u, units.time)
+        start_time, step = float(u.t.flat[0]), step_length(u, units.time)
     else:
         array, rows = as_array([] if u is None else u, "u"), input_rows(model, u)
         if rows not in (None, steps) or array.ndim > 2 or array.size != (rows or 1) * m:
             refuse_shape("u", f"({m},) or ({steps}, {m}), or be an rt.Signal", array.shape)
         values, start_time = array.reshape(1, rows or 1, m), 0.0
     units.warn_if_untrained(values)
-    return SteppedInput(
-        np.ascontiguousarray(model._graph_input(values)), None, start_time, step_length
-    )
+    return SteppedInput(np.ascontiguousarray(model._graph_input(values)), None, start_time, step)
 
 
 def whole_input(model: Discrete, u: Any) -> SteppedInput:

@@ -16,9 +16,9 @@ from .._results import Result, brief, counted
 from .._validation import (
     ArrayLike,
     Floats,
-    as_array,
     as_count,
     as_level,
+    as_measurements,
     as_seed,
     as_vector,
     describe,
@@ -26,6 +26,7 @@ from .._validation import (
     refuse_shape,
 )
 from .arguments import (
+    checked_presence,
     input_rows,
     random_start,
     require_continuous,
@@ -34,6 +35,7 @@ from .arguments import (
     switched_input,
 )
 from .integrate import Options, integrate
+from .pairing import is_timed, measured_steps, times_on_clock_of
 from .sampling_job import SamplingJob
 from .schedule import as_times
 from .simulate import ATOL, RTOL, starts_of
@@ -96,10 +98,12 @@ class Fit(Result):
 
 
 def _as_measured(y: Any, outputs: int) -> Floats:
-    given = y.values if isinstance(y, Signal) else as_array(y, "y")
+    given = y.values if isinstance(y, Signal) else as_measurements(y, "y")
     measured = given[:, None] if given.ndim == 1 else given
     if measured.shape[1:] != (outputs,) or not len(measured):
         refuse_shape("y", f"(rows, {outputs})", given.shape)
+    if (is_empty := np.isnan(measured).all(axis=0)).any():
+        raise InputError(f"y has no measurement of output {is_empty.argmax()}: all are NaN.")
     return measured
 
 
@@ -113,25 +117,29 @@ def _require_one_record(u: Any, x0: Any) -> None:
 
 
 def _rmse(y: Floats, measured: Floats) -> Floats:
+    is_gap = np.isnan(measured)
     # hypot cannot overflow where the squares would.
-    return np.asarray(np.hypot.reduce(np.abs(y - measured), axis=0) / np.sqrt(len(y)))
+    total = np.hypot.reduce(np.where(is_gap, 0, np.abs(y - measured)), axis=0)
+    return np.asarray(total / np.sqrt((~is_gap).sum(axis=0)))
 
 
 def _with_band(fit: Fit, level: float, low: Floats, high: Floats) -> Fit:
-    coverage = ((low <= fit.measured) & (fit.measured <= high)).mean(axis=0)
+    inside = (low <= fit.measured) & (fit.measured <= high)
+    coverage = inside.mean(axis=0, where=~np.isnan(fit.measured))
     return replace(fit, coverage=coverage, level=level, low=low, high=high)
 
 
 class _Flow:
     """A continuous model under the record's input."""
 
-    def __init__(self, model: Continuous, u: Any, y: Any, rows: int) -> None:
-        clock = y if isinstance(y, Signal) and y._timed else u
-        if not isinstance(clock, Signal):
+    def __init__(self, model: Continuous, u: Any, t: Any, rows: int, x0: Any) -> None:
+        if t is None and not isinstance(u, Signal):
             raise InputError("A continuous model needs times: pass u or y as an rt.Signal.")
-        if clock.t.shape != (rows,):
-            raise InputError(f"y has {counted(rows, 'row')}, but u has {len(clock.t):,}.")
-        self._model, self._t = model, as_times(clock.t)[0]
+        if (t := u.t if t is None else t).shape != (rows,):
+            raise InputError(f"y has {counted(rows, 'row')}, but u has {len(u.t):,}.")
+        # The model's own start is that of the whole record, however late it is first measured.
+        self._unmeasured = int(x0 is None and is_timed(u) and u.t[0] < t[0])
+        self._model, self._t = model, as_times(np.r_[u.t[0], t] if self._unmeasured else t)[0]
         self.plain = model.network if isinstance(model, Embedding) else model
         self._drive = self._plain_drive = switched_input(model, u, self._t)
         if isinstance(model, Embedding):
@@ -145,32 +153,34 @@ class _Flow:
     def fit(self, x0: Any, measured: Floats, level: float, noise: Floats | None) -> Fit:
         options = Options(RTOL, ATOL, relift=isinstance(self._model, Embedding) or None)
         run = integrate(self._model, self._t, self._drive, starts_of(self._model, x0), options)
-        fit = Fit(_rmse(run.y, measured), run.t, run.y, measured)
+        t, y = run.t[self._unmeasured :], run.y[self._unmeasured :]
+        fit = Fit(_rmse(y, measured), t, y, measured)
         if noise is None:
             return fit
         reach = scipy.special.ndtri((1 + level) / 2) * noise
-        return _with_band(fit, level, run.y - reach, run.y + reach)
+        return _with_band(fit, level, y - reach, y + reach)
 
 
 class _Steps:
     """A discrete model under the record's input."""
 
-    def __init__(self, model: Discrete, u: Any, y: Any, rows: int, seed: int) -> None:
-        if isinstance(u, Signal) and isinstance(y, Signal) and u._timed and y._timed:
-            shared = min(len(u.t), len(y.t))
-            slack = np.diff(y.t).min(initial=np.inf) / 100
-            if np.abs(u.t[:shared] - y.t[:shared]).max() > slack:
-                raise InputError("u and y must have the same times, since their rows pair up.")
-        if (listed := input_rows(model, u)) not in (None, rows - 1, rows):
-            raise InputError(f"y has {counted(rows, 'row')}, but u has {listed:,}.")
-        drive = stepped_input(model, u, rows if listed is None else listed)
+    def __init__(
+        self, model: Discrete, u: Any, t: Floats | None, rows: int, x0: Any, seed: int
+    ) -> None:
+        u = checked_presence(model, u)
+        self._t, steps = t, measured_steps(model, u, t, rows)
+        drive = stepped_input(model, u, input_rows(model, u) or int(steps[-1]) + 1)
+        if isinstance(x0, str) and steps[0]:
+            # A start can be fitted only where the measurements begin.
+            later = drive.values[:, min(steps[0], drive.values.shape[1] - 1) :]
+            drive, steps = replace(drive, values=np.ascontiguousarray(later)), steps - steps[0]
         self._job = SamplingJob(model, drive, model.x0, None, seed, "float64", thread_count(None))
-        self.plain = model
+        self.plain, self._steps = model, steps
 
     def paths(self, starts: Floats, rows: int) -> Floats:
-        states = np.empty((len(starts), rows, self.plain.dim))
+        states = np.empty((len(starts), self._steps[rows - 1] + 1, self.plain.dim))
         replace(self._job, start=np.ascontiguousarray(starts), noisy=False).fill(states)
-        return states
+        return states[:, self._steps[:rows]]
 
     def fit(self, x0: Any, measured: Floats, level: float, noise: Floats | None) -> Fit:
         model, rows = self.plain, len(measured)
@@ -179,7 +189,7 @@ class _Steps:
         (states,), levels = self.paths(start, rows), np.array([1 - level, 1 + level]) / 2
         if noise is not None and model._units.y is not None:
             noise = noise / model._units.y[1]
-        bands, alive = job.quantiles(rows - 1, BAND_MEMBERS, levels, noise)
+        bands, alive = job.quantiles(int(self._steps[-1]), BAND_MEMBERS, levels, noise)
 
         causes = []
         if (lost := np.isnan(states[:, 0])).any():
@@ -194,9 +204,9 @@ class _Steps:
         if causes:
             warn(" ".join(causes))
         y, drive = model._output_of(states), job.drive
-        t = drive.start_time + drive.step_length * np.arange(rows)
+        t = drive.start_time + drive.step_length * self._steps if self._t is None else self._t
         fit = Fit(_rmse(y, measured), t, y, measured, seed=job.seed)
-        low, high = model._units.users_output(bands[..., -model._outputs :])
+        low, high = model._units.users_output(bands[:, self._steps, -model._outputs :])
         # Without noise all paths are one, and the band would be a line.
         is_line = np.array_equal(low, high, equal_nan=True)
         return fit if is_line else _with_band(fit, level, low, high)
@@ -228,10 +238,10 @@ def compare(
     ----------
     model : any model with a state
     u : Signal, array_like or None
-        As in `sample` or `simulate`, with a row for each row of `y`.
+        As in `sample` or `simulate`.
     y : array_like of shape (rows, p), or Signal
-        Row k pairs with state k, so row 0 with the start. A continuous model is read at the
-        times of `y` if it has any, and else at those of `u`.
+        NaN is a missing measurement. The model is read at the times of `y` if it has any. If
+        not, row k pairs with row k of `u` and with state k, so row 0 with the start.
     x0 : array_like of shape (n,) or "fit", optional
         The model's own by default; "fit" estimates it from the first rows of `y`. A DMM also
         takes a Gaussian.
@@ -252,16 +262,20 @@ def compare(
         and (noise := as_vector(noise, "measurement_noise", model._outputs)).min() < 0
     ):
         raise InputError(f"measurement_noise must not be negative, got {brief(noise)}.")
+    t = times_on_clock_of(u, y) if is_timed(y) else None
     run = (
-        _Steps(model, u, y, rows, seed)
+        _Steps(model, u, t, rows, x0, seed)
         if isinstance(model, Discrete)
-        else _Flow(require_continuous(model), u, y, rows)
+        else _Flow(require_continuous(model), u, t, rows, x0)
     )
     if not isinstance(x0, str):
         if fit_rows is not None:
             raise InputError("fit_rows has no use without x0='fit'.")
         return run.fit(x0, measured, level, noise)
-    usual = min(rows, default_rows(run.plain.dim, model._outputs))
-    fit_rows = usual if fit_rows is None else as_count(fit_rows, "fit_rows", 1, rows)
+    filled = np.flatnonzero(~np.isnan(measured).all(axis=1))
+    usual = int(filled[: default_rows(run.plain.dim, model._outputs)][-1]) + 1
+    fit_rows = (
+        usual if fit_rows is None else as_count(fit_rows, "fit_rows", int(filled[0]) + 1, rows)
+    )
     start = _fitted_start(run, measured, fit_rows)
     return replace(run.fit(start, measured, level, noise), x0=start, fit_rows=fit_rows)

@@ -35,22 +35,24 @@ class _Problem:
             prior,
             spread,
         )
-        self._least_deviation = 1e-9 * np.abs(measured).max(axis=0) + 1e-30
+        self._is_gap = np.isnan(measured)
+        self._counts = (~self._is_gap).sum(axis=0)
+        self._least_deviation = 1e-9 * np.abs(np.nan_to_num(measured)).max(axis=0) + 1e-30
 
     def start(self, changes: Floats) -> Floats:
         return self._prior + self._spread * changes
 
     def _errors(self, changes: Floats) -> Floats:
-        errors = self._outputs_of(self.start(changes)) - self._measured
+        errors = np.where(self._is_gap, 0, self._outputs_of(self.start(changes)) - self._measured)
         return np.asarray(np.clip(np.nan_to_num(errors, nan=_LOST), -_LOST, _LOST))
 
     def _deviations(self, changes: Floats) -> Floats:
-        variances = np.mean(self._errors(changes) ** 2, axis=1)
+        variances = np.sum(self._errors(changes) ** 2, axis=1) / np.maximum(self._counts, 1)
         return np.asarray(np.sqrt(variances + self._least_deviation**2))
 
     def costs(self, changes: Floats) -> Floats:
         """Minus the logarithm of the posterior."""
-        misfit = len(self._measured) * np.log(self._deviations(changes)).sum(axis=1)
+        misfit = np.log(self._deviations(changes)) @ self._counts
         return np.asarray(misfit + np.sum(changes**2, axis=1) / 2)
 
     def _solved(self, change: Floats, deviations: Floats) -> Any:

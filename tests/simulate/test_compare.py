@@ -53,10 +53,11 @@ def test_a_diverging_run_warns_once():
         ((LAG, [1], [0, 1]), "needs times"),
         ((LAG, rt.Signal([0, 1], [1, 1]), [0, 1, 2]), "y has 3 rows, but u has 2"),
         ((random_dmm(1, 1), np.ones(9), np.ones(5)), "y has 5 rows, but u has 9"),
-        ((random_dmm(1, 1), rt.Signal([0, 1], [1, 1]), rt.Signal([1, 2], [1, 1])), "same times"),
+        ((random_dmm(1, 1), rt.Signal([0, 1], [1, 1]), rt.Signal([2, 3], [1, 1])), "u serves only"),
         ((random_dmm(1, 1), rt.Box(0, 1), np.ones(5)), "the one input"),
         ((random_dmm(), None, np.ones(5)), r"y must have shape \(rows, 3\)"),
-        ((random_dmm(1), None, [1, np.nan]), "y must be finite"),
+        ((random_dmm(1), None, [1, np.inf]), "y must be finite"),
+        ((random_dmm(1), None, [np.nan]), "no measurement"),
     ],
 )
 def test_bad_arguments_are_named(arguments, message):
