@@ -134,7 +134,7 @@ def compare_command(
     """Set a model's free run against measured outputs."""
     noise = given.pop("measurement_noise")
     given["measurement_noise"] = np.squeeze(noise) if noise else None
-    return compare(model, source.input(model), source.read(measured), **given)
+    return compare(model, source.input(model), source.read(measured, gaps=True), **given)
 
 
 COMMANDS = (

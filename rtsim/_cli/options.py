@@ -1,5 +1,6 @@
 """The options that commands share."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any
@@ -8,6 +9,7 @@ import click
 
 from .._errors import InputError
 from .._io.loading import load
+from .._io.tables.dialect import Dialect
 from .._io.tables.read_signal import read_signal
 from .._models.base import Dynamical
 from .._models.signal import Signal
@@ -55,11 +57,34 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print the result
 seed = click.option("--seed", type=int, help="Makes the run repeatable.")
 threads = click.option("--threads", type=int, help="All cores by default.")
 start = numbers("--x0", "The start; the model's own by default.")
+
+
+def _lines(_: click.Context, option: click.Parameter, word: str | None) -> Any:
+    """A count, or a list as the messages spell it: [3] or [3,7]."""
+    if word is None or word.lower() == "none":
+        return word
+    numbers = [click.INT(part, option) for part in word.strip("[]").split(",")]
+    return numbers if "," in word or word.startswith("[") else numbers[0]
+
+
+_dialect = together(
+    click.option("--header", metavar="N|none", callback=_lines, help="The line of names, from 0."),
+    click.option("--skiprows", metavar="N|[N,...]", callback=_lines, help="Lines to leave out."),
+    click.option("--skipfooter", type=int, metavar="N", help="Lines to leave out at the end."),
+    click.option("--delimiter", metavar="SIGN", help="Between the cells; also 'tab' or 'space'."),
+    click.option("--decimal", metavar="SIGN", help="The decimal mark."),
+    click.option("--comment", metavar="SIGN", help="What begins a comment; '' for nothing."),
+    click.option("--encoding", metavar="NAME", help="Of the table's text, such as cp1252."),
+    click.option("--sheet", metavar="NAME", help="Of a workbook."),
+    click.option("--time-format", metavar="FORM", help="A pattern, a unit, or 'number'."),
+    click.option("--transposed/--not-transposed", default=None, help="A column for each time."),
+)
 table = together(
     click.option("--input", "table", metavar="TABLE", help="A table that holds the input."),
     click.option("--columns", multiple=True, metavar="NAME...", help="Names, or indices from 0."),
     click.option("--time", metavar="NAME", help="The table's column of times."),
     click.option("--dt", type=float, metavar="STEP", help="The time between the table's rows."),
+    _dialect,
 )
 source = together(table, numbers("--u", "A constant input, in place of a table."))
 report = click.option(
@@ -70,6 +95,15 @@ outputs = together(
     click.option("--out", metavar="FILE", help="Write the result: .csv, .parquet, .json or .npz."),
     report,
 )
+
+
+_OPTION = re.compile(rf"\b({'|'.join(field.name for field in fields(Dialect))})=(True|False)?")
+
+
+def _as_option(keyword: re.Match[str]) -> str:
+    """A message's keyword, as the command line spells it."""
+    name = keyword[1].replace("_", "-")
+    return {"True": f"--{name}", "False": f"--not-{name}"}.get(keyword[2], f"--{name}=")
 
 
 def load_dynamical(path: str) -> Dynamical:
@@ -87,16 +121,25 @@ class Source:
     columns: tuple[str, ...]
     time: str | None
     dt: float | None
-    u: tuple[float, ...] = ()
+    u: tuple[float, ...]
+    dialect: dict[str, Any]
 
     @staticmethod
     def take(options: dict[str, Any]) -> "Source":
-        return Source(**{f.name: options.pop(f.name) for f in fields(Source) if f.name in options})
+        given = {field.name: options.pop(field.name) for field in fields(Dialect)}
+        dialect = {name: value for name, value in given.items() if value is not None}
+        table, columns, time, dt = map(options.pop, ("table", "columns", "time", "dt"))
+        return Source(table, columns, time, dt, options.pop("u", ()), dialect)
 
-    def read(self, columns: tuple[str, ...]) -> Signal:
+    def read(self, columns: tuple[str, ...], gaps: bool = False) -> Signal:
         if self.table is None:
             raise InputError("--input TABLE is needed, to read the columns from.")
-        return read_signal(self.table, columns, time=self.time, dt=self.dt)
+        try:
+            return read_signal(
+                self.table, columns, time=self.time, dt=self.dt, gaps=gaps, **self.dialect
+            )
+        except InputError as error:
+            raise InputError(_OPTION.sub(_as_option, str(error))) from error
 
     def input(self, model: Dynamical) -> Signal | tuple[float, ...] | None:
         if self.u and self.columns:

@@ -1,10 +1,12 @@
 """Check paths, and write files whole or not at all."""
 
 import contextlib
+import fcntl
 import os
 import re
 import secrets
 from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,6 +14,31 @@ from .._errors import Error, InputError
 from .._validation import describe
 
 PathLike = str | os.PathLike[str]
+# Those that people save in. Others, such as UTF-7, would claim some valid UTF-8.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *(f"cp{page}" for page in (*range(1250, 1259), 437, 850, 866, 874, 932, 949)),
+    *("iso8859-1", "iso8859-2", "mac-roman", "koi8-r", "gb18030", "big5hkscs"),
+)
+
+
+_TEMPORARY = re.compile(r"\.rtsim-[0-9a-f]+\.tmp")
+_read: ContextVar[list[Path] | None] = ContextVar("read", default=None)
+
+
+@contextlib.contextmanager
+def inputs_protected() -> Iterator[None]:
+    """Within it, no file that has been read may be written."""
+    token = _read.set([])
+    try:
+        yield
+    finally:
+        _read.reset(token)
+
+
+def protect(path: PathLike) -> None:
+    if (read := _read.get()) is not None:
+        read.append(as_path(path))
 
 
 def as_path(path: PathLike) -> Path:
@@ -29,15 +56,24 @@ def readable(path: PathLike) -> Path:
         raise InputError(f"Cannot read {file}: permission denied.")
     if not file.stat().st_size:
         raise InputError(f"Cannot read {file}: it is empty.")
+    protect(file)
     return file
 
 
-def read_text(file: Path, remedy: str) -> str:
-    from charset_normalizer import from_path
+def read_text(file: Path, encoding: str | None = None) -> str:
+    import chardet
 
-    if (text := from_path(file).best()) is None:
-        raise InputError(f"Cannot read {file}: it is not text; {remedy}.")
-    return str(text)
+    data = file.read_bytes()
+    encoding = (
+        encoding
+        or chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"]
+    )
+    if encoding is None:
+        raise InputError("it is not text, nor of another form that is read.")
+    try:
+        return data.decode(encoding).removeprefix("\ufeff")
+    except (UnicodeError, LookupError) as error:
+        raise InputError(f"it cannot be read in the encoding {encoding!r}: {error}.") from error
 
 
 def natural_order(name: str) -> list[int | str]:
@@ -48,15 +84,16 @@ def natural_order(name: str) -> list[int | str]:
 @contextlib.contextmanager
 def damage_reported(failure: str, otherwise: str) -> Iterator[None]:
     """Around a library's reader: they have no common exception for a damaged file."""
+    failure += ": " * bool(failure)
     try:
         yield
     except InputError as error:
-        raise InputError(f"{failure}: {error}") from error
+        raise InputError(f"{failure}{error}") from error
     except Error:
         raise
     except Exception as error:
         said = str(error).strip().partition("\n")[0][:200]
-        raise InputError(f"{failure}: it is truncated, or {otherwise} ({said}).") from error
+        raise InputError(f"{failure}it is truncated, or {otherwise} ({said}).") from error
 
 
 def writable(path: PathLike) -> Path:
@@ -67,23 +104,53 @@ def writable(path: PathLike) -> Path:
         raise InputError(f"Cannot write {path}: it exists, and is not a plain file.")
     if not os.access(file.parent, os.W_OK):
         raise InputError(f"Cannot write {path}: permission denied.")
+    if os.path.exists(file):
+        for source in filter(os.path.exists, set(_read.get() or ())):
+            if os.path.samefile(file, source):
+                raise InputError(f"That would overwrite {path}, which this command reads.")
     return file
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Of writes that were killed. A live one holds a lock on its file."""
+    with contextlib.suppress(OSError):
+        for name in filter(_TEMPORARY.fullmatch, os.listdir(folder)):
+            with contextlib.suppress(OSError), open(folder / name, "r+b") as stream:
+                fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                os.unlink(folder / name)
+
+
+@contextlib.contextmanager
+def _temporary_beside(file: Path) -> Iterator[BinaryIO]:
+    while True:
+        name = file.with_name(f".rtsim-{secrets.token_hex(8)}.tmp")
+        with name.open("xb") as stream:
+            try:
+                # Where locks do not work, leftovers are not removed either.
+                with contextlib.suppress(OSError):
+                    fcntl.flock(stream, fcntl.LOCK_EX)
+                # Another writer may have taken it for a leftover before it was locked.
+                if name.exists():
+                    yield stream
+                    return
+            finally:
+                name.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """A stream whose content replaces the file only once all of it has been written."""
     file = writable(path)
-    temporary = file.with_name(f".rtsim-{secrets.token_hex(8)}.tmp")
+    remove_leftovers(file.parent)
     try:
-        with temporary.open("xb") as stream:
+        with _temporary_beside(file) as stream:
+            if file.exists():
+                os.chmod(stream.name, file.stat().st_mode | 0o200)
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        if file.exists():
-            temporary.chmod(file.stat().st_mode)
-        temporary.replace(file)
+            if file.exists():
+                os.chmod(stream.name, file.stat().st_mode)
+            os.replace(stream.name, file)
     except OSError as error:
         raise Error(f"Cannot write {path}: {error.strerror or error}.") from error
-    finally:
-        temporary.unlink(missing_ok=True)

@@ -61,14 +61,16 @@ class OfRandomDMMs(Family):
 def _matches(pattern: PathLike) -> list[Path]:
     """A file, a folder's model files, or those of a pattern such as ``runs/*/last.pt``."""
     path = as_path(pattern)
-    if path.is_dir():
+    if os.path.isdir(path):
+        if not os.access(path, os.R_OK):
+            raise InputError(f"Cannot read {path}: permission denied.")
         found = [file for file in path.iterdir() if file.suffix.lower() in _SUFFIXES]
         found = [file for file in found if not file.name.startswith(".")]
-    elif path.exists() or not re.search(r"[*?[]", str(path)):
+    elif os.path.exists(path) or not re.search(r"[*?[]", str(path)):
         return [readable(path)]
     else:
         found = list(map(Path, glob.glob(str(path), recursive=True)))
-    if not (files := list(filter(Path.is_file, found))):
+    if not (files := list(filter(os.path.isfile, found))):
         raise InputError(f"{path} has no model files, which end in {', '.join(_SUFFIXES)}.")
     return sorted(files, key=lambda file: natural_order(str(file)))
 
@@ -87,11 +89,13 @@ class OfFiles(Family):
         self.names = [str(file.relative_to(self._root)) for file in self.files]
 
     @property
+    def files_read(self) -> list[Path]:
+        return [*self.files, *self._convert.files.values()]
+
+    @property
     def identity(self) -> Any:
-        settings = self._convert.settings
-        paths = {key: Path(settings[key]) for key in ("weights", "emission") if key in settings}
-        shared = {key: _content(path) for key, path in paths.items() if os.path.isfile(path)}
-        return [list(map(_content, self.files)), settings | shared]
+        shared = {key: _content(path) for key, path in self._convert.files.items()}
+        return [list(map(_content, self.files)), self._convert.settings | shared]
 
     def _base(self, point: dict[str, Any]) -> Any:
         try:

@@ -2,8 +2,9 @@
 
 import glob
 import os
+import re
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from .._errors import InputError
 from .._graph.functions import ACTIVATIONS
 from .._io.files import PathLike, read_text, readable
+from .._io.tables.dialect import Dialect
 from .._io.tables.read_signal import read_signal
 from .._models.distributions import Box, Uniform
 from .._models.events import Exceeds
@@ -20,6 +22,7 @@ from .._stability.weights import FACTORISATIONS
 from .._validation import as_count, as_number, as_seed, require_within
 from .families import OfFiles, OfRandomDMMs
 from .grid import MOST_VALUES
+from .toml_faults import explained
 
 _WHOLE = "a whole number"
 _TOP = {
@@ -38,12 +41,17 @@ _INPUT = {
     **dict.fromkeys(("level", "low", "high"), "numbers"),
     "table": "text",
     "dt": "a number",
-    "uniform": "true or false",
+    **dict.fromkeys(("uniform", "transposed"), "true or false"),
+    **dict.fromkeys(("delimiter", "decimal", "comment", "encoding", "time_format"), "text"),
+    **dict.fromkeys(("header", "sheet"), "numbers or texts"),
+    **dict.fromkeys(("skiprows", "skipfooter"), "numbers"),
 }
+_OF_TABLE = {"time", "dt", *(field.name for field in fields(Dialect))}
 _RANGE = {"from": "a number", "to": "a number", "count": _WHOLE, "log": "true or false"}
 _STUDY = {"steps": _WHOLE, "samples": _WHOLE, "x0": "numbers", "floor": "a number"}
 _ESCAPE = {"level": "a number", "weights": "numbers", "of": "text"}
 _CHOICES: dict[str, Any] = {"activation": ACTIVATIONS, "factorisation": FACTORISATIONS}
+_PATHS = ("out", "files", "table", "weights", "emission")
 _LARGEST_FILE = 2**24
 
 
@@ -66,8 +74,8 @@ def _spaced(name: str, given: dict[str, Any]) -> list[Any]:
     count = as_count(span["count"], f"{where}'s count", 1, MOST_VALUES)
     if name == "seed":
         return list(range(count))
-    ends = span["from"], span["to"]
-    if not np.isfinite(ends).all() or (span.get("log") and min(ends) <= 0):
+    ends = float(span["from"]), float(span["to"])
+    if not np.isfinite(ends[1] - ends[0]) or (span.get("log") and min(ends) <= 0):
         raise InputError(f"{where} must have finite ends, and with log positive ones; got {ends}.")
     values = (np.geomspace if span.get("log") else np.linspace)(*ends, count)
     return [float(f"{value:.12g}") for value in values]
@@ -106,16 +114,14 @@ def _build(top: dict[str, Any], folder: Path) -> OfFiles | OfRandomDMMs:
         return OfRandomDMMs(settings)
     structure = dict(top.get("structure", {}))
     for key in structure.keys() & {"weights", "emission"}:
-        if os.path.isfile(path := folder / str(structure[key])):
+        if os.path.isfile(path := folder / os.path.expanduser(str(structure[key]))):
             structure[key] = str(path)
-    patterns = map(os.path.expanduser, np.ravel(models["files"]).tolist())
-    return OfFiles(
-        [
-            p if (p := folder / pattern).exists() else Path(glob.escape(str(folder))) / pattern
-            for pattern in patterns
-        ],
-        structure,
-    )
+    listed = models["files"] if isinstance(models["files"], list) else [models["files"]]
+    patterns = [
+        folder / own if os.path.exists(folder / own) else Path(glob.escape(str(folder))) / own
+        for own in map(os.path.expanduser, listed)
+    ]
+    return OfFiles(patterns, structure)
 
 
 def _input(given: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -125,14 +131,13 @@ def _input(given: dict[str, Any], folder: Path) -> dict[str, Any]:
     if given.keys() & {"low", "high", "uniform"}:
         _require(given, "[input]", "low", "high")
         found["u"] = (Uniform if given.get("uniform") else Box)(given["low"], given["high"])
-    if given.keys() & {"table", "columns", "measured", "time", "dt"}:
+    if given.keys() & {"table", "columns", "measured", *_OF_TABLE}:
         _require(given, "[input]", "table", "measured" if "measured" in given else "columns")
         table = folder / os.path.expanduser(given["table"])
         for key, name in (("columns", "u"), ("measured", "measured")):
             if key in given:
-                found[name] = read_signal(
-                    table, given[key], time=given.get("time"), dt=given.get("dt")
-                )
+                options = {option: given[option] for option in given.keys() & _OF_TABLE}
+                found[name] = read_signal(table, given[key], gaps=key == "measured", **options)
     return found
 
 
@@ -141,8 +146,34 @@ def _event(given: Any) -> Exceeds:
     return Exceeds(**event)
 
 
+def _require_plain(value: Any, key: str) -> None:
+    """TOML allows what is never meant here."""
+    if isinstance(value, dict | list):
+        for name, part in value.items() if isinstance(value, dict) else ((key, v) for v in value):
+            _require_plain(part, name)
+    elif isinstance(value, int) and abs(value) >= 2**64:
+        raise InputError(f"{key} has a whole number beyond 64 bits.")
+    elif isinstance(value, str) and key in _PATHS and re.search("[\0-\x1f]", value):
+        raise InputError(
+            f"{key} is {value!r}, since a backslash begins an escape. Write / in its place, or "
+            "put the path in 'single quotes'."
+        )
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    text = re.sub("\r+\n?", "\n", text)
+    try:
+        top = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(explained(error, text)) from error
+    except ValueError as error:
+        raise InputError("it has a whole number of thousands of digits.") from error
+    _require_plain(top, "")
+    return top
+
+
 def _interpreted(text: str, folder: Path) -> StudyFile:
-    _require(top := as_settings(tomllib.loads(text), "the study file", _TOP), "it", "models")
+    _require(top := as_settings(_parsed(text), "the study file", _TOP), "it", "models")
     build, axes = _build(top, folder), top.get("axes", {})
     require_known(axes, build.AXES, "[axes]")
     source = as_settings(top.get("input", {}), "[input]", _INPUT)
@@ -158,7 +189,7 @@ def _interpreted(text: str, folder: Path) -> StudyFile:
         arguments["escape"] = [*map(_event, listed)] if isinstance(listed, list) else _event(listed)
     tables = [folder / os.path.expanduser(source["table"])] if "table" in source else []
     return StudyFile(
-        text, arguments, [*tables, *(build.files if isinstance(build, OfFiles) else ())]
+        text, arguments, [*tables, *(build.files_read if isinstance(build, OfFiles) else ())]
     )
 
 
@@ -166,8 +197,9 @@ def read_study_file(path: PathLike) -> StudyFile:
     """Paths in it start from its own folder."""
     size = (file := readable(path)).stat().st_size
     require_within(size, _LARGEST_FILE, "The study file has {} bytes", "give long axes as ranges")
-    text = read_text(file, "save it as UTF-8")
     try:
-        return _interpreted(text, file.parent)
-    except (InputError, tomllib.TOMLDecodeError, RecursionError) as error:
+        return _interpreted(read_text(file), file.parent)
+    except RecursionError as error:
+        raise InputError(f"Cannot read {file}: its brackets are nested too deeply.") from error
+    except InputError as error:
         raise InputError(f"Cannot read {file}: {error}") from error

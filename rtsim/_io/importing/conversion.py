@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from ..._errors import InputError
 from ..._models.distributions import box_from_ends
 from ..._settings import as_settings
-from ..files import PathLike
+from ..files import PathLike, as_path
 from ..loading import load
 from .assembly import check_options
 from .blueprints import Blueprint, Parts
@@ -21,6 +22,8 @@ _SETTINGS = {
     **dict.fromkeys((*_LAYERS, "kind", "noise", "emission", "weights"), "text"),
     **dict.fromkeys(_UNITS, "numbers"),
     "gates": "texts",
+    "unused": "text or texts",
+    "state_argument": "numbers or texts",
     "x0": "numbers or texts",
     "no_units": "true or false",
 }
@@ -49,6 +52,13 @@ class Conversion:
         if self._units and given.get("no_units"):
             raise InputError("--no-units contradicts the units that are given.")
 
+    @property
+    def files(self) -> dict[str, Path]:
+        """The settings that name a file."""
+        named = self.settings.keys() & {"weights", "emission"}
+        paths = {key: as_path(self.settings[key]) for key in sorted(named)}
+        return {key: path for key, path in paths.items() if os.path.isfile(path)}
+
     def _of_checkpoint(self, parts: Parts) -> Any:
         if "weights" in self.settings:
             raise InputError("--weights has no use where the source is itself a checkpoint.")
@@ -69,15 +79,16 @@ class Conversion:
             raise InputError(f"--{min(layers)} is for checkpoints; {path} has its structure.")
         else:
             parts = Parts(read_tensors(given["weights"]) if "weights" in given else {})
-            model = load(path, kind=self._kind, noise=self._noise)
+            state = given.get("state_argument")
+            model = load(path, kind=self._kind, noise=self._noise, state_argument=state)
         if (emission := given.get("emission")) is not None:
             function = (
-                load(emission) if os.path.isfile(emission) else parts.mlp(emission, "--emission")
+                load(emission) if "emission" in self.files else parts.mlp(emission, "--emission")
             )
             model = model.replace(emission=function)
         if "x0" in given:
             words = np.array(given["x0"], object).ravel()
             model = model.replace(x0=np.concatenate([parts.vector(word, "--x0") for word in words]))
         if is_bare:
-            parts.check_rest()
+            parts.check_rest(np.ravel(given.get("unused", ())).tolist())
         return model.with_units(**self._units) if self._units else model

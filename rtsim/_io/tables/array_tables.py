@@ -1,36 +1,34 @@
-"""Read columns of a DataFrame, or of a Parquet, NumPy or MATLAB file."""
+"""Find columns in a DataFrame, or in a Parquet, NumPy or MATLAB file."""
 
-import reprlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
 
-from ..._errors import InputError, import_extra, warn
+from ..._errors import InputError, import_extra
 from ..._results import counted
-from ..._validation import Floats, require_memory
+from ..._validation import require_memory
 from ..importing.checkpoints import read_npz
-from .columns import Column, index_of, places_named
-from .timestamps import elapsed
+from .clocks import date_column, with_dates
+from .columns import Cells, Column, Names
+from .dialect import Dialect
+from .matlab import read_variables
+from .numbers import trust_in
+from .spreadsheets import as_text
+from .text_tables import Found
 
 _WIDE = 32
 
 
 def _from_parquet(file: Path) -> Any:
     import_extra("pyarrow")
-    with import_extra("pyarrow.parquet").ParquetFile(file) as stored:
+    parquet = import_extra("pyarrow.parquet")
+    with parquet.ParquetFile(file, page_checksum_verification=True) as stored:
         cells = stored.metadata.num_rows * stored.metadata.num_columns
         require_memory(16 * cells, "It", "split the table")
         return stored.read().to_pandas()
-
-
-def _from_matlab(file: Path) -> Any:
-    if scipy.io.matlab.matfile_version(file)[0] > 1:
-        raise InputError("it has MATLAB's version 7.3, which is not read; save it with '-v7'.")
-    stored: Any = scipy.io.loadmat(file, simplify_cells=True)
-    return {name: value for name, value in stored.items() if not name.startswith("__")}
 
 
 READERS = {
@@ -38,8 +36,16 @@ READERS = {
     ".pq": _from_parquet,
     ".npy": lambda file: np.load(file, mmap_mode="r", allow_pickle=False),
     ".npz": read_npz,
-    ".mat": _from_matlab,
+    ".mat": read_variables,
 }
+
+
+class _Stored(NamedTuple):
+    name: str
+    values: Any
+    # The variable that it is a column of, and that one's shape.
+    variable: str = ""
+    shape: tuple[int, ...] = ()
 
 
 def _variables(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
@@ -47,39 +53,44 @@ def _variables(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
     fields = getattr(getattr(value, "dtype", None), "names", None)
     if isinstance(value, scipy.io.matlab.MatlabOpaque):
         return
-    if isinstance(value, Mapping) or fields:
+    if isinstance(value, list):
+        for i, part in enumerate(value):
+            yield from _variables(part, f"{name}[{i}]")
+    elif isinstance(value, Mapping) or fields:
+        # Simulink labels each signal beside its values.
+        label = value.get("label") if isinstance(value, Mapping) else None
         for field in fields or value:
-            yield from _variables(value[field], f"{name}.{field}".lstrip("."))
+            shown = label if field == "values" and isinstance(label, str) and label else field
+            yield from _variables(value[field], f"{name}.{shown}".lstrip("."))
     elif isinstance(value, np.ndarray) and value.ndim in (1, 2):
-        yield name, value.ravel() if name and 1 in value.shape else value
+        yield name, value
 
 
-def _columns_of(table: Any) -> list[tuple[str, str, Any]]:
-    """Each column's name, the variable that it belongs to, and its values."""
+def _of_frame(frame: Any, wanted: Sequence[Column]) -> list[_Stored]:
     import pandas as pd
 
-    if isinstance(table, pd.Series):
-        table = table.to_frame()
-    if isinstance(table, pd.DataFrame):
-        pairs: list[Any] = [*table.items()]
-        # The index comes last, so that columns keep their positions.
-        if table.index.name or not isinstance(table.index, pd.RangeIndex):
-            pairs += [
-                (level or "index", table.index.get_level_values(i))
-                for i, level in enumerate(table.index.names)
-            ]
-        return [(str(name).strip(), "", values) for name, values in pairs]
+    pairs: list[Any] = [*frame.items()]
+    # The index comes last, so that columns keep their positions.
+    index = frame.index
+    is_asked = "index" in wanted and "index" not in frame.columns
+    if index.name or is_asked or not isinstance(index, pd.RangeIndex):
+        pairs += [
+            (level or "index", index.get_level_values(i)) for i, level in enumerate(index.names)
+        ]
+    return [_Stored(str(name).strip(), values) for name, values in pairs]
+
+
+def _of_arrays(table: Any, wanted: Sequence[Column], transposed: bool | None) -> list[_Stored]:
     found = []
     for name, array in _variables(table):
-        if array.ndim == 1:
-            found.append((name, name, array))
+        # A single row is a record, unless several of its columns are asked for.
+        is_vector = 1 in array.shape and (name or (transposed is None and set(wanted) <= {0, "0"}))
+        if array.ndim == 1 or is_vector:
+            found.append(_Stored(name, array.ravel(), name))
             continue
-        if array.shape[1] >= max(_WIDE, 2 * len(array)):
-            warn(
-                f"An array of shape {array.shape} is read with a row for each time; should it "
-                "be transposed?"
-            )
-        found += [(name and f"{name}[{i}]", name, column) for i, column in enumerate(array.T)]
+        shape = array.shape if transposed is None else ()
+        for i, column in enumerate(array if transposed else array.T):
+            found.append(_Stored(name and f"{name}[{i}]", column, name, shape))
     if not found:
         raise InputError(
             "it holds no vector or matrix. Save a MATLAB table or object as its columns."
@@ -87,65 +98,88 @@ def _columns_of(table: Any) -> list[tuple[str, str, Any]]:
     return found
 
 
-def _numbers(values: Any, column: Column, is_time: bool) -> Floats:
+def _series(values: Any) -> Any:
     import pandas as pd
-
-    def place(at: int) -> str:
-        return f"row {at} (from 0), column {column!r}"
 
     if isinstance(values, np.ndarray):
         values = values.astype(values.dtype.newbyteorder("="))
     series = pd.Series(values).reset_index(drop=True)
-    if series.empty or series.dtype.kind == "c" or (series.dtype.kind in "Mm" and not is_time):
-        held = "nothing" if series.empty else series.dtype
-        raise InputError(f"column {column!r} must hold real numbers, but it holds {held}.")
-    if (gaps := series.isna()).any():
-        raise InputError(f"{place(int(gaps.argmax()))}: the cell is empty or NaN.")
-    if series.dtype.kind in "Mm":
-        series = (series - series[0]) / pd.Timedelta(seconds=1)
-    cells = series if series.dtype.kind in "biuf" else series.astype(str).str.strip()
-    numbers = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
-    if is_time and np.isnan(numbers[0]):
-        return elapsed(cells.tolist(), place)
-    if not np.isfinite(numbers).all():
-        at = int(np.isfinite(numbers).argmin())
-        raise InputError(f"{place(at)}: {reprlib.repr(str(cells[at]))} is not a finite number.")
-    # to_numeric does not round text correctly.
-    numbers = cells.to_numpy().astype(float)
-    if is_time and (stalls := np.diff(numbers) <= 0).any():
-        at = int(stalls.argmax()) + 1
+    if isinstance(series.dtype, pd.PeriodDtype):
+        return series.dt.to_timestamp()
+    return series.astype(object).infer_objects() if series.dtype.kind == "O" else series
+
+
+def _texts(series: Any) -> list[str]:
+    texts = (value.decode("latin-1") if isinstance(value, bytes) else value for value in series)
+    return ["" if gap else as_text(value) for value, gap in zip(texts, series.isna(), strict=True)]
+
+
+def _cells(stored: _Stored, column: Column) -> Cells:
+    if stored.shape and stored.shape[1] >= max(_WIDE, 2 * stored.shape[0]):
         raise InputError(
-            f"{place(at)}: time must increase, but {numbers[at]} follows {numbers[at - 1]}."
+            f"its array of shape {stored.shape} may have a column for each time. If so, give "
+            "transposed=True; if it has a row for each, transposed=False."
         )
-    return numbers
+    if (series := _series(stored.values)).empty:
+        raise InputError(f"column {column!r} must hold real numbers, but it holds nothing.")
+    values = _texts(series) if series.dtype.kind in "OSU" else series
+    return Cells(stored.name, values, lambda at: f"row {at} (from 0), column {column!r}")
 
 
-def read_columns(table: Any, columns: list[Column], time: Column | None) -> list[Floats]:
-    """The columns, followed by the times if there are any. A matrix's name takes all of it."""
-    names, variables, arrays = zip(*_columns_of(table) or [("", "", [])], strict=True)
-    fields = [variable.rpartition(".")[2] for variable in variables]
+def _timed(stored: list[_Stored], index: int, time: Column) -> Cells:
+    cells = _cells(stored[index], time)
+    if not isinstance(cells.values, list) and cells.values.dtype.kind != "m":
+        return cells
+    first = ["".join(_texts(_series(each.values[:1]))) for each in stored]
+    at = date_column([each.name for each in stored], first, index)
+    if at is None or len(stored[at].values) != len(cells.values):
+        return cells
+    clocks = Cells(cells.name, _texts(_series(stored[index].values)), cells.place)
+    return with_dates(clocks, _texts(_series(stored[at].values)))
+
+
+def read_columns(
+    table: Any, columns: Sequence[Column], time: Column | None, dialect: Dialect
+) -> Found:
+    """A matrix's name takes all of its columns."""
+    wanted = [*columns] if time is None else [*columns, time]
+    labels: dict[Any, int] = {}
+    if hasattr(table, "iloc"):
+        frame = table.to_frame() if table.ndim == 1 else table
+        stored, labels = _of_frame(frame, wanted), {c: i for i, c in enumerate(frame.columns)}
+    else:
+        stored = _of_arrays(table, wanted, dialect.transposed)
+    names, variables = Names([each.name for each in stored]), [each.variable for each in stored]
+    wholes = Names(variables), Names([variable.rpartition(".")[2] for variable in variables])
 
     def indices(column: Column) -> list[int]:
         if isinstance(column, int):
-            labels = list(getattr(table, "columns", ()))
-            if column in labels and labels.index(column) != column:
+            if labels.get(column, column) != column:
                 raise InputError(
                     f"{column} is both a column's label and an index; for the label, give "
                     f"'{column}'."
                 )
-        elif not places_named(column, names):
-            for known in (variables, fields):
-                if len({variables[i] for i in places_named(column, known)}) == 1:
-                    return places_named(column, known)
-        return [index_of(column, names, len(names))]
+        elif column not in names.names:
+            # A variable's exact name beats the loose name of another.
+            for whole in wholes:
+                places = whole.places(column)
+                is_exact = bool(places) and whole.names[places[0]] == column
+                if len({variables[i] for i in places}) == 1 and (
+                    is_exact or not names.places(column)
+                ):
+                    return places
+        return [names.index(column, len(stored))]
 
-    found = [_numbers(arrays[i], column, False) for column in columns for i in indices(column)]
+    found = [_cells(stored[i], column) for column in columns for i in indices(column)]
+    clock = None
+    names.require_distinct([column for column in wanted if column not in variables])
     if time is not None:
         if len(places := indices(time)) > 1:
             raise InputError(f"time must be one column, but {time!r} has {len(places)}.")
-        found.append(_numbers(arrays[places[0]], time, True))
-    if len(lengths := sorted(set(map(len, found)))) > 1:
+        clock = _timed(stored, places[0], time)
+    lengths = sorted({len(each.values) for each in (*found, clock) if each is not None})
+    if len(lengths) > 1:
         raise InputError(
             f"the columns differ in length, from {lengths[0]:,} to {counted(lengths[-1], 'row')}."
         )
-    return found
+    return Found(found, clock, trust_in(",", tuple))

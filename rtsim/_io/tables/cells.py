@@ -1,10 +1,13 @@
-"""Numbers, as they are written in the cells of a table."""
+"""What a cell of text holds, and its value as a number."""
 
+import enum
 import re
 from collections.abc import Iterable
 
-_SIGN, _EXPONENT = r"[-+−]?", r"(?:(?:[eE][-+−]?|D[-+])\d+)?"
-_SPACES = "' \u00a0\u202f"
+from .timestamps import is_timestamp
+
+_SIGN, _EXPONENT = r"[-+−–]?", r"(?:(?:[eE][-+−]?|D[-+])\d+)?"
+_SPACES = "' \u00a0\u202f\u2009’"
 
 
 def _pattern(mark: str, group: str) -> re.Pattern[str]:
@@ -14,14 +17,29 @@ def _pattern(mark: str, group: str) -> re.Pattern[str]:
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _TRANSLATIONS = {
-    ".": str.maketrans("−D", "-e", "," + _SPACES),
-    ",": str.maketrans("−D,", "-e.", "." + _SPACES),
+    ".": str.maketrans("−–D", "--e", "," + _SPACES),
+    ",": str.maketrans("−–D,", "--e.", "." + _SPACES),
 }
-_MISSING = re.compile(r"(?i)|na|n/a|[-+]?(nan|inf|infinity)|null|none|\?|#n/a|#[a-z/0]+[!?]")
+_TRUTHS = {"true": 1.0, "True": 1.0, "TRUE": 1.0, "false": 0.0, "False": 0.0, "FALSE": 0.0}
+# A spreadsheet's errors, such as #N/A, #NV and #DIV/0!, are in capitals in every language.
+_MISSING = re.compile(
+    r"(?i:|na|n/a|nat|<na>|[-+]?(nan|inf|infinity)|null|none|missing|invalid|err(or)?|ovld?"
+    r"|overload|#n/a)|[-–—.?]|--|#[^\sa-z\d,;][^\sa-z,;]*"
+)
+
+
+class Kind(enum.Enum):
+    NUMBER = enum.auto()
+    STAMP = enum.auto()
+    MISSING = enum.auto()
+    TEXT = enum.auto()
+
+
+VALUES = (Kind.NUMBER, Kind.STAMP)
 
 
 def is_number(cell: str) -> bool:
-    return any(pattern.fullmatch(cell) for pattern in _PATTERNS.values())
+    return bool(_PATTERNS["."].fullmatch(cell) or _PATTERNS[","].fullmatch(cell)) or cell in _TRUTHS
 
 
 def is_missing(cell: str) -> bool:
@@ -29,15 +47,24 @@ def is_missing(cell: str) -> bool:
     return _MISSING.fullmatch(cell) is not None
 
 
+def kind_of(cell: str) -> Kind:
+    if is_number(cell):
+        return Kind.NUMBER
+    return Kind.MISSING if is_missing(cell) else Kind.STAMP if is_timestamp(cell) else Kind.TEXT
+
+
+def marks_that_fit(cell: str) -> str:
+    """The decimal marks under which it is a number. Only one such as 1,234 differs under two."""
+    return "".join(mark for mark, pattern in _PATTERNS.items() if pattern.fullmatch(cell))
+
+
 def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The mark of the first number that can be read in one way only, unlike 1,234."""
-    for cell in cells:
-        if "." in cell or "," in cell:
-            marks = [mark for mark, pattern in _PATTERNS.items() if pattern.fullmatch(cell)]
-            if len(marks) == 1:
-                return marks[0]
-    return None
+    """The mark of the first number that can be read in one way only."""
+    fits = (marks_that_fit(cell) for cell in cells if "." in cell or "," in cell)
+    return next((marks for marks in fits if len(marks) == 1), None)
 
 
 def to_number(cell: str, mark: str) -> float | None:
-    return float(cell.translate(_TRANSLATIONS[mark])) if _PATTERNS[mark].fullmatch(cell) else None
+    if _PATTERNS[mark].fullmatch(cell):
+        return float(cell.translate(_TRANSLATIONS[mark]))
+    return _TRUTHS.get(cell)

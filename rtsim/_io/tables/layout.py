@@ -1,152 +1,205 @@
-"""Find the delimiter, the header and the data rows in the text of a table."""
+"""Find a table's header, and the row at which its data begin."""
 
-import contextlib
-import csv
-import io
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
-from typing import NamedTuple
+from functools import cached_property
 
 from ..._errors import InputError
-from .cells import is_missing, is_number
-from .columns import places_named
-from .timestamps import is_clock, is_date, is_timestamp
+from .cells import VALUES, Kind
+from .columns import Column, Names, is_name
+from .dialect import Dialect
+from .rows import Row
 
-_DELIMITERS = "\t;,| "
-_SAMPLE_ROWS, _UNIT_ROWS = 200, 3
-
-
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
-    is_comment: bool
-
-    @property
-    def width(self) -> int:
-        """The number of cells, without the empty ones at the end."""
-        width = len(self.cells)
-        while width and not self.cells[width - 1]:
-            width -= 1
-        return width
+# The layout is decided on these first rows.
+SAMPLE_ROWS = 1000
+_SAMPLE_CELLS, _UNIT_ROWS = 5000, 3
 
 
 @dataclass(frozen=True)
 class Layout:
-    delimiter: str
-    names: list[str]
-    width: int
-    rows: list[Row]  # from the first data row to the last, blank ones included
+    header: Row | None
+    is_named: bool  # whether the names that were asked for, or an option, fixed the header
+    start: int  # among the rows
+    sample: list[Row]  # of the data
+    # The columns that hold numbers or timestamps.
+    pattern: dict[int, Kind]
+
+    @cached_property
+    def usual(self) -> int:
+        """The number of cells in most rows."""
+        return Counter(len(row.cells) for row in self.sample).most_common(1)[0][0]
+
+    @cached_property
+    def width(self) -> int:
+        if self.header is not None and (self.is_named or self.header.width >= self.usual):
+            return self.header.width
+        return max(row.width for row in self.sample if len(row.cells) == self.usual)
+
+    @cached_property
+    def names(self) -> Names:
+        return Names([] if self.header is None else self.header.cells[: self.header.width])
 
 
-def _swallows_rows(cells: list[str], delimiter: str) -> bool:
-    """Whether a cell that spans lines holds data rows, rather than a long remark."""
-    lines = (line.split(delimiter) for cell in cells for line in cell.splitlines()[1:])
-    return any(len(parts) >= len(cells) and any(map(is_number, parts)) for parts in lines)
-
-
-def _split(text: str, delimiter: str) -> Iterator[Row]:
-    lines: Iterator[str] = io.StringIO(text, newline=None)
-    if delimiter == " ":
-        lines = (line.replace("\t", " ").strip() for line in lines)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    # MATLAB's comment sign would also be a unit, unless it opens the file.
-    line, marks = 1, ("#", "%") if text.startswith("% ") else ("#",)
-    for raw in reader:
-        cells = [cell.strip() for cell in raw]
-        # A comment stays a row, since numpy.savetxt writes its header as one.
-        is_comment = bool(cells) and cells[0].startswith(marks) and not is_missing(cells[0])
-        if is_comment:
-            cells[:1] = [cells[0].lstrip("#% ")] if cells[0][1:] or delimiter != " " else []
-        if reader.line_num > line and _swallows_rows(cells, delimiter):
-            raise InputError(f"line {line} opens a quotation that swallows the next rows.")
-        yield Row(line, cells, is_comment)
-        line = reader.line_num + 1
-
-
-def _has_numbers(row: Row) -> bool:
-    return not row.is_comment and any(map(is_number, row.cells))
-
-
-def _merit(text: str, delimiter: str) -> tuple[int, bool, bool]:
-    """The digits that become values, whether the first row fits the data, and if it splits."""
-    rows: list[Row] = []
-    with contextlib.suppress(csv.Error, InputError):
-        rows.extend(row for row in islice(_split(text, delimiter), _SAMPLE_ROWS) if row.width)
-    cells = (cell for row in rows if not row.is_comment for cell in row.cells)
-    numbers = [cell for cell in cells if is_number(cell) or is_timestamp(cell)]
-    digits = sum(character.isdigit() for cell in numbers for character in cell)
-    first = next((i for i, row in enumerate(rows) if _has_numbers(row)), 0)
-    fits = bool(rows) and len(rows[max(first - 1, 0)].cells) == len(rows[first].cells)
-    return digits, fits, bool(rows) and len(rows[first].cells) > 1
-
-
-def _is_label(row: Row) -> bool:
-    """Whether a row holds names or units, and no data."""
-    has_values = any(map(is_number, row.cells)) or (row.cells[1:] and is_timestamp(row.cells[0]))
-    return not has_values and not all(map(is_missing, row.cells))
-
-
-def _first_data_row(rows: list[Row]) -> int:
-    """The row after the last one of text that comes before the body of numbers."""
-    sample = [row for row in rows[:_SAMPLE_ROWS] if _has_numbers(row)]
-    tally = Counter(i for row in sample for i, cell in enumerate(row.cells) if is_number(cell))
-    if not tally:
-        raise InputError("it has no rows of numbers.")
-    numeric = [i for i, count in tally.items() if 2 * count > max(tally.values())]
-
-    def is_full(row: Row) -> bool:
-        cells = row.cells
-        return not row.is_comment and all(i < len(cells) and is_number(cells[i]) for i in numeric)
-
-    first = next((i for i, row in enumerate(rows) if is_full(row)), rows.index(sample[0]))
-    while first and not (rows[first - 1].is_comment or _is_label(rows[first - 1])):
-        first -= 1
-    return first
-
-
-def _with_whole_timestamp(row: Row) -> Row:
-    """Spaces also part a date from its time of day."""
-    cells = row.cells
-    for i in range(1, len(cells)):
-        if is_clock(cells[i]) and is_date(cells[i - 1]):
-            return row._replace(
-                cells=[*cells[: i - 1], " ".join(cells[i - 1 : i + 1]), *cells[i + 1 :]]
-            )
-    return row
-
-
-def find_layout(text: str, names: Sequence[str]) -> Layout:
-    """The layout of a table whose header should hold `names`, if there are any."""
-    delimiter = max(_DELIMITERS, key=lambda candidate: _merit(text, candidate))
-    rows = list(_split(text, delimiter))
-    head = rows[:_SAMPLE_ROWS]
-    found = [
-        i for i, row in enumerate(head) if names and all(places_named(n, row.cells) for n in names)
-    ]
-    if found:
-        # A title may repeat a name, so the widest of these rows is the header.
-        at = max(found, key=lambda i: (rows[i].width, not rows[i].is_comment, -i))
-        header, first = rows[at], at + 1
-        for following in [i for i in range(first, len(head)) if rows[i].width][:_UNIT_ROWS]:
-            if not _is_label(rows[following]):
+def _main_block(rows: Sequence[Row]) -> list[Row]:
+    """The longest run of rows with values, less the settings or totals at its ends."""
+    blocks: list[list[Row]] = [[]]
+    cells = 0
+    for row in rows:
+        if row.comment or not row.width:
+            continue
+        if row.has_values:
+            blocks[-1].append(row)
+            if (cells := cells + len(row.cells)) > _SAMPLE_CELLS and len(blocks[-1]) > 8:
                 break
-            first = following + 1
-    else:
-        first = _first_data_row(rows)
-        labels = filter(_is_label, rows[:first])
-        header = max(labels, key=lambda r: (r.width, not r.is_comment), default=Row(0, [], False))
+        elif Kind.TEXT in row.kinds:
+            blocks.append([])
 
-    body = [row for row in rows[first:] if not row.is_comment]
-    filled = [i for i, row in enumerate(body) if row.width]
-    if not filled:
-        raise InputError("it has no rows of numbers.")
-    body = body[filled[0] : filled[-1] + 1]
-    if delimiter == " " and header.width == body[0].width - 1:
-        body = list(map(_with_whole_timestamp, body))
-    if found:
-        return Layout(delimiter, header.cells[: header.width], header.width, body)
-    usual = Counter(len(row.cells) for row in body if row.width).most_common(1)[0][0]
-    width = max(row.width for row in body if len(row.cells) == usual)
-    return Layout(delimiter, header.cells[: header.width], width, body)
+    def led_by_values(block: list[Row]) -> list[int]:
+        return [i for i, row in enumerate(block) if row.kinds[0] in VALUES]
+
+    def weight(block: list[Row]) -> tuple[int, int]:
+        values = sum(kind in VALUES for row in block for kind in row.kinds)
+        return max(len(led_by_values(block)), 1), values
+
+    led = led_by_values(block := max(reversed(blocks), key=weight))
+    if 2 * len(led) >= len(block) or (len(led) > 1 and led[-1] - led[0] == len(led) - 1):
+        return [block[i] for i in led]
+    return block
+
+
+def _pattern(block: list[Row]) -> dict[int, Kind]:
+    tally = Counter(pair for row in block for pair in enumerate(row.kinds))
+    return {
+        i: kind
+        for (i, kind), count in reversed(tally.most_common())
+        if kind in VALUES and count > tally[i, Kind.TEXT]
+    }
+
+
+def is_heading(row: Row, pattern: dict[int, Kind], first: Row) -> bool:
+    """Whether a row has text where the data have values, and nothing in common with them."""
+    if any(row.kind(i) is kind for i, kind in pattern.items()):
+        return False
+    repeats = any(a == b != "" for a, b in zip(row.cells, first.cells, strict=False))
+    has_text = any(row.kind(i) is not Kind.MISSING for i in pattern)
+    return (has_text and not repeats) or (len(row.cells) == 1 < len(first.cells) and row.width > 0)
+
+
+def _is_data(row: Row, pattern: dict[int, Kind], cells: int) -> bool:
+    if row.comment or len(row.cells) < cells:
+        return False
+    matches = sum(row.kind(i) is kind for i, kind in pattern.items())
+    conflicts = [i for i, kind in pattern.items() if row.kind(i) not in (kind, Kind.MISSING)]
+    return matches > len(conflicts) and 0 not in conflicts
+
+
+def _first_data_row(rows: list[Row], begin: int) -> tuple[int, dict[int, Kind], list[Row]]:
+    if not (block := _main_block(rows[begin:])):
+        hidden = next((row for row in rows[begin:] if row.comment and row.has_values), None)
+        hint = f" If line {hidden.line} is no comment, give comment=''." if hidden else ""
+        raise InputError(f"it has no rows of numbers.{hint}")
+    pattern = _pattern(block)
+    cells = min(max(pattern, default=0) + 1, *(len(row.cells) for row in block[1:] or block))
+    found = (i for i in range(begin, len(rows)) if _is_data(rows[i], pattern, cells))
+    return next(found, rows.index(block[0])), pattern, block
+
+
+def _under(header: int, rows: list[Row]) -> Layout:
+    """With the header known, only its rows of units stand between it and the data."""
+    first, pattern, block = _first_data_row(rows, start := header + 1)
+    between = [i for i in range(start, first) if rows[i].width and not rows[i].comment]
+    for i in between[:_UNIT_ROWS]:
+        if not is_heading(rows[i], pattern, rows[first]):
+            break
+        start = i + 1
+    return Layout(rows[header], True, start, block, pattern)
+
+
+def _holds(row: Row, names: Sequence[str]) -> bool:
+    if Kind.TEXT not in row.kinds and not any(name in row.cells for name in names[:1]):
+        return False
+    found = Names(row.cells)
+    return all(map(found.places, names))
+
+
+def _by_names(rows: list[Row], names: Sequence[str]) -> Layout | None:
+    at = next((i for i, row in enumerate(rows) if _holds(row, names)), None)
+    if at is None:
+        return None
+    # A title, a setting or a unit may repeat a name.
+    first, _, block = _first_data_row(rows, at + 1)
+    rivals = [i for i in range(at, first) if _holds(rows[i], names)]
+
+    def merit(i: int) -> tuple[bool, bool, int]:
+        row = rows[i]
+        return row.width >= block[0].width, not row.comment and not row.has_values, row.width
+
+    best = max(rivals, key=merit)
+    places = [list(map(Names(rows[i].cells).places, names)) for i in rivals]
+    for i, its_places in zip(rivals, places, strict=True):
+        below = rows[i + 1]
+        has_data = i < best and below.width == rows[i].width and Kind.TEXT not in below.kinds
+        if has_data or (merit(i) == merit(best) and its_places != places[rivals.index(best)]):
+            raise InputError(
+                f"lines {rows[i].line} and {rows[best].line} may both be its header. Give "
+                f"header=0, with skiprows={rows[i].line - 1} or skiprows={rows[best].line - 1}."
+            )
+    return _under(best, rows)
+
+
+def is_numbering(row: Row) -> bool:
+    """Whether a row is 0, 1, 2 and so on, as pandas names columns that have no names."""
+    cells = row.cells[1:] if row.cells[0] == "" else row.cells
+    return bool(cells) and all(cell == str(i) for i, cell in enumerate(cells))
+
+
+def _by_shape(rows: list[Row], digits: Sequence[str]) -> Layout:
+    start, pattern, block = _first_data_row(rows, 0)
+    first = rows[start]
+    if is_numbering(first) and len(block) > 1 and (not first.cells[0] or first.width > 2):
+        has_fractions = all(
+            not cell.lstrip("-").isdigit() for row in block[1:] for cell in row.cells
+        )
+        if has_fractions or not first.cells[0]:
+            return _under(start, rows)
+    above = [i for i in range(start) if rows[i].width]
+    while above and not rows[above[-1]].comment:
+        row = rows[above[-1]]
+        is_title = row.kinds[0] is Kind.TEXT and row.width < first.width and 0 in pattern
+        if is_heading(row, pattern, first) or is_title:
+            break
+        start = above.pop()
+    # A cell may begin with the sign of a comment.
+    while above and rows[above[-1]].comment and rows[above[-1]].has_values:
+        start = above.pop()
+    # The names come first, and then the units.
+    run: list[int] = []
+    for i in reversed([*above, start][-_UNIT_ROWS - 2 :]):
+        if rows[i].width >= first.width and (i < start or rows[i].kinds[0] is Kind.TEXT):
+            run.append(i)
+        elif run:
+            break
+    for i in reversed(run):
+        is_label = not rows[i].comment and (i < start or 0 in pattern)
+        if is_label and any(name in rows[i].cells for name in digits):
+            return _under(i, rows)
+    labels = [i for i in run if i < start] or above[-1:]
+    header = min(labels, key=lambda i: (bool(rows[i].comment), rows[i].has_values, i), default=None)
+    return Layout(None if header is None else rows[header], False, start, block, pattern)
+
+
+def find_layout(rows: list[Row], wanted: Sequence[Column], dialect: Dialect) -> Layout:
+    """If no row holds the names that are wanted, the layout follows from the data's shape."""
+    rows = rows[:SAMPLE_ROWS]
+    if dialect.header is None:
+        _, pattern, block = _first_data_row(rows, 0)
+        return Layout(None, True, 0, block, pattern)
+    if dialect.header != "infer":
+        filled = [i for i, row in enumerate(rows) if row.width]
+        if dialect.header >= len(filled):
+            raise InputError(f"header={dialect.header} is past its first {len(filled)} lines.")
+        return _under(filled[dialect.header], rows)
+    names = [str(column) for column in wanted if is_name(column)]
+    digits = [column for column in wanted if isinstance(column, str) and not is_name(column)]
+    return (_by_names(rows, names) if names else None) or _by_shape(rows, digits)

@@ -1,82 +1,89 @@
-"""Read columns of a delimited text file."""
+"""Find columns in rows of text: those of a delimited file, or of a spreadsheet."""
 
-import math
-import reprlib
+import io
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-import numpy as np
-
-from ..._errors import InputError, warn
-from ..._results import counted
-from ..._validation import Floats
-from .cells import decimal_mark, is_missing, is_number, to_number
-from .columns import Column, index_of
-from .layout import Layout, Row, find_layout
-from .timestamps import elapsed, is_clock, is_date
-
-
-def _data_rows(layout: Layout) -> list[Row]:
-    # In a single column, a blank line is an empty cell.
-    rows = [row for row in layout.rows if row.width or layout.width == 1]
-    for row in rows:
-        if row.width and not row.width <= layout.width <= len(row.cells):
-            raise InputError(
-                f"line {row.line} has {counted(len(row.cells), 'cell')}, but the table has "
-                f"{counted(layout.width, 'column')}."
-            )
-    if not layout.names and len(rows) > 1:
-        for first, second in zip(rows[0].cells, rows[1].cells, strict=False):
-            if is_number(second) and not is_number(first) and not is_missing(first):
-                raise InputError(
-                    f"line {rows[0].line} mixes numbers with the text {reprlib.repr(first)}; if it "
-                    "is a header, give a column by name."
-                )
-    return rows
+from ..._errors import InputError
+from .body import Body, skipping
+from .clocks import date_column, with_dates
+from .columns import Cells, Column
+from .delimiters import find_delimiter, sample_of
+from .dialect import Dialect
+from .layout import Layout, find_layout
+from .numbers import Trust, trust_in
+from .rows import Row, split
 
 
-def _read_column(
-    rows: list[Row], index: int, column: Column, mark: str | None, is_time: bool
-) -> Floats:
-    cells = [row.cells[index] if row.cells else "" for row in rows]
-    if is_time and not is_number(cells[0]):
-        # Loggers often give the date a column of its own, before the time of day.
-        if index and is_clock(cells[0]) and is_date(rows[0].cells[index - 1]):
-            cells = [" ".join(row.cells[index - 1 : index + 1]) for row in rows]
-        return elapsed(cells, lambda at: f"line {rows[at].line}, column {column!r}")
-    values = np.empty(len(rows))
-    for at, cell in enumerate(cells):
-        value, problem = to_number(cell, mark or "."), None
-        if value is None or not math.isfinite(value):
-            problem = (
-                f"{reprlib.repr(cell)} is not a finite number" if cell else "the cell is empty"
-            )
-        elif mark is None and "," in cell:
-            problem = f"the comma in {cell!r} may mark decimals or thousands; write it without"
-        elif is_time and at and value <= values[at - 1]:
-            problem = f"time must increase, but {cell} follows {cells[at - 1]}"
-        if problem:
-            raise InputError(f"line {rows[at].line}, column {column!r}: {problem}.")
-        values[at] = value
-    return values
+class Found(NamedTuple):
+    columns: list[Cells]
+    time: Cells | None
+    trust: Trust
 
 
-def read_columns(text: str, columns: list[Column], time: Column | None) -> list[Floats]:
-    """The columns, followed by the times if there are any."""
-    wanted = columns if time is None else [*columns, time]
-    layout = find_layout(text, [c for c in wanted if isinstance(c, str) and not c.isdecimal()])
-    indices = [index_of(column, layout.names, layout.width) for column in wanted]
-    rows = _data_rows(layout)
-    mark = decimal_mark(row.cells[i] for row in rows if row.cells for i in indices)
-    mark = mark or decimal_mark(cell for row in rows for cell in row.cells)
-    if mark is None and layout.delimiter == ";":
-        # Spreadsheets separate by semicolons where the comma marks decimals.
-        mark = (
-            "," if any("," in row.cells[i] for row in rows if row.cells for i in indices) else "."
+def _require_whole_numbers_apart(layout: Layout, delimiter: str) -> None:
+    """Under fewer names than cells, a comma may also have marked decimals."""
+    header, first = layout.header, layout.sample[0]
+    if delimiter != "," or header is None or layout.is_named or header.comment:
+        return
+    is_whole = all(cell.lstrip("-").isdigit() for cell in first.cells)
+    if is_whole and 1 < header.width < first.width and not header.has_values:
+        raise InputError(
+            f"line {first.line} has {first.width} cells under {header.width} names. If line "
+            f"{header.line} is a title, give skiprows={header.line}."
         )
-    found = [
-        _read_column(rows, index, column, mark, is_time=place == len(columns))
-        for place, (index, column) in enumerate(zip(indices, wanted, strict=True))
-    ]
-    gaps = [row.line for row in layout.rows if not row.width and len(row.cells) > 1]
-    if gaps and time is None:
-        warn(f"Line {gaps[0]} of the table holds only empty cells; such lines count as no step.")
-    return found
+
+
+def find_columns(
+    rows: list[Row],
+    columns: Sequence[Column],
+    time: Column | None,
+    dialect: Dialect,
+    delimiter: str = ",",
+    lines: Sequence[str] = ("\n",),
+) -> Found:
+    wanted = [*columns, *[time] * (time is not None)]
+    layout = find_layout(rows, wanted, dialect)  # type: ignore[arg-type]
+    names = layout.names
+    indices = [names.index(column, layout.width) for column in wanted]  # type: ignore[arg-type]
+    names.require_distinct(wanted)  # type: ignore[arg-type]
+    _require_whole_numbers_apart(layout, delimiter)
+    is_padded = delimiter == " " and any(
+        "  " in line or "\t" in line or line[0] == " "
+        for line in lines[layout.sample[0].line - 1 :]
+    )
+    body = Body(layout, indices, time is not None, delimiter, dialect)
+    data = body.rows(rows, is_padded, is_unfinished=not lines[-1].endswith("\n"))
+
+    def cells(index: int, column: Column | None) -> Cells:
+        return Cells(
+            names.names[index] if index < len(names.names) else "",
+            [row.cells[index] if row.cells else "" for row in data],
+            lambda at: f"line {data[at].line}, column {column!r}",
+            lambda at: skipping(data[at].line),
+        )
+
+    def unread() -> Iterator[str]:
+        read = set(indices)
+        return (cell for row in data for i, cell in enumerate(row.cells) if i not in read)
+
+    found = list(map(cells, indices, wanted))
+    if time is None:
+        return Found(found, None, trust_in(delimiter, unread))
+    at = date_column(list(names.names), data[0].cells, indices[-1])
+    dates = None if at is None else [row.cell(at) for row in data]
+    return Found(found[:-1], with_dates(found[-1], dates), trust_in(delimiter, unread))
+
+
+def read_columns(
+    text: str, columns: Sequence[Column], time: Column | None, dialect: Dialect
+) -> Found:
+    # Python's csv module writes \r\r\n on Windows, and DOS ended a file with Ctrl-Z.
+    lines = io.StringIO(text.replace("\r\r\n", "\n").rstrip("\x1a\0"), newline=None).readlines()
+    if not (lines := lines[: max(len(lines) - (dialect.skipfooter or 0), 0)]):
+        raise InputError("it has no rows of numbers.")
+    wanted = [*columns] if time is None else [*columns, time]
+    delimiter = dialect.delimiter or find_delimiter(lines, wanted, dialect)
+    rows, sample = list(split(lines, delimiter, dialect)), sample_of(lines, delimiter, dialect)
+    rows[: len(sample)] = sample
+    return find_columns(rows, columns, time, dialect, delimiter, lines)
