@@ -38,6 +38,17 @@ JOBS = {
     ),
     "model file": (100_000, "rt.save(chain(4, n, 4), path)", "rt.load(path)"),
     "table": (20_000, "np.savetxt(path, rng.random((n, 4)))", "rt.read_signal(path, [0, 3])"),
+    "named columns": (
+        100,
+        "names = [f'ch{i}' for i in range(n)]; "
+        "np.savetxt(path, rng.random((200, n)), '%g', ',', header=' (V),'.join(names))",
+        "rt.read_signal(path, names)",
+    ),
+    "letters": (
+        100,
+        "net = rt.ODERNN(rng.normal(size=(4, 4)), np.ones((4, 1)))",
+        "rt.verify(rt.embed(net, np.linspace(-1, 1, max(n // 10, 1))), seed=0)",
+    ),
 }
 MEASURE = """
 def measure(n):

@@ -74,10 +74,33 @@ def test_matlabs_text(tmp_path):
     assert_plain(rt.read_signal(path, 1, time=0))
 
 
-def test_a_wide_array_gets_a_warning(tmp_path):
-    np.save(path := tmp_path / "wide.npy", np.zeros((2, 500)))
-    with pytest.warns(rt.Warning, match="transposed"):
+def test_a_matrix_may_lie_on_its_side(tmp_path):
+    np.save(path := tmp_path / "wide.npy", np.arange(400.0)[None])
+    assert rt.read_signal(path, 0).values.shape == (400, 1)
+    np.save(path, np.zeros((2, 500)))
+    with pytest.raises(rt.InputError, match="transposed=True"):
         rt.read_signal(path, 0)
+    assert [len(rt.read_signal(path, 0, transposed=way).t) for way in (True, False)] == [500, 2]
+
+
+def test_simulinks_structure_with_time(tmp_path):
+    t = np.arange(5.0)[:, None]
+    signals = np.array([[(2 * t, "u"), (3 * t, "y")]], dtype=[("values", "O"), ("label", "O")])
+    scope = {"ScopeData": {"time": t, "signals": signals}, "unread": np.ones((2, 50))}
+    savemat(path := tmp_path / "scope.mat", scope)
+    assert np.array_equal(rt.read_signal(path, ["u", "y"], time="time").values, t * [2, 3])
+
+
+def test_an_evenly_spaced_index():
+    assert rt.read_signal(FRAME.iloc[::2], "u", time="index").t.tolist() == [0, 2]
+
+
+def test_a_parquet_checksum_is_verified(tmp_path):
+    plain = {"compression": None, "use_dictionary": False, "write_statistics": False}
+    FRAME.to_parquet(path := tmp_path / "a.parquet", write_page_checksum=True, **plain)
+    path.write_bytes(path.read_bytes().replace(FRAME.u[0].tobytes(), FRAME.u[1].tobytes()))
+    with pytest.raises(rt.InputError, match="checksum"):
+        rt.read_signal(path, "u")
 
 
 @pytest.mark.parametrize(
@@ -109,6 +132,10 @@ def test_bad_files(tmp_path):
     np.save(tmp_path / "objects.npy", np.array([{}, {}]))
     np.savez(tmp_path / "uneven.npz", a=np.ones(3), b=np.ones(4))
     (tmp_path / "new.mat").write_bytes(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM" + bytes(400))
-    for name, message in [("objects.npy", "objects"), ("uneven.npz", "length"), ("new.mat", "-v7")]:
+    for name, message in [
+        ("objects.npy", "objects"),
+        ("uneven.npz", "length"),
+        ("new.mat", "truncated"),
+    ]:
         with pytest.raises(rt.InputError, match=message):
             rt.read_signal(tmp_path / name, [0, 1])

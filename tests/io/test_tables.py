@@ -7,17 +7,6 @@ from tests.support import random_dmm, random_rnn
 PLAIN = "t,u,y\n0,1.5,7\n0.5,-2000.25,8\n1,3e-2,9\n"
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, *arguments, **options):
-        (tmp_path / "table.csv").write_bytes(
-            content if isinstance(content, bytes) else content.encode()
-        )
-        return rt.read_signal(tmp_path / "table.csv", *arguments, **options)
-
-    return read
-
-
 FORMS = {
     "plain": PLAIN,
     "windows": ("\ufeff" + PLAIN + "\n").replace("\n", "\r\n"),
@@ -115,7 +104,7 @@ def test_numbered_rows_serve_a_dmm_only(read):
         (PLAIN.replace("0.5,-2000.25", "#N/A,1"), "line 3.*'#N/A'"),
         (PLAIN.replace("3e-2", "1e999"), "line 4.*finite"),
         (PLAIN.replace("3e-2", "1_0"), "line 4"),
-        (PLAIN.replace(",8", ""), "line 3 has 2 cells"),
+        (PLAIN.replace(",-2000.25,8", ""), "line 3 has 1 cell"),
         (PLAIN.replace(",8", ",8,8"), "line 3 has 4 cells"),
         (PLAIN.replace("\n1,", "\n\n0.25,"), "line 5.*time must increase"),
         (PLAIN.replace(",7", ',"7'), "line 2 opens a quotation"),
