@@ -1,11 +1,12 @@
 """Read a model from rtsim's own file, or from an ONNX file."""
 
+import os
 from pathlib import Path
 from typing import Any
 
 from .._errors import InputError, import_extra
 from .._validation import require_memory
-from .files import PathLike, damage_reported, readable
+from .files import PathLike, damage_reported, protect, readable
 from .importing.assembly import check_against, check_options, dynamics_of, function_of, model_of
 from .importing.checkpoints import is_checkpoint, metadata_of
 from .importing.origin import keep_skips
@@ -16,11 +17,18 @@ def is_onnx(path: PathLike) -> bool:
     return Path(path).suffix.lower() == ".onnx"
 
 
-def _read_onnx(file: Path, kind: str | None, noise: str) -> Any:
+def _read_onnx(file: Path, kind: str | None, noise: str, state_argument: Any) -> Any:
     onnx = import_extra("onnx")
     from .importing.onnx_graphs import Source
 
-    source = Source(onnx.load(str(file), format="protobuf"))
+    stored = onnx.load(str(file), format="protobuf", load_external_data=False)
+    entries = (entry for tensor in stored.graph.initializer for entry in tensor.external_data)
+    for name in {entry.value for entry in entries if entry.key == "location"}:
+        if not os.path.isfile(beside := file.parent / name):
+            raise InputError(f"its weights are in {name!r}, which must lie beside it.")
+        protect(beside)
+    onnx.load_external_data_for_model(stored, str(file.parent))
+    source = Source(stored, kind, state_argument)
     sizes, (width, inputs) = source.output_sizes(), source.widths
     if kind is None and len(sizes) == 1 and not inputs:
         (result,) = source.traced(width, bounded_norms=False)
@@ -34,7 +42,13 @@ def _read_onnx(file: Path, kind: str | None, noise: str) -> Any:
     return model
 
 
-def load(path: PathLike, *, kind: str | None = None, noise: str = "std") -> Any:
+def load(
+    path: PathLike,
+    *,
+    kind: str | None = None,
+    noise: str = "std",
+    state_argument: str | int | None = None,
+) -> Any:
     """Read a model that `save` wrote, or an ONNX file. No code in a file is ever run.
 
     Parameters
@@ -42,8 +56,9 @@ def load(path: PathLike, *, kind: str | None = None, noise: str = "std") -> Any:
     path : str or path
     kind : {"dmm", "ode", "map"}, optional
     noise : {"std", "variance", "logvar"}
-        Both only for ONNX, and as in `from_torch`. The graph takes x and u, or ``concat(x, u)``.
-        With one input, one output and no `kind`, it is read as a plain function.
+    state_argument : name, 0 or 1, optional
+        All three only for ONNX, and as in `from_torch`. The graph takes x and u, or
+        ``concat(x, u)``. With one input, one output and no `kind`, it is read as a plain function.
     """
     file = readable(path)
     check_options(kind, noise)
@@ -59,4 +74,4 @@ def load(path: PathLike, *, kind: str | None = None, noise: str = "std") -> Any:
             )
         return read_model(file)
     with damage_reported(f"Cannot load {file}", "not valid ONNX"):
-        return _read_onnx(file, kind, noise)
+        return _read_onnx(file, kind, noise, state_argument)

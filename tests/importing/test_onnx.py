@@ -175,3 +175,20 @@ def test_no_torch_is_needed(path):
     export(plain_dmm(), path)
     script = f"import sys, rtsim; rtsim.load({str(path)!r}); sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_attributes_act_as_specified(tmp_path):
+    def loaded(*nodes, opset=18, **constants):
+        shapes = ({name: [1, 3]} for name in "xy")
+        path = written(tmp_path / "m.onnx", nodes, *shapes, opset, **constants)
+        return rt.load(path, kind="map").transition([0.5, -1.5, 2])[0].tolist()
+
+    node = helper.make_node
+    like = node("CastLike", ["two", "x"], ["e"]), node("Pow", ["x", "e"], ["y"])
+    assert loaded(*like, two=2) == [0.25, 2.25, 4]
+    assert loaded(node("Clip", ["x"], ["y"], min=-1.0, max=1.0), opset=10) == [0.5, -1, 1]
+    with pytest.raises(rt.InputError, match=r"ScatterND.*reduction 'add'"):
+        loaded(node("ScatterND", ["x", "i", "v"], ["y"], reduction="add"), i=[[0, 1]], v=[2.0])
+    dropped = node("Dropout", ["W", "p", "on"], ["V"], seed=1), node("MatMul", ["x", "V"], ["y"])
+    with pytest.raises(rt.InputError, match="training mode"):
+        loaded(*dropped, W=np.ones((3, 3)), p=0.5, on=True)

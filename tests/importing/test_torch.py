@@ -266,7 +266,7 @@ def test_layers_that_are_refused(last, message):
         (lambda s, x, u: x if x.sum() > 0 else -x, "depend on the state's value"),
         (lambda s, x, u: x + torch.randn_like(x), "random numbers"),
         (lambda s, x, u: x - x.mean(0), "differs from it"),
-        (lambda s, x, u: torch.tensor(np.sin(x.numpy())), "differs from it"),
+        (lambda s, x, u: torch.tensor(np.sin(x.numpy())), "operation .numpy."),
         (lambda s, x, u: x * torch.nan, "finite"),
         (lambda s, x, u: x[:, :3], "needs 4 values"),
         (lambda s, x, u: {"next": x}, "must return a tensor"),

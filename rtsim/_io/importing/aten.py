@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 
 from ..._graph.functions import FUNCTIONS
 from . import operations as ops
@@ -27,6 +28,25 @@ BY_SHAPE = {
 }
 
 
+def settings(func: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    """An operator's arguments by name, with their defaults."""
+    listed = func._schema.arguments
+    defaults = {argument.name: argument.default_value for argument in listed}
+    return defaults | {a.name: value for a, value in zip(listed, args, strict=False)} | dict(kwargs)
+
+
+def is_random(func: Any, args: Any, kwargs: Any) -> bool:
+    """Some operators draw only in training."""
+    if torch.Tag.nondeterministic_seeded not in func.tags:
+        return False
+    given = settings(func, args, kwargs)
+    return not (False in (given.get("training"), given.get("train")) or given.get("dropout_p") == 0)
+
+
+def _rrelu(x: Symbols, _: Any, lower: float = 1 / 8, upper: float = 1 / 3, *__: Any) -> Value:
+    return ops.leaky_relu(x, (lower + upper) / 2)
+
+
 def _product_plus(bias: Value, a: Value, b: Value, *, beta: float = 1, alpha: float = 1) -> Value:
     return alpha * ops.matmul(a, b) + (beta * bias if beta else 0)
 
@@ -39,7 +59,8 @@ def _divide(a: Value, b: Value, *, rounding_mode: str | None = None) -> Value:
 
 def _elu(x: Symbols, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Value:
     if input_scale != 1:
-        return scale * (ops.relu(x) + alpha * (-input_scale * ops.relu(-x)).map("elu"))
+        below = (-input_scale * ops.relu(-x)).map("elu" if input_scale > 0 else "expm1")
+        return scale * (ops.relu(x) + alpha * below)
     return ops.elu(x, alpha, scale)
 
 
@@ -56,7 +77,7 @@ def _variance(
     centred = x - ops.total(x, axes or None, True, is_mean=True)
     squares = ops.total(centred * centred, axes or None, keepdim)
     count = x.numbers.size / squares.numbers.size
-    return ops.divide(squares, count - (1 if correction is None else correction))
+    return ops.divide(squares, max(count - (1 if correction is None else correction), 0))
 
 
 def _total(is_mean: bool) -> Callable[..., Value]:
@@ -74,7 +95,12 @@ def _pad(x: Symbols, widths: list[int], value: float = 0) -> Value:
         ::-1
     ].tolist()
     filler = x.trace.symbols(value).numbers
-    return x.moved(lambda numbers: np.pad(numbers, pairs, constant_values=filler))
+    # A negative width crops.
+    kept = [
+        slice(max(-a, 0), size - max(-b, 0)) for (a, b), size in zip(pairs, x.shape, strict=True)
+    ]
+    padded = np.pad(x.numbers[*kept], np.maximum(pairs, 0), constant_values=filler)
+    return Symbols(x.trace, padded)
 
 
 def _extreme(name: str) -> Callable[..., Value]:
@@ -140,6 +166,7 @@ def rules(bounded_norms: bool) -> dict[str, Callable[..., Value]]:
         "elu": _elu,
         "celu": ops.celu,
         "leaky_relu": lambda x, slope=0.01: ops.leaky_relu(x, slope),
+        "rrelu_with_noise": _rrelu,
         "_prelu_kernel": ops.leaky_relu,
         "hardtanh": lambda x, low=-1, high=1: ops.clamp(x, low, high),
         "clamp": ops.clamp,

@@ -4,6 +4,7 @@ The specification's own evaluator supplies every shape and constant, moves value
 the source that the import is checked against.
 """
 
+import re
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from onnx.reference import ReferenceEvaluator
 
 from ..._errors import InputError
 from ..._validation import Floats, require_memory
+from .argument_roles import is_state_name, is_step, order_of
 from .onnx_operators import FLOATS, MOVES, rules_for
 from .trace import Symbols, Trace, Unsupported, Value
 
@@ -29,6 +31,32 @@ def _refusal(node: Any, index: int, cause: str) -> str:
     )
 
 
+def _values_read(node: Any) -> list[str]:
+    """Of other inputs, only the shape or the type counts."""
+    return list(node.input)[: {"Shape": 0, "Size": 0, "CastLike": 1}.get(node.op_type)]
+
+
+def _converted(model: Any) -> Any:
+    """The converter would write an old Clip's bounds as float32, whatever it clips."""
+    bounds: dict[str, dict[str, float]] = {}
+    for node in model.graph.node:
+        if node.op_type == "Clip" and node.attribute:
+            bounds[node.output[0]] = {entry.name: entry.f for entry in node.attribute}
+            node.ClearField("attribute")
+    model, nodes = onnx.version_converter.convert_version(model, _TRUSTED_OPSET), []
+    for node in model.graph.node:
+        if node.op_type == "Clip" and (given := bounds.get(result := node.output[0])):
+            node.input[1:] = [f"{result}'s {end}" * (end in given) for end in ("min", "max")]
+            for end, value in given.items():
+                name, make = f"{result}'s {end}", onnx.helper.make_node
+                nodes.append(make("Constant", [], [f"{name}32"], value_float=value))
+                nodes.append(make("CastLike", [f"{name}32", node.input[0]], [name]))
+        nodes.append(node)
+    model.graph.ClearField("node")
+    model.graph.node.extend(nodes)
+    return model
+
+
 def _require_supported(graph: Any, arguments: set[str]) -> None:
     """Nothing is evaluated before this: a loop might never end."""
     supported = rules_for(Trace(1, 0), False).keys() | MOVES
@@ -36,7 +64,7 @@ def _require_supported(graph: Any, arguments: set[str]) -> None:
     for index, node in enumerate(graph.node):
         has_body = any(attribute.type == attribute.GRAPH for attribute in node.attribute)
         is_random = node.op_type.startswith(("Random", "Bernoulli", "Multinomial"))
-        is_varying = node.op_type not in ("Shape", "Size") and not varying.isdisjoint(node.input)
+        is_varying = not varying.isdisjoint(_values_read(node))
         is_unknown = node.domain not in _DOMAINS or (is_varying and node.op_type not in supported)
         if has_body or is_random or is_unknown:
             raise InputError(_refusal(node, index, "is not supported"))
@@ -44,9 +72,12 @@ def _require_supported(graph: Any, arguments: set[str]) -> None:
 
 
 class Source:
-    """An ONNX model that takes x, (x, u), or these after a time t."""
+    """An ONNX model that takes x, x and u, or these after a time t."""
 
-    def __init__(self, model: Any) -> None:
+    # A letter for each of its arguments.
+    _roles: str
+
+    def __init__(self, model: Any, kind: str | None, state_argument: Any) -> None:
         model = onnx.inliner.inline_local_functions(model) if model.functions else model
         opset = next((entry.version for entry in model.opset_import if entry.domain in _DOMAINS), 0)
         if opset < _OLDEST_OPSET:
@@ -58,10 +89,31 @@ class Source:
         _require_supported(model.graph, {argument.name for argument in self._arguments})
         onnx.checker.check_model(model)
         if opset < _TRUSTED_OPSET:
-            model = onnx.version_converter.convert_version(model, _TRUSTED_OPSET)
+            model = _converted(model)
         self._model, self._opsets = model, {"": max(opset, _TRUSTED_OPSET)}
         self._read_arguments()
         self._evaluator = ReferenceEvaluator(model)
+        if self._roles.endswith("xu"):
+            self._tell_state_from_input(kind, state_argument)
+
+    def _assign(self, order: str) -> None:
+        self._roles = self._roles[: -len(order)] + order
+        shapes = dict(zip(self._roles, self._shapes, strict=True))
+        self.widths = shapes["x"][-1], shapes.get("u", (0,))[-1]
+        self._rows = int(np.prod(shapes["x"][:-1]))
+
+    def _tell_state_from_input(self, kind: str | None, chosen: Any) -> None:
+        def fits(order: str) -> bool:
+            self._assign(order)
+            return is_step(self.output_sizes(), self.widths[0], kind)
+
+        names = [argument.name for argument in self._arguments[-2:]]
+        # torch's older exporter names a tensor "input" once any layer has read it.
+        is_made_up = any(name.startswith("onnx::") for name in names) or all(
+            re.fullmatch(r"input([._]?\d+)?", name) for name in names
+        )
+        by_names = not is_made_up or any(map(is_state_name, names))
+        self._assign(order_of(names, chosen, fits, by_names))
 
     def _read_arguments(self) -> None:
         types = [argument.type.tensor_type for argument in self._arguments]
@@ -71,9 +123,7 @@ class Source:
         ]
         has_time = len(names) > 1 and (names[0] in ("t", "time") or not self._shapes[0])
         order = names[has_time:]
-        self._roles = (
-            "t" * has_time + ("ux" if order[:1] == ["u"] and order[1:] else "xu")[: len(order)]
-        )
+        self._roles = "t" * has_time + "xu"[: len(order)]
         if (
             len(self._roles) != len(names)
             or not names
@@ -89,9 +139,7 @@ class Source:
             "export it with a small batch",
         )
         self._dtypes = [onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type) for tensor in types]
-        shapes = dict(zip(self._roles, self._shapes, strict=True))
-        self.widths = shapes["x"][-1], shapes.get("u", (0,))[-1]
-        self._rows = int(np.prod(shapes["x"][:-1]))
+        self._assign(self._roles[has_time:])
         self.tolerance = max(
             1e-6, 3 * max(float(np.spacing(dtype.type(1))) for dtype in self._dtypes) ** 0.5
         )
@@ -150,7 +198,9 @@ class Source:
 
         rules = rules_for(trace, bounded_norms)
         for index, node in enumerate(self._model.graph.node):
-            if node.op_type in ("Shape", "Size") or not values.keys() & set(node.input):
+            if node.op_type == "Dropout" and np.any(known.get((*node.input, "", "")[2] or None)):
+                raise InputError(_refusal(node, index, "is in training mode"))
+            if not values.keys() & set(_values_read(node)):
                 continue
             try:
                 found = self._apply(node, list(map(value, node.input)), rules, trace)
@@ -168,7 +218,12 @@ class Source:
         return [result.moved(lambda numbers: self._of_members(numbers)[0]) for result in results]
 
     def _apply(self, node: Any, operands: list[Value], rules: Any, trace: Trace) -> list[Value]:
+        attributes = {
+            entry.name: onnx.helper.get_attribute_value(entry) for entry in node.attribute
+        }
         if node.op_type in MOVES:
+            if (reduction := attributes.get("reduction", b"none")) != b"none":
+                raise Unsupported(f"is not supported with the reduction {reduction.decode()!r}")
             data = (0, 2) if node.op_type == "ScatterND" else (0,)
             places = enumerate(zip(node.input, operands, strict=True))
             feeds = {
@@ -177,7 +232,4 @@ class Source:
             }
             moved: Any = ReferenceEvaluator(node, opsets=self._opsets).run(None, feeds)
             return [Symbols(trace, numbers) for numbers in moved]
-        attributes = {
-            entry.name: onnx.helper.get_attribute_value(entry) for entry in node.attribute
-        }
         return [rules[node.op_type](*operands, **attributes)]

@@ -30,7 +30,7 @@ def _gemm(
     transB: int = 0,
 ) -> Value:
     product = ops.matmul(a.T if transA else a, b.T if transB else b)
-    return alpha * product + (0 if c is None else beta * c)
+    return alpha * product + (0 if c is None or not beta else beta * c)
 
 
 def _reduction(reduced: Callable[[Symbols, Any, bool], Value]) -> Callable[..., Value]:
@@ -43,9 +43,7 @@ def _reduction(reduced: Callable[[Symbols, Any, bool], Value]) -> Callable[..., 
         noop_with_empty_axes: int = 0,
     ) -> Value:
         chosen = list(np.ravel(listed if listed is not None else axes or []))
-        return (
-            x if noop_with_empty_axes and not chosen else reduced(x, chosen or None, bool(keepdims))
-        )
+        return reduced(x, chosen if chosen or noop_with_empty_axes else None, bool(keepdims))
 
     return rule
 
@@ -64,12 +62,6 @@ def _batch_norm(
     if training_mode:
         raise Unsupported("is in training mode")
     return ops.affine_norm(x, mean, variance, epsilon, gain, shift)
-
-
-def _dropout(x: Symbols, _: Any = None, training: Any = False, **__: Any) -> Value:
-    if training:
-        raise Unsupported("is in training mode")
-    return x
 
 
 def _cast(x: Symbols, like: Any = None, *, to: int = onnx.TensorProto.FLOAT, **_: Any) -> Value:
@@ -153,7 +145,7 @@ def rules_for(trace: Trace, bounded_norms: bool) -> dict[str, Callable[..., Valu
         "LogSoftmax": lambda x, axis=-1: ops.log_softmax(x, axis),
         "BatchNormalization": _batch_norm,
         "LayerNormalization": layer_norm,
-        "Dropout": _dropout,
+        "Dropout": lambda x, *_, **__: x,
         "Concat": concat,
         "Cast": _cast,
         "CastLike": _cast,

@@ -40,6 +40,8 @@ def elu(x: Symbols, alpha: float, scale: float = 1) -> Symbols:
 
 
 def celu(x: Symbols, alpha: float = 1) -> Symbols:
+    if alpha < 0:
+        return relu(x) + alpha * (relu(-x) * (-1 / alpha)).map("expm1")
     return alpha * (x * (1 / alpha)).map("elu")
 
 

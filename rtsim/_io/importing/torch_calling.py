@@ -1,6 +1,5 @@
 """Call a module with states and inputs in whichever way its `forward` takes them."""
 
-import contextlib
 import inspect
 import traceback
 from collections.abc import Callable, Mapping
@@ -13,10 +12,10 @@ import torch
 from ..._errors import InputError
 from ..._graph import nodes
 from ..._validation import Floats, describe
-from .torch_running import Following, InDouble, locate, place_name
+from .argument_roles import TIME_NAMES, is_state_name, is_step, order_of
+from .torch_running import Following, InDouble, Watching, locate, place_name
 from .trace import Symbols, Trace
 
-_TIME_NAMES = {"t", "time", "_t", "t_", "_"}
 _MOST_SIZES_TRIED = 24
 _STATISTICS = torch.nn.modules.batchnorm._BatchNorm, torch.nn.modules.dropout._DropoutNd
 
@@ -46,7 +45,9 @@ def _parameters(module: torch.nn.Module) -> list[inspect.Parameter]:
     ]
 
 
-def convention_of(module: torch.nn.Module, inputs: int, kind: str | None) -> str:
+def convention_of(
+    module: torch.nn.Module, states: int, inputs: int, kind: str | None, state_argument: Any
+) -> str:
     """A letter for each argument: t, x, u, v for ``concat(x, u)``, or p for the halves of x."""
     if isinstance(module, torch.nn.RNNCellBase):
         return "up" if isinstance(module, torch.nn.LSTMCell) else "ux"
@@ -57,19 +58,35 @@ def convention_of(module: torch.nn.Module, inputs: int, kind: str | None) -> str
         for argument in listed
     )
     is_open = any(argument.kind == argument.VAR_POSITIONAL for argument in listed)
-    is_named = needed > 1 and names[0] in _TIME_NAMES
-    has_time = kind == "ode" and (is_named or (needed > 1 + bool(inputs) and names[1] != "u"))
-    if needed - has_time > 1 + bool(inputs):
+    times = [i for i, name in enumerate(names[: 2 + bool(inputs)]) if name in TIME_NAMES]
+    time = None
+    if kind == "ode" and times and needed > 1 and (not times[0] or len(names) > 1 + bool(inputs)):
+        time = times[0]
+    elif kind == "ode" and needed > 1 + bool(inputs) and "u" not in names[:2]:
+        time = None if is_state_name(names[1]) and not inputs else 0
+    rest = [name for i, name in enumerate(names) if i != time]
+    hides_state = not inputs and any(map(is_state_name, rest[1:2])) and not is_state_name(rest[0])
+    if needed - (time is not None and time < needed) > 1 + bool(inputs) or hides_state:
         raise InputError(
             f"its forward takes ({', '.join(names)}). It must take (x), or (x, u) with the input's "
-            "size as inputs=; with kind='ode', the time t may come first."
+            "size as inputs=; with kind='ode', it may also take the time t."
         )
-    names = names[has_time:]
-    if not inputs:
-        return "t" * has_time + "x"
-    return "t" * has_time + (
-        "v" if len(names) < 2 and not is_open else "ux" if names[0] == "u" else "xu"
-    )
+
+    def with_time(letters: str) -> str:
+        return letters if time is None else f"{letters[:time]}t{letters[time:]}"
+
+    def fits(order: str) -> bool:
+        try:
+            n = states or infer_states(module, inputs, with_time(order), kind)
+            return _returns_state(Call(module, "module", n, inputs, with_time(order)), kind)
+        except InputError:
+            return False
+
+    if not inputs or (len(rest) < 2 and not is_open):
+        return with_time("v" if inputs else "x")
+    if is_open and sum(a.kind != a.VAR_POSITIONAL for a in listed) - (time is not None) < 2:
+        rest = ["x", "u"]
+    return with_time(order_of(rest[:2], state_argument, fits))
 
 
 def _tensors(result: Any, like: torch.Tensor) -> list[torch.Tensor]:
@@ -102,28 +119,38 @@ class Call:
     is_batched: bool = True
 
     def _run(
-        self, mode: InDouble, x: Floats, u: Floats, prepare: Callable[..., None] = lambda *_: None
+        self,
+        mode: InDouble,
+        x: Floats,
+        u: Floats,
+        time: float = 0.5,
+        prepare: Callable[..., None] = lambda *_: None,
     ) -> tuple[list[torch.Tensor], Any]:
         device = next((weight.device for weight in self.module.parameters()), None)
         t, states, inputs = (
-            torch.tensor(array, dtype=torch.float64, device=device) for array in (0.5, x, u)
+            torch.tensor(array, dtype=torch.float64, device=device) for array in (time, x, u)
         )
         prepare(t, states, inputs)
         try:
-            with mode:
+            with mode, Watching(mode):
                 given = {"t": t, "x": states, "u": inputs, "p": states.chunk(2, -1)}
                 given["v"] = torch.cat([states, inputs], -1)
                 result = self.module(*(given[letter] for letter in self.convention))
-                return _tensors(result, states), result
+                tensors = _tensors(result, states)
         except InputError:
             raise
         except Exception as error:
+            if mode.refusal is not None:
+                raise mode.refusal from None
             frames = reversed(list(traceback.walk_tb(error.__traceback__)))
             place, line = locate(self.module, self.root, frames)
             raise CallFailed(
                 f"{place}. Called with states={self.states} and inputs={self.inputs}, it raised "
                 f"{type(error).__name__}{line}: {str(error).strip()}"
             ) from error
+        if mode.refusal is not None:
+            raise mode.refusal
+        return tensors, result
 
     def _example(self) -> tuple[Floats, Floats]:
         shape = (1,) * self.is_batched
@@ -157,7 +184,7 @@ class Call:
                 symbols = trace.symbols(nodes.argument(tensor.numel(), "parameter", name))
                 mode.follow(mode._copy(tensor), symbols.reshape(tensor.shape))
 
-        tensors, result = self._run(mode, *self._example(), prepare)
+        tensors, result = self._run(mode, *self._example(), prepare=prepare)
         is_normal = isinstance(result, torch.distributions.Distribution)
         results = [mode.symbols(tensor).moved(np.ravel) for tensor in tensors]
         return Traced(results, is_normal, mode.lost)
@@ -167,7 +194,9 @@ class Call:
         found = []
         for pair in [(x, u)] if self.is_batched else zip(x, u, strict=True):
             mode, rows = InDouble(self.module), len(x) if self.is_batched else 1
-            parts = [mode._copy(tensor).numpy(force=True) for tensor in self._run(mode, *pair)[0]]
+            # At another time than it was traced at.
+            results, _ = self._run(mode, pair[0], pair[1], time=7.3)
+            parts = [mode._copy(tensor).numpy(force=True) for tensor in results]
             if parts[0].size % rows or (self.is_batched and rows not in parts[0].shape):
                 raise CallFailed(f"for {rows} states it returns the shape {parts[0].shape}.")
             first = parts[0].reshape(rows, -1)
@@ -191,18 +220,19 @@ def first_width(module: torch.nn.Module) -> int | None:
     return None
 
 
+def _returns_state(call: Call, kind: str | None) -> bool:
+    try:
+        return is_step(call.workable()[1], call.states, kind)
+    except CallFailed:
+        return False
+
+
 def infer_states(module: torch.nn.Module, inputs: int, convention: str, kind: str | None) -> int:
     """The one size, among those of its weights, for which it returns a state of that size."""
     sizes = {size for weight in module.parameters() for size in weight.shape}
     candidates = sorted({n for size in sizes for n in (size, size - inputs, 2 * size) if n > 0})
-    fitting = []
-    for n in candidates[:_MOST_SIZES_TRIED]:
-        with contextlib.suppress(CallFailed):
-            found = Call(module, "module", n, inputs, convention).workable()[1]
-            is_fitting = sum(found) == n or (
-                kind not in ("ode", "map") and (found[0] == n or (kind and found == [2 * n]))
-            )
-            fitting += [n] if is_fitting else []
+    calls = (Call(module, "module", n, inputs, convention) for n in candidates[:_MOST_SIZES_TRIED])
+    fitting = [call.states for call in calls if _returns_state(call, kind)]
     if len(fitting) != 1:
         raise InputError(
             "the size of its state does not show in its weights; give states= and inputs=."

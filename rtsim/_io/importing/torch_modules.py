@@ -17,7 +17,7 @@ _TOLERANCE = 1e-6
 Keep = Callable[..., Any]
 
 
-def _function_from(module: Any, root: str, width: int | None, keep: Keep) -> Function:
+def _function_from(root: str, width: int | None, module: Any, keep: Keep) -> Function:
     from .torch_calling import Call, first_width, require_eval
 
     require_eval(module, root)
@@ -34,17 +34,19 @@ def _function_from(module: Any, root: str, width: int | None, keep: Keep) -> Fun
     return function
 
 
-def _converted(module: Any, root: str, parameters: Any, convert: Callable[[Keep], Any]) -> Any:
+def _converted(module: Any, root: str, parameters: Any, convert: Callable[[Any, Keep], Any]) -> Any:
     torch = import_extra("torch")
     from .torch_parameters import as_names, origin_of, trainable_names
-    from .torch_running import borrowed
+    from .torch_twins import twin_of
 
     if not isinstance(module, torch.nn.Module):
         raise InputError(f"{root} must be a torch.nn.Module, got {describe(module)}.")
     try:
         names = trainable_names(module) if parameters is None else as_names(parameters, module)
-        with borrowed(module):
-            return convert(partial(origin_of, names=names, are_required=parameters is not None))
+        with twin_of(module) as twin:
+            return convert(
+                twin, partial(origin_of, names=names, are_required=parameters is not None)
+            )
     except InputError as error:
         raise InputError(f"Cannot import {root}: {error}") from error
 
@@ -59,6 +61,7 @@ def from_torch(
     emission: Any = None,
     x0: ArrayLike | None = None,
     parameters: Sequence[str] | None = None,
+    state_argument: str | int | None = None,
 ) -> Any:
     """Convert a feed-forward torch module, and check the result against it on random probes.
 
@@ -68,7 +71,7 @@ def from_torch(
     Parameters
     ----------
     module : torch.nn.Module
-        Its ``forward`` takes ``(x)``, ``(x, u)`` or ``concat(x, u)``; an ODE's may take t first.
+        Its ``forward`` takes ``(x)``, ``(x, u)`` or ``concat(x, u)``; an ODE's may also take t.
     states, inputs : int
         The sizes of x and u. `states` may be left out if `x0` or the weights show it.
     kind : {"ode", "map", "dmm"}, optional
@@ -81,6 +84,8 @@ def from_torch(
     parameters : list of str, optional
         The names that the model's `parameters` keep; by default all that training would change.
         Those of the emission are named "emission." and then as in its own module.
+    state_argument : name, 0 or 1, optional
+        Which of two arguments is the state, where neither their names nor their sizes show it.
     """
     check_options(kind, noise)
     states = None if states is None else as_count(states, "states", 1, 2**16)
@@ -96,19 +101,19 @@ def from_torch(
         of_emission = [name.removeprefix("emission.") for name in prefixed]
         parameters = [name for name in parameters if name not in prefixed]
 
-    def convert(keep: Keep) -> Any:
+    def convert(module: Any, keep: Keep) -> Any:
         from .torch_calling import Call, convention_of, infer_states, require_eval
 
         nn = import_extra("torch").nn
         is_bare = kind is None and noise == "std" and emission is None and x0 is None
         if is_bare and not states and not inputs and isinstance(module, nn.Sequential | nn.Linear):
-            return _function_from(module, "module", None, keep)
+            return _function_from("module", None, module, keep)
         require_eval(module, "module")
         n, m = states or (len(start) if start is not None and start.ndim == 1 else 0), inputs
         if isinstance(module, nn.RNNCellBase):
             n = n or module.hidden_size * (1 + isinstance(module, nn.LSTMCell))
             m = m or module.input_size
-        convention = convention_of(module, m, kind)
+        convention = convention_of(module, n, m, kind, state_argument)
         n = n or infer_states(module, m, convention, kind)
         call = Call(module, "module", n, m, convention).workable()[0]
         results, is_normal, _ = call.traced(bounded_norms=kind != "ode")
@@ -127,7 +132,7 @@ def from_torch(
             emission,
             "emission",
             of_emission,
-            partial(_function_from, emission, "emission", model.dim),
+            partial(_function_from, "emission", model.dim),
         )
     return model.replace(emission=emission, x0=start)
 

@@ -56,5 +56,5 @@ def origin_of(
     read = {n.key for n in graph.nodes if isinstance(n, Argument) and n.role == "parameter"}
     if are_required and (unread := [name for name in wanted if name not in read]):
         raise InputError(f"its result does not depend on the parameter {unread[0]!r}.")
-    values = {name: tensor.numpy(force=True) for name, tensor in wanted.items()}
+    values = {name: tensor.double().numpy(force=True) for name, tensor in wanted.items()}
     return Imported(Formula.of(graph, values) if read & wanted.keys() else None)

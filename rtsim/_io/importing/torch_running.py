@@ -1,18 +1,19 @@
 """Run a torch module in float64 without changing it, and follow symbols through the run.
 
-Both modes sit below Python, where torch dispatches its operators. So any code may surround them:
-loops, hooks, parametrisations. What does not depend on the state is simply computed.
+The symbols are followed below Python, where torch dispatches its operators. So any code may
+surround them: loops, hooks, parametrisations. What does not depend on the state is simply computed.
 """
 
-import contextlib
 import functools
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from types import FrameType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._mode_utils import no_dispatch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -22,7 +23,13 @@ from . import aten
 from .trace import Symbols, Trace, Unsupported
 
 _TORCH_FOLDER = torch.__path__[0]
-_DISTRIBUTIONS_FOLDER = torch.distributions.__path__[0]
+# They hand a tensor's values to code that cannot be followed.
+_ESCAPES = {
+    *("numpy", "tolist", "item", "__array__", "__dlpack__", "__float__", "__int__", "__index__"),
+    *("__bool__", "__complex__", "data_ptr", "storage", "untyped_storage", "__reduce_ex__"),
+    *("__deepcopy__", "apply_", "map_", "map2_"),
+}
+_FROM_LISTS = ("tensor", "as_tensor", "asarray", "new_tensor", "new")
 Frames = Iterable[tuple[FrameType, int]]
 
 
@@ -49,7 +56,12 @@ class InDouble(TorchDispatchMode):
     def __init__(self, module: torch.nn.Module) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         owned = (*module.parameters(), *module.buffers())
-        self._owned = {_address(tensor) for tensor in owned if tensor.layout == torch.strided}
+        self._owned = {_address(tensor) for tensor in owned if tensor.layout == torch.strided} - {0}
+        # What its code takes a tensor's type to be.
+        floats = (tensor.dtype for tensor in owned if tensor.is_floating_point())
+        self.dtype = next(floats, torch.float64)
+        # It stands even if the module's code catches it.
+        self.refusal: InputError | None = None
         # The original is kept too, so that its address is not used again.
         self._copies: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
 
@@ -64,43 +76,51 @@ class InDouble(TorchDispatchMode):
         whole = self._copies[_address(tensor)][1]
         return whole.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
 
+    def promoted(self, tensor: torch.Tensor) -> torch.Tensor:
+        is_narrow = tensor.is_floating_point() and tensor.dtype != torch.float64
+        is_owned = tensor.layout == torch.strided and _address(tensor) in self._owned
+        return self._copy(tensor) if is_narrow or is_owned else tensor
+
+    def note_escape(self, name: str, values: Sequence[Any]) -> None:
+        """These values are about to leave torch."""
+
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        args, kwargs = _map_tensors(self._copy, (args, kwargs or {}))
+        with torch._C.DisableTorchFunction():
+            # A distribution checks its arguments so. A negative scale is judged later.
+            if func is torch.ops.aten._is_all_true.default:
+                return torch.tensor(True)
+            return self._dispatch(func, *_map_tensors(self._copy, (args, kwargs or {})))
+
+    def _dispatch(self, func: Any, args: Any, kwargs: Any) -> Any:
         if getattr(kwargs.get("dtype"), "is_floating_point", False):
             kwargs["dtype"] = torch.float64
         return func(*args, **kwargs)
 
 
-@contextlib.contextmanager
-def borrowed(module: torch.nn.Module) -> Iterator[None]:
-    """With float64 parameters, since some functions compare types before they dispatch.
+class Watching(TorchFunctionMode):
+    """Sees the calls from Python, some of which never reach an operator."""
 
-    That, and whatever `forward` sets on the module, is undone. A negative scale is judged later.
-    """
-    attributes = [(vars(part), dict(vars(part))) for part in module.modules()]
-    stores: list[Any] = [
-        store for part in module.modules() for store in (part._parameters, part._buffers)
-    ]
-    tensors = [(store, name, tensor) for store in stores for name, tensor in store.items()]
-    distribution = torch.distributions.Distribution
-    validates = distribution._validate_args
-    try:
-        distribution.set_default_validate_args(False)
-        # Tied weights stay one tensor.
-        doubles: dict[int, torch.Tensor] = {}
-        for store, name, tensor in tensors:
-            if tensor is not None and (torch.nn.parameter.is_lazy(tensor) or tensor.is_meta):
-                raise InputError(f"its tensor {name!r} has no values yet; load its weights first.")
-            if tensor is not None and tensor.is_floating_point():
-                store[name] = doubles.setdefault(id(tensor), tensor.detach().double())
-        with torch.inference_mode(False), torch.no_grad():
-            yield
-    finally:
-        distribution.set_default_validate_args(validates)
-        for store, name, tensor in tensors:
-            store[name] = tensor
-        for current, before in attributes:
-            current.update(before)
+    def __init__(self, below: InDouble) -> None:
+        self._below = below
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs, below = getattr(func, "__name__", ""), kwargs or {}, self._below
+        # An epsilon that follows from the type must be that of the module's own.
+        if name == "__get__":
+            found = func(*args)
+            return below.dtype if found is torch.float64 else found
+        if name == "rms_norm" and (*args, kwargs.get("eps"))[min(len(args), 3)] is None:
+            eps = torch.finfo(torch.promote_types(below.dtype, torch.float32)).eps
+            args, kwargs = args[:3], kwargs | {"eps": eps}
+        # Some functions compare types before they dispatch.
+        with no_dispatch():
+            args, kwargs = _map_tensors(below.promoted, (args, kwargs))
+            if name in _ESCAPES:
+                below.note_escape(name, args[:1])
+            elif name in _FROM_LISTS:
+                lists = [a for a in (*args, *kwargs.values()) if isinstance(a, list | tuple)]
+                below.note_escape(name, tree_leaves(lists))
+        return func(*args, **kwargs)
 
 
 def place_name(name: str, root: str) -> str:
@@ -172,13 +192,27 @@ class Following(InDouble):  # type: ignore[no-untyped-call]
         place, line = locate(self._module, self._root, traceback.walk_stack(None))
         return f"{place}, whose operation {self._outer or name!r}{line} {cause}."
 
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name = func.overloadpacket.__name__
-        run = functools.partial(super().__torch_dispatch__, func, types)
-        args, kwargs = _map_tensors(self._copy, (args, kwargs or {}))
-        if torch.Tag.nondeterministic_seeded in func.tags:
+    def _refuse(self, name: str, cause: str) -> NoReturn:
+        self.refusal = self.refusal or InputError(self._refusal(name, cause))
+        raise self.refusal
+
+    def note_escape(self, name: str, values: Sequence[Any]) -> None:
+        followed = [self._value(value) for value in values if self._is_followed(value)]
+        cause = "makes the Python code depend on the state's value, the input's or the time's"
+        if name in _FROM_LISTS:
+            cause = "copies values that vary out of a list, as plain numbers; use torch.stack"
+        if followed and not self._forget(followed, name, cause):
+            self._refuse(name.strip("_"), cause)
+
+    def _dispatch(self, func: Any, args: Any, kwargs: Any) -> Any:
+        name, run = func.overloadpacket.__name__, functools.partial(super()._dispatch, func)
+        if aten.is_random(func, args, kwargs):
             cause = "draws random numbers. Call module.eval() first, and return (mean, scale)"
-            raise InputError(self._refusal(name, cause))
+            self._refuse(name, cause)
+        if func is torch.ops.aten.view.dtype and self._is_followed(args[0]):
+            if not args[1].is_floating_point:
+                self._refuse(name, "reads the bits of a number as another type")
+            return run((args[0], torch.float64), kwargs)
         is_free = func.is_view or torch.Tag.inplace_view in func.tags or name in aten.BY_SHAPE
         if (
             is_free
@@ -195,11 +229,7 @@ class Following(InDouble):  # type: ignore[no-untyped-call]
         if isinstance(found, str) and self._forget(tree_leaves(given), name, found):
             return result
         if not any(isinstance(leaf, torch.Tensor) for leaf in tree_leaves(result)):
-            # A distribution that validates its arguments only looks at them.
-            files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(None))
-            if not any(file.startswith(_DISTRIBUTIONS_FOLDER) for file in files):
-                cause = "makes the Python code depend on the state's value"
-                raise InputError(self._refusal(name, cause))
+            self.note_escape(name, tree_leaves((args, kwargs)))
             return result
         values = () if isinstance(found, str) else found if isinstance(found, tuple) else (found,)
         for place, tensor in enumerate(tree_leaves(result)):
@@ -242,7 +272,11 @@ class Following(InDouble):  # type: ignore[no-untyped-call]
             name = "logical_or"
         if name in self._rules:
             return self._rules[name](*values, **named)
-        if name in aten.MOVES and not any(a is True for a in args) and "reduce" not in kwargs:
+        if name in aten.MOVES:
+            if (settings := aten.settings(func, args, kwargs)).get(
+                "accumulate"
+            ) or "reduce" in settings:
+                raise Unsupported("is not supported where it adds or multiplies")
             return self._moved(func, args, kwargs)
         plain = getattr(getattr(torch.ops.aten, name, None), func._overloadname, None)
         if plain is None or plain not in _decompositions():
@@ -258,12 +292,20 @@ class Following(InDouble):  # type: ignore[no-untyped-call]
         return tuple(map(self.symbols, tree_leaves(found)))
 
     def _moved(self, func: Any, args: Any, kwargs: Any) -> Symbols:
-        def numbers(tensor: torch.Tensor) -> torch.Tensor:
-            if tensor.is_floating_point():
-                return torch.tensor(self.symbols(tensor).numbers, dtype=torch.float64)
+        def numbers(value: Any) -> torch.Tensor:
+            known = self._value(value) if isinstance(value, torch.Tensor) else value
+            return torch.tensor(self._trace.symbols(known).numbers, dtype=torch.float64)
+
+        def indices(tensor: torch.Tensor) -> torch.Tensor:
             if self._is_followed(tensor):
                 raise Unsupported("chooses entries by the state's value")
             return tensor.cpu()
 
-        args, kwargs = _map_tensors(numbers, (args, kwargs))
-        return Symbols(self._trace, func(*args, **kwargs).numpy().astype(np.int64))
+        def passed(name: str, value: Any) -> Any:
+            if name == "value":
+                return numbers(value).item()
+            return _map_tensors(indices if name in ("index", "indices") else numbers, value)
+
+        names = [argument.name for argument in func._schema.arguments]
+        found = func(*map(passed, names, args), **{k: passed(k, v) for k, v in kwargs.items()})
+        return Symbols(self._trace, found.numpy().astype(np.int64))
