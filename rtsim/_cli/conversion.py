@@ -104,6 +104,12 @@ def _layers(name: str, help: str) -> options.Decorator:
 @_layers("--emission", "The read-out; or a file that holds it.")
 @click.option("--x0", multiple=True, metavar="NAME...", help="The start: tensors or numbers.")
 @click.option("--weights", metavar="FILE", help="The checkpoint for --emission and --x0.")
+@click.option(
+    "--unused", multiple=True, metavar="NAME...", help="Layers that the model leaves out."
+)
+@click.option(
+    "--state-argument", metavar="NAME", help="Which of an ONNX graph's inputs is the state."
+)
 @options.numbers("--u-mean", "The model reads (u - mean) / std.")
 @options.numbers("--u-std", "See --u-mean.")
 @options.numbers("--y-mean", "The output is mean + std * y.")

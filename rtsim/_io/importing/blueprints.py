@@ -1,6 +1,7 @@
 """Build a model from a checkpoint's tensors, and from words that say how they are arranged."""
 
 import difflib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,11 +33,18 @@ def _as_named_activation(word: str, option: str) -> str:
     return word.lower()
 
 
+def _parent(key: str) -> str:
+    """The module that holds a tensor's layer."""
+    return ".".join(key.split(".")[:-2])
+
+
 class Parts:
     """A checkpoint's tensors, with a note of those that are used."""
 
     def __init__(self, tensors: Tensors) -> None:
         self._tensors, self._used = tensors, set[str]()
+        # The tensors on either side of each gap in a network, and the number of values there.
+        self._gaps: list[tuple[str | None, str | None, int]] = []
 
     def _key(self, name: str, option: str) -> str:
         for key in (f"{stem}{end}" for stem in (name, plain_name(name)) for end in (".weight", "")):
@@ -98,6 +106,9 @@ class Parts:
         if like is not None and not weights[0].size:
             biases[0] = np.resize(biases[0], like._outputs) if len(biases[0]) == 1 else biases[0]
             weights[0] = np.zeros((len(biases[0]), like.dim))
+        keys = [self._key(word.split("+")[0], option) for word in words[::2]]
+        widths = weights[0].shape[1], *map(len, weights)
+        self._gaps += zip([None, *keys], [*keys, None], widths, strict=True)
         *hidden, output = [*activations, "identity"][: len(weights)]
         try:
             return MLP(
@@ -106,20 +117,47 @@ class Parts:
         except InputError as error:
             raise InputError(f"The layers of {option} do not fit each other: {error}") from None
 
-    def check_rest(self) -> None:
-        """A tensor left out of a Sequential that is used would change what that computes."""
+    def _left_out(self, unused: list[str]) -> Iterator[str]:
+        """Those that fit into a gap of a network, and stand in it or beside it in the file."""
+        places = {key: place for place, key in enumerate(self._tensors)}
+        layers = {
+            k: self._tensors[k].shape for k in unused if k.endswith(("weight", "running_var"))
+        }
+        for before, after, width in self._gaps:
+            is_inner = before is not None and after is not None
+            parents = {_parent(key) for key in (before, after) if key}
+            between = [
+                k for k in layers if before and after and places[before] < places[k] < places[after]
+            ]
+            beside = [k for k in layers if _parent(k) in parents]
+            for key in (*between, *beside):
+                is_norm = layers[key] == (width,) or (is_inner and layers[key] == (1,))
+                if is_norm or (is_inner and layers[key] == (width, width)):
+                    yield key
+            if between and layers[between[0]][-1:] == layers[between[-1]][:1] == (width,):
+                yield between[0]
+
+    def check_rest(self, excused: list[str]) -> None:
+        """A layer left out of a network that is used would change what that computes."""
 
         def sequence(key: str) -> str | None:
             *path, _ = key.split(".")
             places = [i for i, part in enumerate(path) if part.isdecimal()]
             return ".".join(path[: places[0]]) if places else None
 
-        unused = [key for key in self._tensors if key not in self._used]
+        prefixes = tuple(f"{stem}." for name in excused for stem in (name, plain_name(name)))
+        unused = [
+            k for k in self._tensors if k not in self._used and not f"{k}.".startswith(prefixes)
+        ]
         in_use = set(map(sequence, self._used)) - {None}
-        if skipped := [key for key in unused if sequence(key) in in_use]:
+        if skipped := [
+            *(key for key in unused if sequence(key) in in_use),
+            *self._left_out(unused),
+        ]:
             raise InputError(
                 f"The tensor {skipped[0]!r} belongs to a network that is used, but is left out. "
-                "Name every layer; for one that is not linear, use rt.from_torch."
+                "Name every layer; for one that is not linear, use rt.from_torch. If it truly has "
+                "no part in the model, name it under --unused."
             )
         if unused:
             listed = ", ".join(unused[:12]) + ", ..." * (len(unused) > 12)

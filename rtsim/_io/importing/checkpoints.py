@@ -1,25 +1,24 @@
 """Read the tensors of a checkpoint, without its code and without running any."""
 
-import pickle
 import re
-import warnings
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._errors import InputError, import_extra
+from ..._errors import InputError
 from ..._validation import read_array, require_memory
 from ..files import PathLike, damage_reported, readable
+from .torch_files import Record, read_torch_file
 
 _TORCH_SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".tar")
 CHECKPOINT_SUFFIXES = (*_TORCH_SUFFIXES, ".npz")
-_SAFE_TORCH = (2, 10)
 _WRAPPERS = re.compile(r"^((model_)?state_dict\.|model(_state)?\.|module\.|_orig_mod\.)+")
-_TRAINING_STATE = re.compile(r"(optim|(lr_)?sched|callbacks|loops|rng|(grad_)?scaler)\w*\.")
+_TRAINING_STATE = re.compile(r"^(optim|(lr_)?sched|callbacks|loops|(grad_)?scaler)\w*\.|rng|random")
+_MOMENTS = re.compile(r"(^|\.)state\..*\.(exp_avg(_sq)?|momentum_buffer|square_avg|step)$")
 _DTYPES = {"F64": "f8", "F32": "f4", "F16": "f2", "BOOL": "?"} | {
     f"{kind}{8 * size}": f"{kind.lower()}{size}" for kind in "IU" for size in (1, 2, 4, 8)
 }
@@ -52,32 +51,54 @@ def read_npz(file: Path) -> Tensors:
         return {name: stored[name] for name in stored}
 
 
-def _from_torch_file(file: Path) -> Any:
-    torch = import_extra("torch")
-    if tuple(map(int, re.findall(r"\d+", torch.__version__)[:2])) < _SAFE_TORCH:
-        raise InputError(
-            f"torch {torch.__version__} cannot read it safely. Upgrade to 2.10 or later, or save "
-            "the tensors as safetensors."
-        )
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return torch.load(file, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:
-        named = re.search(r"GLOBAL (\S+)", str(error))
-        raise InputError(
-            f"it holds pickled objects{f', such as {named[1]}' if named else ''}, whose code is "
-            "never run, or it is damaged. Save module.state_dict() alone."
-        ) from None
+def _reader_of(file: Path) -> Callable[[Path], Any] | None:
+    """By its content, and by its name only if it is damaged. None for any other file."""
+    if metadata_of(file) is not None:
+        return _from_safetensors
+    with file.open("rb") as stream:
+        head = stream.read(30 + 2**16)
+    if head.startswith(b"PK\3\4"):
+        first_name = head[30:][: int.from_bytes(head[26:28], "little")]
+        if first_name.endswith((b".npy", b"data.pkl")):
+            return read_npz if first_name.endswith(b".npy") else read_torch_file
+    elif re.match(rb"\x80[\2-\5][\x8a\x95}\]c(]", head):
+        return read_torch_file
+    by_suffix = dict.fromkeys(_TORCH_SUFFIXES, read_torch_file) | {".npz": read_npz}
+    return by_suffix.get(file.suffix.lower())
 
 
-def _flattened(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, NDArray[Any]]]:
-    if isinstance(value, Mapping) and len(path) < _DEEPEST:
-        for key, part in value.items():
-            yield from _flattened(part, (*path, str(key)))
-    elif isinstance(value, np.ndarray):
-        yield from [(".".join(path), value)] * (value.dtype.kind in "biuf")
-    elif hasattr(value, "detach"):
-        yield ".".join(path) or "tensor", read_array(value, ".".join(path))
+def _flattened(value: Any, path: tuple[str, ...], seen: set[int]) -> list[tuple[str, NDArray[Any]]]:
+    value = value.array() if isinstance(value, Record) else value
+    if isinstance(value, np.ndarray):
+        return [(".".join(path), value)] * (value.dtype.kind in "biuf")
+    if hasattr(value, "detach"):
+        return [(".".join(path) or "tensor", read_array(value, ".".join(path)))]
+    if not isinstance(value, Mapping | list | tuple) or len(path) > _DEEPEST:
+        return []
+    # A container may hold itself, or the same one many times over.
+    if id(value) in seen and len(path) > 2:
+        return []
+    seen.add(id(value))
+    if isinstance(value, Mapping):
+        is_optimiser = {"state", "param_groups"} <= value.keys()
+        items = [] if is_optimiser else value.items()
+        return [pair for key, part in items for pair in _flattened(part, (*path, str(key)), seen)]
+    # Numbers in a list are a history of losses.
+    parts = {
+        f"item{i}": found
+        for i, part in enumerate(value)
+        if getattr(part, "ndim", 1) and (found := _flattened(part, (*path, f"item{i}"), seen))
+    }
+    if len(parts) == 1 and not path:
+        ((item, found),) = parts.items()
+        return [(name.removeprefix(f"{item}."), array) for name, array in found]
+    return [pair for found in parts.values() for pair in found]
+
+
+def _is_training_state(name: str, tensor: NDArray[Any]) -> bool:
+    """A name alone hides nothing that could be a weight."""
+    could_be_weight = tensor.dtype.kind == "f" and (tensor.ndim > 0 or name.endswith("weight"))
+    return bool(_MOMENTS.search(name) or (not could_be_weight and _TRAINING_STATE.search(name)))
 
 
 def metadata_of(file: Path) -> dict[str, str] | None:
@@ -94,9 +115,7 @@ def metadata_of(file: Path) -> dict[str, str] | None:
 def is_checkpoint(path: PathLike) -> bool:
     """Whether a file holds bare tensors. A damaged one is left to the reader of models."""
     metadata = metadata_of(file := readable(path))
-    return (
-        file.suffix.lower() in CHECKPOINT_SUFFIXES if metadata is None else "rtsim" not in metadata
-    )
+    return _reader_of(file) is not None if metadata is None else "rtsim" not in metadata
 
 
 def plain_name(name: str) -> str:
@@ -105,13 +124,12 @@ def plain_name(name: str) -> str:
 
 
 def read_tensors(path: PathLike) -> Tensors:
-    """By name, from a torch, safetensors or npz file. An optimiser's state is left out."""
+    """By name, in the order of a torch or npz file; safetensors keeps none."""
     file = readable(path)
-    readers = dict.fromkeys(_TORCH_SUFFIXES, _from_torch_file) | {".npz": read_npz}
-    read = readers.get(file.suffix.lower() if metadata_of(file) is None else "", _from_safetensors)
+    read = _reader_of(file) or _from_safetensors
     with damage_reported(f"Cannot read {file}", "holds more than tensors"):
         require_memory(3 * file.stat().st_size, "It", "save only the tensors that are needed")
-        found = {k: v for k, v in _flattened(read(file)) if not _TRAINING_STATE.match(k)}
+        found = {k: v for k, v in _flattened(read(file), (), set()) if not _is_training_state(k, v)}
     if not found:
         raise InputError(f"Cannot read {file}: it holds no tensors.")
     plain = {plain_name(name): value for name, value in found.items()}
