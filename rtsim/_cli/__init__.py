@@ -6,6 +6,7 @@ import warnings
 import click
 
 from .._errors import Error, InputError
+from .._io.files import inputs_protected
 from . import commands, conversion, structure
 from .demo import demo
 from .sweeping import sweep_command
@@ -29,10 +30,10 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    with warnings.catch_warnings(action="default"):
+    with warnings.catch_warnings(action="default"), inputs_protected():
         warnings.showwarning = _show_warning
         try:
             rtsim(arguments, prog_name="rtsim")
-        except (Error, MemoryError) as error:
+        except (Error, MemoryError, OSError) as error:
             click.echo(f"Error: {str(error) or 'out of memory'}", err=True)
             sys.exit(2 if isinstance(error, InputError) else 1)

@@ -15,7 +15,7 @@ import click
 import numpy as np
 
 from .._errors import InputError, import_extra
-from .._io.files import replacing, writable
+from .._io.files import protect, replacing, writable
 from .._results import Result
 from .._simulate.threads import progress_to
 from ..plot._style import new_figure
@@ -57,8 +57,9 @@ def check_target(
         return
     if suffixes and Path(path).suffix.lower() not in suffixes:
         raise InputError(f"{option} must end in {' or '.join(suffixes)}, got {path!r}.")
-    if writable(path) in [Path(name).resolve() for name in read if name]:
-        raise InputError(f"{option} would overwrite {path}, which this command reads.")
+    for name in filter(None, read):
+        protect(name)
+    writable(path)
 
 
 def _as_text(cell: Any) -> str:
@@ -68,9 +69,12 @@ def _as_text(cell: Any) -> str:
 
 def _write_table(result: Result, stream: BinaryIO) -> None:
     frame = result.to_pandas()
+    ending = "\n"
     for name in frame.select_dtypes(exclude=["number", "bool"]):
         frame[name] = frame[name].fillna("").map(_as_text)
-    frame.to_csv(stream, index=False, na_rep="nan", lineterminator="\n")
+        # A carriage return is quoted only if lines end in one too.
+        ending = "\r\n" if frame[name].str.contains("\r").any() else ending
+    frame.to_csv(stream, index=False, na_rep="nan", lineterminator=ending)
 
 
 def _write_parquet(result: Result, stream: BinaryIO) -> None:

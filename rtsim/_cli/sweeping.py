@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from .._errors import InputError
+from .._io.files import as_path, writable
 from .._sweep.study_file import read_study_file
 from .._sweep.sweep import sweep
 from . import clusters, options
@@ -39,7 +40,7 @@ def sweep_command(study_file: str, out: tuple[str, ...], **given: Any) -> None:
         name: value for name, value in chosen.items() if value is not None
     }
     for target in filter(None, (destination.out, destination.report)):
-        if arguments["out"] and Path(target).resolve().parent == Path(arguments["out"]).resolve():
+        if arguments["out"] and writable(target).parent == as_path(arguments["out"]).resolve():
             raise InputError(f"{target} cannot go in the sweep's folder, which pandas reads whole.")
     with clusters.connected(given["scheduler"], given["workers"]) as client, progress_bar():
         found = sweep(**arguments, client=client, threads=given["threads"])

@@ -1,7 +1,6 @@
 """Digests, by which a store knows its own configuration. Stored folders depend on `digest`."""
 
 import contextlib
-import functools
 import hashlib
 import inspect
 import json
@@ -15,7 +14,6 @@ import numpy as np
 from .._errors import InputError
 from .._models.base import Model
 from .._models.signal import Signal
-from .._simulate.cluster import packed
 from .._validation import Immutable, read_array
 
 
@@ -56,18 +54,3 @@ def digest(value: Any) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-def code_digest(build: Any) -> str | None:
-    """Of a function, what it holds, and its file. A change means only that it may have changed."""
-    try:
-        found = hashlib.sha256(packed(build))
-    except InputError:
-        return None
-    while isinstance(build, functools.partial):
-        build = build.func
-    with contextlib.suppress(TypeError, OSError):
-        found.update(
-            Path(inspect.getfile(build if inspect.isroutine(build) else type(build))).read_bytes()
-        )
-    return found.hexdigest()[:16]

@@ -94,12 +94,16 @@ class Job:
     def _model_at(self, index: int) -> Any:
         return self.build(**{k: v for k, v in self.grid.point(index).items() if k != "u"})
 
-    def model_hash(self, index: int) -> str | None:
+    def model_hashes(self, indices: list[int]) -> list[str]:
+        """Of the models that these points have now; or else what their build raised."""
+        found = []
         with collected_warnings():
-            try:
-                return digest(self._model_at(index))
-            except (Exception, SystemExit):
-                return None
+            for index in indices:
+                try:
+                    found.append(digest(self._model_at(index)))
+                except (Exception, SystemExit) as error:
+                    found.append(f"an error, {_described(error)},")
+        return found
 
     def _fill(self, row: Row, index: int, threads: int) -> None:
         model, seed = self._model_at(index), row["study_seed"]

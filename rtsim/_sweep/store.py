@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import itertools
 import json
 import os
 import secrets
@@ -16,11 +17,11 @@ import numpy as np
 
 from .._engine.targets import versions
 from .._errors import Error, InputError, import_extra, warn
-from .._io.files import PathLike, as_path, replacing
+from .._io.files import PathLike, as_path, remove_leftovers, replacing
 from .._results import counted
+from .._simulate.cluster import Cluster
 from .._validation import Integers
-from .families import OfModel
-from .identity import code_digest, digest
+from .identity import digest
 from .job import Job
 from .table import Table
 
@@ -28,7 +29,7 @@ FORMAT = 1
 # pandas passes over names that begin with an underscore or a dot.
 _MANIFEST, _LOCK, _MERGED, _WHOLE = "_manifest.json", "_lock", "_merged.parquet", "table.parquet"
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30
-_MOST_REBUILT, _MOST_RERUN = 200, 8
+_REBUILT_PER_TASK = 64
 
 
 @contextlib.contextmanager
@@ -85,11 +86,13 @@ def read_manifest(folder: Path) -> dict[str, Any] | None:
 class Store:
     """Within `saving`, a thread writes what `keep` names, so a slow point holds nothing back."""
 
-    def __init__(self, folder: Path, job: Job, table: Table, configuration: dict[str, Any]) -> None:
+    def __init__(
+        self, folder: Path, job: Job, table: Table, configuration: dict[str, Any], client: Any
+    ) -> None:
         self._folder, self._job, self._table = folder, job, table
         self._unsaved: deque[int] = deque()
         self._failure: BaseException | None = None
-        self._manifest = read_manifest(folder) or {
+        self._manifest = (begun := read_manifest(folder)) or {
             "format": FORMAT,
             "versions": versions(),
             "seed": job.seed,
@@ -100,18 +103,20 @@ class Store:
         }
         stored = self._manifest["configuration"]
         changed = [k for k in configuration | stored if configuration.get(k) != stored.get(k)]
-        # Another release may have imported the same module as another graph, with another hash.
-        self._is_other_release = self._manifest["versions"].get("rtsim") != versions()["rtsim"]
-        may_be_reimported = self._is_other_release and isinstance(job.build, OfModel)
-        if changed and not (changed == ["models"] and may_be_reimported):
+        # A model file may have changed where its point had failed, so the rows decide.
+        if set(changed) - {"models"}:
             self._refuse(f"they differ in {', '.join(changed)}")
-        for leftover in folder.glob(".rtsim-*.tmp"):
-            leftover.unlink()
+        remove_leftovers(folder)
         self._finish_merging()
         self._read_rows()
-        if changed or code_digest(job.build) not in self._manifest["builds"]:
-            self._require_same_models()
-            self._note_build()
+        failed = np.flatnonzero(table.columns["error"] != None)  # noqa: E711
+        table.remove(failed)
+        self._require_same_models(client, "they differ in models; " * bool(changed))
+        if begun is None:
+            with replacing(folder / _MANIFEST) as stream:
+                stream.write(json.dumps(self._manifest, indent=1).encode())
+        if len(failed):
+            self._keep_only_done()
         if self._manifest["versions"] != versions() and not table.is_done.all():
             warn(
                 f"{folder} was begun with {self._manifest['versions']}, so new rows may differ "
@@ -139,18 +144,31 @@ class Store:
                 aside = file.replace(file.with_name(f"_damaged-{file.name}"))
                 warn(f"{file} is damaged. It is now {aside.name}, and its points are run again.")
 
-    def _require_same_models(self) -> None:
-        hashes = self._table.columns["model_hash"]
-        built = np.flatnonzero(hashes.astype(bool))[::-1]
-        count = np.clip(len(built) // 4, 2, _MOST_REBUILT)
-        tried = np.unique(built[np.arange(count) * len(built) // count]) if len(built) else ()
-        differing = [index for index in tried if self._job.model_hash(index) != hashes[index]]
-        for index in differing[:: -(-len(differing) // _MOST_RERUN) or 1]:
-            if not (self._is_other_release and self._gives_same_moments(index)):
-                cause = "build has changed or is not seeded"
-                if self._is_other_release and "gain" in self._job.grid.axes:
+    def _hashes_now(self, done: list[int], client: Any) -> Iterator[str]:
+        size = _REBUILT_PER_TASK
+        tasks = (done[first : first + size] for first in range(0, len(done), size))
+        if client is None:
+            yield from itertools.chain.from_iterable(map(self._job.model_hashes, tasks))
+        elif done:
+            with contextlib.closing(Cluster(client, Job.model_hashes, self._job)) as cluster:
+                yield from itertools.chain.from_iterable(cluster.in_order(tasks))
+
+    def _require_same_models(self, client: Any, cause: str) -> None:
+        done, stored = (
+            np.flatnonzero(self._table.is_done).tolist(),
+            self._table.columns["model_hash"],
+        )
+        # Another release may have imported the same module as another graph, with another hash.
+        is_other_release = self._manifest["versions"].get("rtsim") != versions()["rtsim"]
+        for index, found in zip(done, self._hashes_now(done, client), strict=True):
+            if found != stored[index] and not (
+                is_other_release and self._gives_same_moments(index)
+            ):
+                cause += "build or a file that it reads has changed, or it is not seeded"
+                if is_other_release and "gain" in self._job.grid.axes:
                     cause += " (or gain scaled a leak or a carried state, as in version 0.1.0)"
-                self._refuse(f"{cause}, and gives another model at point {index}")
+                given = "another model" if found.isalnum() else found
+                self._refuse(f"{cause}, and it gives {given} at point {index}")
 
     def _gives_same_moments(self, index: int) -> bool:
         """A seed gives the same noise in every release, so the same model gives the same paths."""
@@ -159,12 +177,15 @@ class Store:
         found = [row.get(name, np.nan) for name in names]
         return bool(np.allclose(found, stored, rtol=1e-8, atol=1e-20))
 
-    def _note_build(self) -> None:
-        known, build = self._manifest["builds"], code_digest(self._job.build)
-        if build not in known:
-            known += filter(None, [build])
-            with replacing(self._folder / _MANIFEST) as stream:
-                stream.write(json.dumps(self._manifest, indent=1).encode())
+    def _keep_only_done(self) -> None:
+        """A failed point's row goes before it is tried again, so that no point has two."""
+        if self._table.is_done.any():
+            self._write(_MERGED, np.flatnonzero(self._table.is_done))
+            self._finish_merging()
+            (self._folder / _WHOLE).replace(self._folder / f"part-{0:09}-kept.parquet")
+        else:
+            for file in self._files():
+                file.unlink()
 
     def _write(self, name: str, indices: Integers) -> None:
         import pyarrow
@@ -217,8 +238,6 @@ class Store:
             # What is not saved here is run again, or is in the merged file.
             with contextlib.suppress(Error):
                 self._flush()
-                # A build that counts or caches has changed by now.
-                self._note_build()
         if self._files() != [self._folder / _WHOLE]:
             self._write(_MERGED, np.arange(len(self._table.is_done)))
             self._finish_merging()

@@ -85,7 +85,9 @@ def _configuration(job: Job) -> dict[str, Any]:
     return {"seed": job.seed} | job.grid.identity() | digests
 
 
-def _opened(folder: Path, job: Job, table: Table, takes_seed: bool) -> tuple[Job, Store]:
+def _opened(
+    folder: Path, job: Job, table: Table, takes_seed: bool, client: Any
+) -> tuple[Job, Store]:
     """The job that continues a folder. One column never mixes two meanings of `escape`."""
     manifest = read_manifest(folder)
     if manifest and takes_seed:
@@ -93,12 +95,12 @@ def _opened(folder: Path, job: Job, table: Table, takes_seed: bool) -> tuple[Job
     # Only version 0.1.0 stored an escape without a floor.
     stored = manifest["configuration"] if manifest else {}
     if "escape" not in stored or "floor" in stored or job.floor not in (FLOOR, _FIRST_FLOOR):
-        return job, Store(folder, job, table, _configuration(job))
+        return job, Store(folder, job, table, _configuration(job), client)
     asks_for_worst, options = job.has_escape_under_box, job.options
     if isinstance(u := options.get("u"), Uniform):
         options = options | {"u": Box(u.low, u.high)}
     job = replace(job, options=options, draws_from_boxes=True, floor=_FIRST_FLOOR)
-    store = Store(folder, job, table, _configuration(job) | {"floor": None})
+    store = Store(folder, job, table, _configuration(job) | {"floor": None}, client)
     if asks_for_worst:
         warn(
             f"{folder} was begun with version 0.1.0, so in all its rows escape is under uniform "
@@ -165,7 +167,7 @@ def sweep(
         table, store = Table(job), None
         if out is not None:
             folder = stack.enter_context(locked(out))
-            job, store = _opened(folder, job, table, takes_seed=seed is None)
+            job, store = _opened(folder, job, table, seed is None, client)
             stack.enter_context(store.saving())
         report, missing, added = progress.get(), np.count_nonzero(~table.is_done), 0
 

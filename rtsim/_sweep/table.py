@@ -16,7 +16,7 @@ _EMPTY = {object: None, float: np.nan, int: 0}
 
 class Table:
     def __init__(self, job: Job) -> None:
-        self._grid, size = job.grid, job.grid.size
+        self._grid, self._kinds, size = job.grid, job.columns, job.grid.size
         self.columns: dict[str, np.ndarray] = {
             name: np.full(size, _EMPTY[kind], kind) for name, kind in job.columns.items()
         }
@@ -26,6 +26,11 @@ class Table:
         for name, value in row.items():
             self.columns[name][index] = sys.intern(value) if isinstance(value, str) else value
         self.is_done[index] = True
+
+    def remove(self, indices: Integers) -> None:
+        for name, kind in self._kinds.items():
+            self.columns[name][indices] = _EMPTY[kind]
+        self.is_done[indices] = False
 
     def add_frame(self, frame: "pd.DataFrame") -> None:
         indices = frame["point"].to_numpy()

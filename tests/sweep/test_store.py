@@ -5,16 +5,20 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
+import onnx
 import pandas as pd
 import psutil
 import pytest
+import torch
 from pandas.testing import assert_frame_equal
 
 import rtsim as rt
 from tests.builds import GRID, QUICK, calls, logged, scalar, stalling
+from tests.modules import export, plain_dmm
 from tests.support import linear_dmm
 
 ROOT = Path(__file__).parents[2]
@@ -41,7 +45,7 @@ def interrupted(out, **options):
         rt.sweep(build, GRID, **QUICK | options, out=out, threads=1)
 
 
-def test_a_finished_folder_is_only_read(out, unbroken):
+def test_a_finished_folder_is_only_checked(out, unbroken):
     built = []
 
     def build(a, g):
@@ -50,7 +54,7 @@ def test_a_finished_folder_is_only_read(out, unbroken):
 
     for _ in range(2):
         assert_whole(rt.sweep(build, GRID, **QUICK, out=out, threads=1), out, unbroken)
-    assert len(built) == len(unbroken)
+    assert len(built) == 2 * len(unbroken)
     manifest = json.loads((out / "_manifest.json").read_text())
     assert (manifest["format"], manifest["seed"], manifest["versions"]["rtsim"]) == (
         1,
@@ -90,7 +94,7 @@ rt.sweep(build, GRID, **QUICK, out={str(out)!r}, threads={threads})
         finally:
             process.kill()
     assert_whole(resume(), out, unbroken)
-    assert len(calls(log)) == len(unbroken)
+    assert len(calls(log)) == len(unbroken) + 8
     assert all(own.status() == "zombie" for own in psutil.wait_procs(workers, 2)[1])
 
 
@@ -144,6 +148,40 @@ def test_another_configuration_is_refused(out, changes, message):
     with pytest.raises(rt.InputError, match=f"different configuration.*{message}"):
         rt.sweep(**{"build": scalar, "grid": GRID, **QUICK, "out": out} | changes)
     assert before == {own: own.read_bytes() for own in out.iterdir()}
+
+
+def test_every_row_is_checked_against_its_model(out):
+    gains, grid = out.with_name("gains"), {"k": range(40)}
+
+    def build(k):
+        return linear_dmm([[float(gains.read_text().split()[k])]])
+
+    gains.write_text("0.5 " * 40)
+    rt.sweep(build, grid, **QUICK, out=out, threads=1)
+    gains.write_text("0.5 " * 17 + "5 " + "0.5 " * 22)
+    with pytest.raises(rt.InputError, match="another model at point 17"):
+        rt.sweep(build, grid, **QUICK, out=out, threads=1)
+
+
+def test_weights_beside_an_onnx_file_are_checked(out):
+    for seed in (0, 1):
+        torch.manual_seed(seed)
+        export(plain_dmm(), path := out.with_name("a.onnx"))
+        out.with_name("data").unlink(missing_ok=True)
+        onnx.save(
+            onnx.load(path), path, save_as_external_data=True, location="data", size_threshold=0
+        )
+        with pytest.raises(rt.InputError, match="another model") if seed else nullcontext():
+            rt.sweep(path, **QUICK, u=[0, 0], out=out)
+
+
+def test_a_failed_point_is_tried_again(out):
+    (folder := out.with_name("models")).mkdir()
+    rt.save(linear_dmm([[0.5]]), folder / "a.safetensors")
+    (folder / "b.safetensors").write_bytes(b"half")
+    assert rt.sweep(folder, **QUICK, out=out).to_pandas().error.notna().tolist() == [False, True]
+    rt.save(linear_dmm([[0.6]]), folder / "b.safetensors")
+    assert_whole(rt.sweep(folder, **QUICK, out=out), out, rt.sweep(folder, **QUICK).to_pandas())
 
 
 def test_a_changed_model_file_is_refused(out):
@@ -200,7 +238,7 @@ def test_format_1_still_resumes(out):
     ).to_pandas()
     assert_frame_equal(found[:8], stored, check_exact=True)
     assert found.verdict[8:11].tolist() == ["unstable"] * 3
-    assert len(calls(log)) == 4 + 2
+    assert len(calls(log)) == 4 + 8
 
 
 def pushed(a):
