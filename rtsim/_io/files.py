@@ -64,16 +64,15 @@ def read_text(file: Path, encoding: str | None = None) -> str:
     import chardet
 
     data = file.read_bytes()
-    encoding = (
+    name = (
         encoding
         or chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"]
+        or "utf-8"
     )
-    if encoding is None:
-        raise InputError("it is not text, nor of another form that is read.")
     try:
-        return data.decode(encoding).removeprefix("\ufeff")
+        return data.decode(name).removeprefix("\ufeff")
     except (UnicodeError, LookupError) as error:
-        raise InputError(f"it cannot be read in the encoding {encoding!r}: {error}.") from error
+        raise InputError(f"it is not text in the encoding {name!r} ({error}).") from error
 
 
 def natural_order(name: str) -> list[int | str]:

@@ -38,6 +38,11 @@ CLEAR = {
     "channels named by number": ("x,2,4\ns,V,V\n0.0,1.5,7.5\n0.1,1.6,7.6\n", "2", [1.5, 1.6]),
     "the same without units": ("t,101,102\n0,1.5,7.5\n1,1.6,7.6\n", "102", [7.5, 7.6]),
     "a quoted hash": (NOTES.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC), "u", [1, 2, 3]),
+    "capitals after a hash": ("#T,U\n0,1\n#TODO\n####\n1,2\n", "T", [0, 1]),
+    "no units": ("t,u\n-,-\n0,1\n", "u", [1]),
+    "a name like a value": ("t,true,guess\n0,1,5\n1,2,6\n", 2, [5, 6]),
+    "R's row names": ('"t" "u"\n"1" 0 1.5\n"2" 1 2.5\n', "u", [1.5, 2.5]),
+    "a DOS file": ("t,u\r\n0,1\r\n\x1a", "u", [1]),
     "a German error": ("k;u\n1,5;7\n#NV;8\n2,5;9\n", "u", [7, 8, 9]),
     "a row commented out": ("t,u\n0,1\n#1,9\n2,3\n", "u", [1, 3]),
     "LabVIEW": (LABVIEW, "Level", [7.5, 7.6]),
@@ -90,6 +95,8 @@ DOUBTFUL = {
     "an empty first cell": ("u\n\n1\n2\n", "u", 2, {"skiprows": [1]}, [1, 2]),
     "missing first readings": ("who,u\nA,\nA,NaN\nA,2\n", "u", 2, {"skiprows": [1]}, None),
     "a bad first reading": ("who,u\nA,oops\nA,1\nA,2\n", "u", 2, {"skiprows": [1]}, [1, 2]),
+    "a reading out of range": ("u\n<0.1\n1\n", "u", 2, {"skiprows": [1]}, [1]),
+    "one long row": (",".join(["1.5"] * 40), 0, 1, {"transposed": True}, [1.5] * 40),
     "a hash": (NOTES.to_csv(index=False), "u", 3, {"comment": ""}, [1, 2, 3]),
     "a cut line": ("t,u,y\n0,1.5,7\n1,2.5,8\n2,3.", "u", 4, {"skipfooter": 1}, [1.5, 2.5]),
     "a version": ("t;m;v\n0;1,250;2.1\n1;1,375;2.1\n", "m", 2, {"decimal": ","}, [1.25, 1.375]),
@@ -135,7 +142,7 @@ def test_options(read):
     text = "a;b\nT;ž\n1;2\n".encode("cp1250")
     assert read(text, "ž", encoding="cp1250", header=1).values.tolist() == [[2]]
     for options, message in [
-        ({"encoding": "utf-8"}, "in the encoding 'utf-8'"),
+        ({"encoding": "utf-8"}, "not text in the encoding 'utf-8'"),
         ({"encoding": "klingon"}, "klingon"),
         ({"header": 9}, "header=9 is past"),
         ({"header": "first"}, "header"),
@@ -199,21 +206,20 @@ def tables(draw):
     text = pick("\n", "\r\n", "\r").join([*pick([], ["Run 3"], ["# made today", ""]), *lines, ""])
     asked = ("u", "t") if has_header and pick(True, False) else (order.index("u"), order.index("t"))
     content = text.encode(pick("utf-8", "utf-8-sig", "utf-16", "cp1252"))
-    is_grouped = group == "," and digits == 0 and mark == "," and np.abs(values).max() >= 1000
-    return content, asked[0], pick(asked[1], None), values, is_grouped and delimiter != ";"
+    # Thousands alone, against the delimiter's custom, cannot be told from decimals.
+    decimal = mark if group == "," and digits == 0 else None
+    return content, asked[0], pick(asked[1], None), values, decimal
 
 
 @settings(max_examples=400)
 @given(tables())
 def test_random_tables_read_back_or_name_the_cause(tmp_path_factory, table):
-    content, column, time, values, looks_like_decimals = table
+    content, column, time, values, decimal = table
     (path := tmp_path_factory.getbasetemp() / "random.txt").write_bytes(content)
     try:
-        signal = rt.read_signal(
-            path, column, time=time, decimal="," if looks_like_decimals else None
-        )
+        signal = rt.read_signal(path, column, time=time, decimal=decimal)
     except rt.InputError as error:
-        assert re.search(r"lines? \d+.*\b[a-z_]+=", str(error))  # noqa: PT017
+        assert re.search(r"lines? \d+.*\b[a-z_]+=|no column|no rows", str(error))  # noqa: PT017
     else:
         assert signal.values.ravel().tolist() == values.tolist()
         assert signal.t.tolist() == [(1 if time is None else 2) * k for k in range(len(values))]

@@ -45,7 +45,7 @@ def test_dates_beside_times_of_day(tmp_path):
 def test_bad_workbooks(tmp_path):
     path = workbook(tmp_path / "a.xlsx", a=[["u"], [1], ["#DIV/0!"], [2]], b=[["u"], [3]])
     assert rt.read_signal(path, "u", sheet="b").values.tolist() == [[3]]
-    for sheet, message in [(None, "sheet="), ("a", "sheet 'a', line 3"), ("c", "no sheet 'c'")]:
+    for sheet, message in [(None, "sheet="), ("a", "line 3.*empty"), ("c", "no sheet 'c'")]:
         with pytest.raises(rt.InputError, match=message):
             rt.read_signal(path, "u", sheet=sheet)
     path.write_bytes(path.read_bytes()[:-30])

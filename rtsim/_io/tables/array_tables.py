@@ -19,8 +19,6 @@ from .numbers import trust_in
 from .spreadsheets import as_text
 from .text_tables import Found
 
-_WIDE = 32
-
 
 def _from_parquet(file: Path) -> Any:
     import_extra("pyarrow")
@@ -88,9 +86,8 @@ def _of_arrays(table: Any, wanted: Sequence[Column], transposed: bool | None) ->
         if array.ndim == 1 or is_vector:
             found.append(_Stored(name, array.ravel(), name))
             continue
-        shape = array.shape if transposed is None else ()
         for i, column in enumerate(array if transposed else array.T):
-            found.append(_Stored(name and f"{name}[{i}]", column, name, shape))
+            found.append(_Stored(name and f"{name}[{i}]", column, name, array.shape))
     if not found:
         raise InputError(
             "it holds no vector or matrix. Save a MATLAB table or object as its columns."
@@ -114,20 +111,17 @@ def _texts(series: Any) -> list[str]:
     return ["" if gap else as_text(value) for value, gap in zip(texts, series.isna(), strict=True)]
 
 
-def _cells(stored: _Stored, column: Column) -> Cells:
-    if stored.shape and stored.shape[1] >= max(_WIDE, 2 * stored.shape[0]):
-        raise InputError(
-            f"its array of shape {stored.shape} may have a column for each time. If so, give "
-            "transposed=True; if it has a row for each, transposed=False."
-        )
+def _cells(stored: _Stored, column: Column, dialect: Dialect) -> Cells:
+    if stored.shape:
+        dialect.require_upright(stored.shape, "its array")
     if (series := _series(stored.values)).empty:
         raise InputError(f"column {column!r} must hold real numbers, but it holds nothing.")
     values = _texts(series) if series.dtype.kind in "OSU" else series
     return Cells(stored.name, values, lambda at: f"row {at} (from 0), column {column!r}")
 
 
-def _timed(stored: list[_Stored], index: int, time: Column) -> Cells:
-    cells = _cells(stored[index], time)
+def _timed(stored: list[_Stored], index: int, time: Column, dialect: Dialect) -> Cells:
+    cells = _cells(stored[index], time, dialect)
     if not isinstance(cells.values, list) and cells.values.dtype.kind != "m":
         return cells
     first = ["".join(_texts(_series(each.values[:1]))) for each in stored]
@@ -170,13 +164,13 @@ def read_columns(
                     return places
         return [names.index(column, len(stored))]
 
-    found = [_cells(stored[i], column) for column in columns for i in indices(column)]
+    found = [_cells(stored[i], column, dialect) for column in columns for i in indices(column)]
     clock = None
     names.require_distinct([column for column in wanted if column not in variables])
     if time is not None:
         if len(places := indices(time)) > 1:
             raise InputError(f"time must be one column, but {time!r} has {len(places)}.")
-        clock = _timed(stored, places[0], time)
+        clock = _timed(stored, places[0], time, dialect)
     lengths = sorted({len(each.values) for each in (*found, clock) if each is not None})
     if len(lengths) > 1:
         raise InputError(

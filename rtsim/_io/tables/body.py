@@ -124,7 +124,7 @@ class Body:
     def _is_total(self, data: list[Row]) -> bool:
         """Whether the last row has a label of its own, or none where all others have one."""
         last, others = data[-1], data[:-1]
-        unread = [i for i in range(len(last.cells)) if i not in self._indices]
+        unread = range(min(self._indices))
         if any(
             _SUMMARY.fullmatch(last.cells[i]) and all(r.cell(i) != last.cells[i] for r in others)
             for i in unread
@@ -200,7 +200,9 @@ class Body:
             count = len(row.cells)
             if count == width or not count or (count > width and row.width <= width):
                 continue
-            if count < width and (count >= needed and is_exact):
+            if needed <= count < width and (
+                is_exact or (count == layout.usual and not layout.is_named)
+            ):
                 continue
             is_remark = not has_header and count > width and is_number(row.cells[width - 1])
             if is_remark and not any(map(is_number, row.cells[width:])):

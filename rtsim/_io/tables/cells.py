@@ -11,7 +11,7 @@ _SPACES = "' \u00a0\u202f\u2009’"
 
 
 def _pattern(mark: str, group: str) -> re.Pattern[str]:
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{group}{_SPACES}]\d{{3}})+)"
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}([{group}{_SPACES}])\d{{3}}(?:\1\d{{3}})*)"
     return re.compile(rf"{_SIGN}(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+){_EXPONENT}", re.ASCII)
 
 
@@ -21,21 +21,22 @@ _TRANSLATIONS = {
     ",": str.maketrans("−–D,", "--e.", "." + _SPACES),
 }
 _TRUTHS = {"true": 1.0, "True": 1.0, "TRUE": 1.0, "false": 0.0, "False": 0.0, "FALSE": 0.0}
-# A spreadsheet's errors, such as #N/A, #NV and #DIV/0!, are in capitals in every language.
+# The last are a spreadsheet's errors, in its several languages.
 _MISSING = re.compile(
     r"(?i:|na|n/a|nat|<na>|[-+]?(nan|inf|infinity)|null|none|missing|invalid|err(or)?|ovld?"
-    r"|overload|#n/a)|[-–—.?]|--|#[^\sa-z\d,;][^\sa-z,;]*"
+    r"|overload|#n/a)|[-–—.?]|--|#(NV|YOK|BRAK|[A-ZА-Я]/[A-ZА-Я]|[^\sa-z,;]+[!?])"
 )
 
 
 class Kind(enum.Enum):
     NUMBER = enum.auto()
+    TRUTH = enum.auto()
     STAMP = enum.auto()
     MISSING = enum.auto()
     TEXT = enum.auto()
 
 
-VALUES = (Kind.NUMBER, Kind.STAMP)
+VALUES = (Kind.NUMBER, Kind.TRUTH, Kind.STAMP)
 
 
 def is_number(cell: str) -> bool:
@@ -49,7 +50,7 @@ def is_missing(cell: str) -> bool:
 
 def kind_of(cell: str) -> Kind:
     if is_number(cell):
-        return Kind.NUMBER
+        return Kind.TRUTH if cell in _TRUTHS else Kind.NUMBER
     return Kind.MISSING if is_missing(cell) else Kind.STAMP if is_timestamp(cell) else Kind.TEXT
 
 

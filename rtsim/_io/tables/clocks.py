@@ -16,7 +16,8 @@ from .dialect import UNITS_PER_SECOND
 from .numbers import numbers_of
 from .timestamps import Times, elapsed, is_clock, is_date, of_series
 
-DATE_NAME = re.compile(r"(?i)(?<![a-z])(date|datum|data|fecha|ymd|yyyy|yymm)|(?-i:Date)|日期|日付")
+_DATE_NAME = re.compile(r"(?i)(?<![a-z])(date|datum|data|fecha|ymd|yyyy|yymm)|(?-i:Date)|日期|日付")
+_DAY_NAME = re.compile(_DATE_NAME.pattern + r"|\b(day|tag|jour)\b")
 _TIME_NAME = re.compile(r"(?i)time|stamp|zeit|^day$")
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 # The days of the years 1950 and 2000 to 2070 in a spreadsheet, and of 1950 to 2070 in MATLAB.
@@ -62,7 +63,7 @@ def _as_compact_dates(column: Cells, t: Floats) -> Times | None:
     """Such as 20240131, or 235959."""
     if (t % 1).any() or not 0 <= t.min() <= t.max() < 1e14:
         return None
-    digits, is_named = len(f"{t.max():.0f}"), DATE_NAME.search(column.name)
+    digits, is_named = len(f"{t.max():.0f}"), _DATE_NAME.search(column.name)
     if (
         digits in _COMPACT
         and 19 <= t.min() // 10 ** (digits - 2) <= t.max() // 10 ** (digits - 2) <= 20
@@ -89,7 +90,7 @@ def _of_numbers(column: Cells, t: Floats) -> Times:
         return dates
     low, high, name = t.min(), t.max(), column.name
     is_matlabs = _MATLAB_DAYS[0] <= low <= high <= _MATLAB_DAYS[1]
-    if DATE_NAME.search(name) and not has_unit(name) and low >= _OLDEST_DAY:
+    if _DATE_NAME.search(name) and not has_unit(name) and low >= _OLDEST_DAY:
         if is_matlabs or high <= _RECENT_DAYS[1]:
             return _in_unit(column, t, "days")
         if high < 1e8:
@@ -125,7 +126,7 @@ def date_column(names: list[str], first_row: list[str], time: int) -> int | None
     """The dates that go with times of day: those just before them, or those so named."""
     if time >= len(first_row) or not is_clock(first_row[time]):
         return None
-    named = [i for i, name in enumerate(names) if DATE_NAME.search(name) and i < len(first_row)]
+    named = [i for i, name in enumerate(names) if _DAY_NAME.search(name) and i < len(first_row)]
     beside = [i for i in (time - 1, time + 1) if 0 <= i < len(first_row)]
     plausible = [i for i in beside if i in named or (i < time and not is_number(first_row[i]))]
     return next((i for i in (*plausible, *named) if is_date(first_row[i])), None)

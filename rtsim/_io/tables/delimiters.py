@@ -42,6 +42,9 @@ class _Reading:
         layout = self.layout
         if layout.header is None:
             return 1
+        # Words fit a table of spaces by chance.
+        if not layout.is_named and (self.delimiter == " " or layout.header.has_values):
+            return 1
         names, cells = layout.header.width, max(row.width for row in layout.sample)
         if self.delimiter == " " and names == cells - 1:
             cells = with_whole_timestamp(layout.sample[0]).width
@@ -59,6 +62,14 @@ class _Reading:
             for cell, kind in zip(row.cells, row.kinds, strict=True)
         )
 
+    def stranded(self, lines: range) -> int:
+        """The digits on these lines that become no value."""
+        rows = (row for row in self.rows if row.line in lines and not row.comment)
+        texts = (
+            c for r in rows for c, kind in zip(r.cells, r.kinds, strict=True) if kind is Kind.TEXT
+        )
+        return sum(map(str.isdigit, "".join(texts)))
+
     def cells(self, wanted: Sequence[Column]) -> tuple[str, ...] | None:
         """Those that it would read first, unless a column is absent or holds no value."""
         try:
@@ -72,13 +83,23 @@ class _Reading:
 
 
 def _undominated(readings: list[_Reading]) -> list[_Reading]:
+    first = min(max(row.line for row in r.layout.sample[:2]) for r in readings)
+    stranded = {r.delimiter: r.stranded(range(first, first + _JUDGED_ROWS)) for r in readings}
+    fullest = min(readings, key=lambda r: (stranded[r.delimiter], -r.header_fit))
+    readings = [
+        reading
+        for reading in readings
+        if stranded[reading.delimiter] <= 2 * stranded[fullest.delimiter]
+        or (reading.layout.is_named and reading.header_fit > fullest.header_fit)
+    ]
     merits = {r.delimiter: (r.header_fit, r.is_clean) for r in readings}
 
     def beats(a: _Reading, b: _Reading) -> bool:
-        first, second = merits[a.delimiter], merits[b.delimiter]
+        ours, theirs = merits[a.delimiter], merits[b.delimiter]
         # Spaces also stand within timestamps and remarks, and beside other delimiters.
         wins_tie = b.delimiter == " " and a.layout.usual > 1
-        return first[0] >= second[0] and first[1] >= second[1] and (first != second or wins_tie)
+        wins_tie &= stranded[a.delimiter] <= stranded[b.delimiter]
+        return ours[0] >= theirs[0] and ours[1] >= theirs[1] and (ours != theirs or wins_tie)
 
     kept = [b for b in readings if not any(beats(a, b) for a in readings if a is not b)]
     return sorted(kept, key=lambda reading: merits[reading.delimiter], reverse=True)

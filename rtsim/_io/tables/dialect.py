@@ -8,6 +8,8 @@ from ..._errors import InputError
 from ..._validation import as_choice, as_count, describe
 
 UNITS_PER_SECOND = {"days": 1 / 86400, "s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_NAMED_FORMATS = ("number", *UNITS_PER_SECOND)
+_WIDE = 32
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " "}
 
 
@@ -52,5 +54,10 @@ class Dialect:
         if self.time_format is not None and "%" not in self.time_format:
             as_choice(self.time_format, "time_format, if no pattern with %,", _NAMED_FORMATS)
 
-
-_NAMED_FORMATS = ("number", *UNITS_PER_SECOND)
+    def require_upright(self, shape: tuple[int, ...], what: str) -> None:
+        """A record seldom has many more channels than times."""
+        if self.transposed is None and shape[1] >= max(_WIDE, 2 * shape[0]):
+            raise InputError(
+                f"{what}, of shape {shape}, may have a column for each time. If so, give "
+                "transposed=True; if it has a row for each, transposed=False."
+            )

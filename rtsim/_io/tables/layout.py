@@ -1,5 +1,6 @@
 """Find a table's header, and the row at which its data begin."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from .rows import Row
 # The layout is decided on these first rows.
 SAMPLE_ROWS = 1000
 _SAMPLE_CELLS, _UNIT_ROWS = 5000, 3
+# Such as <0.1 or 1.5 V, which are bad readings and no units.
+_ALMOST_NUMBER = re.compile(r"[<>~≈≤≥] ?[-+]?\.?\d|[-+]?\d+[.,]\d+(?![\d.,])")
 
 
 @dataclass(frozen=True)
@@ -79,8 +82,11 @@ def _pattern(block: list[Row]) -> dict[int, Kind]:
 
 def is_heading(row: Row, pattern: dict[int, Kind], first: Row) -> bool:
     """Whether a row has text where the data have values, and nothing in common with them."""
-    if any(row.kind(i) is kind for i, kind in pattern.items()):
+    if any(row.kind(i) is kind or _ALMOST_NUMBER.match(row.cell(i)) for i, kind in pattern.items()):
         return False
+    # Columns without a unit.
+    if row.width > 1 and set(row.cells) - {""} == {"-"}:
+        return True
     repeats = any(a == b != "" for a, b in zip(row.cells, first.cells, strict=False))
     has_text = any(row.kind(i) is not Kind.MISSING for i in pattern)
     return (has_text and not repeats) or (len(row.cells) == 1 < len(first.cells) and row.width > 0)
@@ -154,6 +160,24 @@ def is_numbering(row: Row) -> bool:
     return bool(cells) and all(cell == str(i) for i, cell in enumerate(cells))
 
 
+def _with_doubtful_rows(rows: list[Row], start: int, pattern: dict[int, Kind]) -> int:
+    """Move the start up past every row that is not surely a heading; each is judged later."""
+    first, is_past_comment = rows[start], False
+    for i in reversed([i for i in range(start) if rows[i].width]):
+        row = rows[i]
+        matches = any(row.kind(column) is kind for column, kind in pattern.items())
+        is_title = row.kinds[0] is Kind.TEXT and row.width < first.width and 0 in pattern
+        if matches and len(row.cells) == len(first.cells) and not is_title:
+            start = i
+        elif row.comment:
+            is_past_comment = True
+        elif is_past_comment or is_title or is_heading(row, pattern, first):
+            break
+        else:
+            start = i
+    return start
+
+
 def _by_shape(rows: list[Row], digits: Sequence[str]) -> Layout:
     start, pattern, block = _first_data_row(rows, 0)
     first = rows[start]
@@ -163,16 +187,8 @@ def _by_shape(rows: list[Row], digits: Sequence[str]) -> Layout:
         )
         if has_fractions or not first.cells[0]:
             return _under(start, rows)
+    start = _with_doubtful_rows(rows, start, pattern)
     above = [i for i in range(start) if rows[i].width]
-    while above and not rows[above[-1]].comment:
-        row = rows[above[-1]]
-        is_title = row.kinds[0] is Kind.TEXT and row.width < first.width and 0 in pattern
-        if is_heading(row, pattern, first) or is_title:
-            break
-        start = above.pop()
-    # A cell may begin with the sign of a comment.
-    while above and rows[above[-1]].comment and rows[above[-1]].has_values:
-        start = above.pop()
     # The names come first, and then the units.
     run: list[int] = []
     for i in reversed([*above, start][-_UNIT_ROWS - 2 :]):

@@ -1,5 +1,6 @@
 """Read columns as numbers. No cell outside them can change a value."""
 
+import functools
 import math
 import re
 import reprlib
@@ -14,16 +15,18 @@ from .cells import decimal_mark, is_missing, is_number, marks_that_fit, to_numbe
 from .columns import Cells
 
 _PLAIN = re.compile(r"[-+.\deE]*", re.ASCII)
-# Whether a separator that may mark decimals or thousands surely marks decimals.
-Trust = Callable[[str], bool]
+_HUNDREDS = re.compile(r"[-+]?[1-9]\d\d")
+# Whether a separator surely marks decimals, given if its column also has numbers such as 874.
+Trust = Callable[[str, bool], bool]
 
 
 def trust_in(delimiter: str, unread: Callable[[], Iterable[str]]) -> Trust:
     """From the customs that go with a delimiter. Unread cells can only raise or lift a doubt."""
 
-    def is_decimal(separator: str) -> bool:
-        if delimiter == ",":
-            return separator == "."
+    @functools.cache
+    def is_decimal(separator: str, has_hundreds: bool) -> bool:
+        if delimiter == "," or has_hundreds:
+            return delimiter + separator == ",."
         fits = {marks_that_fit(cell) for cell in unread() if "." in cell or "," in cell}
         shown = fits & {".", ","}
         return shown == {separator} if shown else separator == ("," if delimiter == ";" else ".")
@@ -31,29 +34,33 @@ def trust_in(delimiter: str, unread: Callable[[], Iterable[str]]) -> Trust:
     return is_decimal
 
 
+def _customary_mark(column: Cells, trust: Trust) -> str:
+    """For a column whose every separator may mark decimals or thousands."""
+    cells = column.values if isinstance(column.values, list) else []
+    rows = [i for i, cell in enumerate(cells) if ("," in cell or "." in cell) and is_number(cell)]
+    if not rows:
+        return "."
+    separator = "," if "," in cells[rows[0]] else "."
+    has_hundreds = any(map(_HUNDREDS.fullmatch, cells))
+    if not trust(separator, has_hundreds):
+        raise InputError(
+            f"{column.place(rows[0])}: the {separator!r} in {cells[rows[0]]!r} may mark decimals "
+            "or thousands. Give decimal=',' or decimal='.'."
+        )
+    return separator
+
+
 def marks_of(columns: Sequence[Cells], decimal: str | None, trust: Trust) -> list[str]:
     """Each column's decimal mark: its own, that of the others, or the customary one."""
     if decimal is not None:
         return [decimal] * len(columns)
-    texts = [column.values if isinstance(column.values, list) else [] for column in columns]
-    own = list(map(decimal_mark, texts))
-    shared, trusted = set(filter(None, own)), set[str]()
-    marks = []
-    for column, cells, mark in zip(columns, texts, own, strict=True):
-        if mark is None and len(shared) == 1:
-            (mark,) = shared
-        elif mark is None:
-            separated = (row for row, cell in enumerate(cells) if "," in cell or "." in cell)
-            for row in filter(lambda row: is_number(cells[row]), separated):
-                separator = "," if "," in cells[row] else "."
-                if separator not in trusted and (shared or trusted or not trust(separator)):
-                    raise InputError(
-                        f"{column.place(row)}: the {separator!r} in {cells[row]!r} may mark "
-                        "decimals or thousands. Give decimal=',' or decimal='.'."
-                    )
-                trusted.add(mark := separator)
-        marks.append(mark or ".")
-    return marks
+    own = [decimal_mark(c.values) if isinstance(c.values, list) else None for c in columns]
+    shown = set(filter(None, own))
+    shared = next(iter(shown)) if len(shown) == 1 else None
+    return [
+        mark or shared or _customary_mark(column, trust)
+        for column, mark in zip(columns, own, strict=True)
+    ]
 
 
 def _of_text(column: Cells, mark: str) -> Floats:

@@ -107,7 +107,7 @@ def read_signal(
         A pattern of ``strptime``; or "number", or the unit of a clock that counts: "days", "s",
         "ms", "us" or "ns".
     transposed : bool, optional
-        Whether a matrix has a column for each time.
+        Whether the table has a column for each time.
     """
     if time is not None and dt is not None:
         raise InputError("time and dt cannot both be given: either says when the rows are.")

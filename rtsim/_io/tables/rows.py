@@ -69,12 +69,11 @@ def split(lines: list[str], delimiter: str, dialect: Dialect) -> Iterator[Row]:
     try:
         for raw in reader:
             row, text = Row(line, list(map(str.strip, raw))), lines[line - 1].lstrip()
-            if row.cells and text.startswith(signs) and row.cells[0]:
-                is_error = row.cells[0].strip("#") and is_missing(row.cells[0])
-                if dialect.comment is not None or not is_error:
-                    # It stays a row, since numpy.savetxt writes its header as a comment.
-                    first = row.cells[0].lstrip("".join(signs) + " ")
-                    row.cells[:1], row.comment = [first] * bool(first or delimiter != " "), text
+            is_marked = text.startswith(signs) and row.cell(0)
+            if is_marked and (dialect.comment is not None or not is_missing(row.cells[0])):
+                # It stays a row, since numpy.savetxt writes its header as a comment.
+                first = row.cells[0].lstrip("".join(signs) + " ")
+                row.cells[:1], row.comment = [first] * bool(first or delimiter != " "), text
             if reader.line_num > line and _swallows_rows(row.cells, delimiter):
                 raise InputError(f"line {line} opens a quotation that swallows the next rows.")
             if line - 1 not in skipped:
@@ -119,11 +118,18 @@ def name_spaced_columns(rows: list[Row], lines: list[str]) -> None:
         text = lines[row.line - 1].expandtabs().rstrip()
         if row.has_values and not row.comment:
             data = [text, *data[:3]]
-        elif row.width and '"' not in text:
+            continue
+        if row.width and '"' not in text:
             if row.comment:
                 text = re.sub(r"^\s*[#%]+", lambda sign: " " * len(sign[0]), text)
             row.cells = _NAME.findall(text)
             fits = data and len(row.cells) == len(data[0].split())
             if data and row.cells and "  " in lines[row.line - 1] and not (row.comment and fits):
                 row.cells = _aligned_names(text, data) or row.cells
-            vars(row).pop("kinds", None)
+        # R quotes the names of its rows, and pandas leaves a space for the name of its index.
+        if data and not row.comment and len(data[0].split()) == len(row.cells) + 1:
+            has_row_names = re.match(r'"\d+" ', data[0]) or re.match(
+                r" \S.*\n0 ", f"{text}\n{data[0]}"
+            )
+            row.cells = [""] * bool(has_row_names) + row.cells
+        vars(row).pop("kinds", None)

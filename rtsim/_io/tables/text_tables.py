@@ -2,9 +2,11 @@
 
 import io
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from ..._errors import InputError
+from ..._validation import require_memory
 from .body import Body, skipping
 from .clocks import date_column, with_dates
 from .columns import Cells, Column
@@ -13,6 +15,8 @@ from .dialect import Dialect
 from .layout import Layout, find_layout
 from .numbers import Trust, trust_in
 from .rows import Row, split
+
+_BYTES_PER_LINE, _BYTES_PER_CELL = 400, 70
 
 
 class Found(NamedTuple):
@@ -42,11 +46,20 @@ def find_columns(
     delimiter: str = ",",
     lines: Sequence[str] = ("\n",),
 ) -> Found:
-    wanted = [*columns, *[time] * (time is not None)]
-    layout = find_layout(rows, wanted, dialect)  # type: ignore[arg-type]
+    wanted = [*columns] if time is None else [*columns, time]
+    if dialect.transposed:
+        cells_by_time = zip_longest(
+            *(r.cells for r in rows if not r.comment and r.width), fillvalue=""
+        )
+        rows = [Row(line, list(cells)) for line, cells in enumerate(cells_by_time, 1)]
+        lines = ("\n",)
+    layout = find_layout(rows, wanted, dialect)
+    if layout.header is None:
+        shape = len(rows) - layout.start, layout.width
+        dialect.require_upright(shape, f"the table from line {layout.sample[0].line}")
     names = layout.names
-    indices = [names.index(column, layout.width) for column in wanted]  # type: ignore[arg-type]
-    names.require_distinct(wanted)  # type: ignore[arg-type]
+    indices = [names.index(column, layout.width) for column in wanted]
+    names.require_distinct(wanted)
     _require_whole_numbers_apart(layout, delimiter)
     is_padded = delimiter == " " and any(
         "  " in line or "\t" in line or line[0] == " "
@@ -78,6 +91,9 @@ def find_columns(
 def read_columns(
     text: str, columns: Sequence[Column], time: Column | None, dialect: Dialect
 ) -> Found:
+    separators = max(map(text.count, "\t;,| "))
+    needed = _BYTES_PER_LINE * max(map(text.count, "\r\n")) + _BYTES_PER_CELL * separators
+    require_memory(needed, "It", "split the table")
     # Python's csv module writes \r\r\n on Windows, and DOS ended a file with Ctrl-Z.
     lines = io.StringIO(text.replace("\r\r\n", "\n").rstrip("\x1a\0"), newline=None).readlines()
     if not (lines := lines[: max(len(lines) - (dialect.skipfooter or 0), 0)]):

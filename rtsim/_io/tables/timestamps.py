@@ -87,7 +87,7 @@ def _hour_choices(cells: list[str]) -> tuple[bool, ...]:
     if any(m[4] for m in short):
         return (False,)
     is_hourly = all(m[2] == "00" and len(m[1]) == 2 for m in short)
-    may_be_stopwatch = int(short[0][1]) == 0 or any(int(m[1]) > 24 for m in short)
+    may_be_stopwatch = short[0][1] in ("00", *"01234") or any(int(m[1]) > 24 for m in short)
     return (True, False) if may_be_stopwatch and not is_hourly else (True,)
 
 
