@@ -53,12 +53,12 @@ sanitize: sanitize-core .venv/dev
 
 fuzz: .venv/dev .venv/built
 	$(BIN)/pip install --quiet atheris
-	for reader in model description onnx graph table study; do \
+	for reader in model description onnx graph checkpoint table study; do \
 		$(BIN)/python -m fuzz $$reader -max_total_time=$(SECONDS) || exit; done
 
-# The oldest series of each dependency goes before the installed one on the path.
+# The oldest series of each dependency and extra goes before the installed one on the path.
 test-oldest: .venv/dev .venv/built
-	sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2.*/p' pyproject.toml | \
+	sed -n '/^dependencies/,/^peers/s/^[^#]*"\(.*\)>=\([0-9.]*\)".*/\1==\2.*/p' pyproject.toml | \
 		$(BIN)/pip install --quiet --upgrade --target build/oldest --requirement /dev/stdin
 	PYTHONPATH=$(CURDIR)/build/oldest $(PYTEST) -W ignore::DeprecationWarning $(ARGS)
 

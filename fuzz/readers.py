@@ -1,5 +1,6 @@
 """For each reader: valid examples, and a way to hand it any bytes."""
 
+import argparse
 import functools
 import io
 import json
@@ -10,10 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 import onnx.parser
+import pandas as pd
 import safetensors.numpy
+import scipy
 
 import rtsim as rt
-from rtsim._io.importing.checkpoints import metadata_of
+from rtsim._cli.suggestion import suggested_command
+from rtsim._io.importing.checkpoints import metadata_of, read_tensors
 from rtsim._sweep.study_file import read_study_file
 
 ROOT = Path(__file__).parents[1]
@@ -101,7 +105,7 @@ def _read_graph(data: bytes, folder: Path) -> None:
     _run(rt.load(_written(data, folder / "model.onnx")))
 
 
-_SUFFIXES = ("csv", "csv", "csv", "npy", "npz")
+_SUFFIXES = ("csv", "csv", "csv", "npy", "npz", "mat", "xlsx")
 
 
 def _tables() -> Iterator[bytes]:
@@ -113,12 +117,18 @@ def _tables() -> Iterator[bytes]:
         "t,u\n31.01.2024 13:00,1\n1.02.2024 1:00,2\n",
         "t,u\n1/31/24 1:00 PM,1\n2/1/24 1:00 AM,2\n",
         "t,u\n13:59:59,1\n14:00:01,2\n",
+        "date,t,u\n20240131,0:58.5,1\n20240201,1:00,True\n,,\n#NV,1:01,2\n\nTotal,,3\n",
+        "     t  tank u\n0  45304.5     1.5\n1  45304.5     2.5\n",
+        "t,u\n0 days 00:00:01,1\n1 days 00:00:00.5,2\n",
     ]
     yield from (b"\0" + text.encode() for text in texts)
     yield b"\0" + texts[0].encode("utf-16")
     np.save(single := io.BytesIO(), np.eye(2)[::-1])
     np.savez(several := io.BytesIO(), t=[0, 1], u=[2, 3])
     yield from (b"\3" + single.getvalue(), b"\4" + several.getvalue())
+    scipy.io.savemat(matlab := io.BytesIO(), {"run": {"t": [0, 1], "u": [2, 3]}})
+    pd.DataFrame({"t": [0, 1], "u": [2.5, 3]}).to_excel(workbook := io.BytesIO(), engine="openpyxl")
+    yield from (b"\5" + matlab.getvalue(), b"\6" + workbook.getvalue())
 
 
 def _read_table(data: bytes, folder: Path) -> None:
@@ -126,7 +136,21 @@ def _read_table(data: bytes, folder: Path) -> None:
     choice, suffix = divmod(sum(data[:1]), len(_SUFFIXES))
     file = _written(data[1:], folder / f"table.{_SUFFIXES[suffix]}")
     column, time = [(1, 0), ("u", "t"), (0, None)][choice % 3]
-    rt.read_signal(file, column, time=time)
+    options = [{}, {}, {"gaps": True}, {"header": 0}, {"transposed": True}, {"time_format": "days"}]
+    rt.read_signal(file, column, time=time, **options[choice // 3 % len(options)])
+
+
+def _checkpoints() -> Iterator[bytes]:
+    import torch
+
+    weights = {"f.weight": torch.ones(2, 2), "g": np.ones(2), "args": argparse.Namespace(a=[1])}
+    for is_zipped in (False, True):
+        torch.save((weights, 3), stream := io.BytesIO(), _use_new_zipfile_serialization=is_zipped)
+        yield stream.getvalue()
+
+
+def _read_checkpoint(data: bytes, folder: Path) -> None:
+    suggested_command("a.pt", read_tensors(_written(data, folder / "a.pt")))
 
 
 def _studies() -> Iterator[bytes]:
@@ -151,6 +175,7 @@ READERS = {
     "description": Reader(_descriptions, _read_description),
     "onnx": Reader(lambda: map(_compiled, _graph_texts()), _read_graph),
     "graph": Reader(_graph_texts, lambda text, folder: _read_graph(_compiled(text), folder)),
+    "checkpoint": Reader(_checkpoints, _read_checkpoint),
     "table": Reader(_tables, _read_table),
     "study": Reader(_studies, _read_study),
 }

@@ -47,6 +47,9 @@ def swallowed(x):
         ("bool", lambda x: x if x.max() < 100 else -x),
         ("allclose", lambda x: -x if torch.allclose(x, x * 0 + 7) else x),
         ("torch.stack", lambda x: x * (torch.tensor([x.max()]) < 100)),
+        ("nonzero", lambda x: x if (x > 100).nonzero().numel() else -x),
+        ("index", lambda x: x if len(x[x > 100]) else -x),
+        ("rounds", lambda x: x + torch.zeros_like(x, dtype=torch.int64).copy_(x / 100)),
         ("bits", lambda x: x * (x.view(torch.int64) != 7)),
     ],
 )

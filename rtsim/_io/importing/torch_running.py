@@ -202,7 +202,7 @@ class Following(InDouble):  # type: ignore[no-untyped-call]
         if name in _FROM_LISTS:
             cause = "copies values that vary out of a list, as plain numbers; use torch.stack"
         if followed and not self._forget(followed, name, cause):
-            self._refuse(name.strip("_"), cause)
+            self._refuse(name.strip("_").replace("local_scalar_dense", "item"), cause)
 
     def _dispatch(self, func: Any, args: Any, kwargs: Any) -> Any:
         name, run = func.overloadpacket.__name__, functools.partial(super()._dispatch, func)
@@ -213,6 +213,9 @@ class Following(InDouble):  # type: ignore[no-untyped-call]
             if not args[1].is_floating_point:
                 self._refuse(name, "reads the bits of a number as another type")
             return run((args[0], torch.float64), kwargs)
+        if torch.Tag.dynamic_output_shape in func.tags:
+            deciding = args[1:] if name in ("index", "masked_select", "repeat_interleave") else args
+            self.note_escape(name, tree_leaves(deciding or args))
         is_free = func.is_view or torch.Tag.inplace_view in func.tags or name in aten.BY_SHAPE
         if (
             is_free
@@ -256,6 +259,11 @@ class Following(InDouble):  # type: ignore[no-untyped-call]
         """Symbols for the results."""
         if "out" in kwargs:
             raise Unsupported("is not supported with out=")
+        is_written = name in ("copy", "fill") and isinstance(args[1], torch.Tensor)
+        if is_written and args[1].is_floating_point() and not args[0].is_floating_point():
+            raise Unsupported("rounds")
+        if name == "sum" and not (kwargs.get("dtype") or torch.float64).is_floating_point:
+            raise Unsupported("rounds")
         if name in ("copy", "fill", "zero"):
             return values[1] if values[1:] else 0.0
         if name == "_unsafe_view":
@@ -266,6 +274,7 @@ class Following(InDouble):  # type: ignore[no-untyped-call]
             source, target = args[0].dtype, kwargs.get("dtype", args[0].dtype)
             if source == torch.bool or target.is_floating_point:
                 return values[0]
+            raise Unsupported(f"rounds to {target}")
         if name.startswith("bitwise_") and args[0].dtype == torch.bool:
             name = name.replace("bitwise", "logical")
         if name == "add" and {getattr(a, "dtype", 0) for a in args} == {torch.bool}:

@@ -31,7 +31,8 @@ class Layout:
     @cached_property
     def usual(self) -> int:
         """The number of cells in most rows."""
-        return Counter(len(row.cells) for row in self.sample).most_common(1)[0][0]
+        tally = Counter(len(row.cells) for row in self.sample)
+        return max(tally, key=lambda cells: (tally[cells], cells))
 
     @cached_property
     def width(self) -> int:
