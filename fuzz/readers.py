@@ -117,8 +117,9 @@ def _tables() -> Iterator[bytes]:
         "t,u\n31.01.2024 13:00,1\n1.02.2024 1:00,2\n",
         "t,u\n1/31/24 1:00 PM,1\n2/1/24 1:00 AM,2\n",
         "t,u\n13:59:59,1\n14:00:01,2\n",
-        "date,t,u\n20240131,0:58.5,1\n20240201,1:00,True\n,,\n#NV,1:01,2\n\nTotal,,3\n",
-        "     t  tank u\n0  45304.5     1.5\n1  45304.5     2.5\n",
+        "t,u,n\n0:58.5,1,a\n1:00,True,#NV\n,,\n1:01,2\n\nTotal,3,\n",
+        "date,u\n20240131,1\n20240201,2\n",
+        "   t  tank u\n45.5     1.5\n45.5     2.5\n",
         "t,u\n0 days 00:00:01,1\n1 days 00:00:00.5,2\n",
     ]
     yield from (b"\0" + text.encode() for text in texts)

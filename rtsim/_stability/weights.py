@@ -97,6 +97,11 @@ def stable_weights(
     return weight(*(as_count(side, "shape", 1) for side in sides))
 
 
+def require_room_for_dmm(n: int, width: int, depth: int, inputs: int) -> None:
+    count = 2 * (n + inputs + depth * width) * max(n, width)
+    require_memory(32 * count, f"About {count:,} weights", "make the model smaller")
+
+
 def random_dmm(
     n: int,
     factorisation: str = "svd",
@@ -139,8 +144,7 @@ def random_dmm(
         as_number(noise, "noise", zero_allowed=True),
     )
     weight = _drawer(factorisation, low, high, rng)
-    count = 2 * (n + m + depth * width) * max(n, width)
-    require_memory(32 * count, f"About {count:,} weights", "make the model smaller")
+    require_room_for_dmm(n, width, depth, m)
 
     def network(layers: int, gain: float, output: str) -> MLP:
         sizes = [n, *[width] * (layers - 1), n]

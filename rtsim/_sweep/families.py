@@ -13,7 +13,7 @@ from .._io.importing.checkpoints import CHECKPOINT_SUFFIXES
 from .._io.importing.conversion import Conversion
 from .._models.base import Dynamical
 from .._models.variations import with_activation, with_gain, with_noise
-from .._stability.weights import random_dmm
+from .._stability.weights import random_dmm, require_room_for_dmm
 from .identity import file_digest
 
 _SUFFIXES = (".safetensors", ".onnx", *CHECKPOINT_SUFFIXES)
@@ -49,7 +49,11 @@ class OfRandomDMMs(Family):
 
     def __init__(self, settings: dict[str, Any]) -> None:
         self.identity = {"seed": 0} | settings
-        random_dmm(**self.identity)
+        # A narrow model shows a bad setting as well, and sooner.
+        narrow = {key: min(settings[key], 2) for key in settings.keys() & {"n", "width"}}
+        depth = len(random_dmm(**self.identity | narrow).mean.weights)
+        n, inputs = settings["n"], settings.get("inputs", 0)
+        require_room_for_dmm(n, settings.get("width", n), depth, inputs)
 
     def _base(self, point: dict[str, Any]) -> Any:
         varied = {

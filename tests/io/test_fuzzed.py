@@ -7,6 +7,7 @@ from fuzz.readers import READERS
 
 FOUND = [
     ("study", b"models.random = {n = 2, inputs = 4294967296}", "weights would take"),
+    ("study", b'models.random.n = 5960\naxes.factorisation = ["elu"]', "has no 'elu'"),
 ]
 
 
