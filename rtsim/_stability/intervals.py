@@ -86,8 +86,10 @@ def settled_averages(series: Floats, judged: slice = slice(None)) -> tuple[Float
     if len(change) >= _FEWEST_ROWS and not is_settling:
         windows = _hump(1 / 8, 1, 0.1), _hump(1 / 8, 3 / 8, 0.2), _hump(3 / 8, 1, 0.1)
         most, first, rest = _averages(series, *windows)
-        # A start-up that fades as 1/t or faster biases the first by less than the others differ.
-        if abs((gaps := (first - rest)[judged]).mean()) < student_margin(gaps):
+        # A start-up may also show only in how the rows scatter.
+        is_tighter = student_margin(most[judged]) < student_margin(late[judged])
+        # One that fades as 1/t or faster biases the first by less than the others differ.
+        if is_tighter and abs((gaps := (first - rest)[judged]).mean()) < student_margin(gaps):
             return most, _ROOM * abs(gaps.mean()), False
     return late, _ROOM * abs(change.mean()), is_settling
 

@@ -17,8 +17,8 @@ from .._simulate.sampling_job import SamplingJob
 from .._validation import Floats
 from .intervals import exactly, long_run_mean
 
-_STEPS, _WORK = 1024, 4e8
-_FIRST_MEMBERS, _MOST_BATCHES = 32, 7
+_STEPS, _WORK = 1024, 7e8
+_FIRST_MEMBERS, _MOST_BATCHES = 32, 12
 # A log growth below this means that the tangent has become zero.
 _VANISHED = -200
 

@@ -44,7 +44,9 @@ def _secants(activation: nn.Module, z: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         midpoint = (
             torch.where(is_short, z / 2, 0) - (z == 0).to(z.dtype) * torch.finfo(z.dtype).tiny
         )
-        slope = torch.func.grad(lambda point: activation(point.clone()).sum())(midpoint)
+        # In inference mode, torch 2.10 would give a slope of zero.
+        with torch.inference_mode(False):
+            slope = torch.func.grad(lambda point: activation(point.clone()).sum())(midpoint.clone())
         secant = torch.where(is_short, slope, secant)
     return value, secant, at_zero
 

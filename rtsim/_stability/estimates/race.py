@@ -16,6 +16,7 @@ from .inputs import Schedules
 
 _FIRST_STEPS, _LEAST_STEPS, _PATIENT_STEPS, _MOST_STEPS = 8, 256, 4096, 2**20
 _MOST_WORK, _MOST_SAMPLES = 2e11, 2048
+_BRIEF_STEPS, _BRIEF_WORK, _NARROW = 1024, 1e8, 1e-5
 # In log ‖x‖². After such a fall, a growing mode would show even if it had begun at 1e-8 of ‖x‖.
 _CLEAR_FALL = 40
 # The share of the least radius at which a path counts as having reached zero.
@@ -131,9 +132,18 @@ class Race:
         self._logs_until(steps := 2 ** int(np.ceil(np.log2(max(2 * steps, _LEAST_STEPS, 4 * dim)))))
         if settle and not np.isnan(self._logs[:, -1]).all():
             trend = settled_trend(self._logs_until, steps, dim, BLOCK * self._chain.cost)
+        if not self._chain.is_noisy:
+            self._outlast_transient()
         self._keep(np.argsort(self._logs[:, self._logs.shape[1] // 2] - self._logs[:, -1]))
         step, x = self._first_step + self._steps, self._state[:, :-1]
         return Standing(x, self._schedules, step, self._growth(), trend, self._met_nan)
+
+    def _outlast_transient(self) -> None:
+        """Where a few more steps cost little, they narrow the interval many times over."""
+        while self._steps < _BRIEF_STEPS and self._steps * BLOCK * self._chain.cost < _BRIEF_WORK:
+            if not (growth := self._growth()).high - growth.low > _NARROW:
+                return
+            self._logs_until(2 * self._steps)
 
     def _growth(self) -> Estimate:
         """The fastest member's, per step, with room for what may be left of a transient."""
