@@ -103,7 +103,10 @@ def _series(values: Any) -> Any:
     series = pd.Series(values).reset_index(drop=True)
     if isinstance(series.dtype, pd.PeriodDtype):
         return series.dt.to_timestamp()
-    return series.astype(object).infer_objects() if series.dtype.kind == "O" else series
+    is_foreign = isinstance(series.dtype, pd.ArrowDtype) and series.dtype.kind in "Mm"
+    return (
+        series.astype(object).infer_objects() if is_foreign or series.dtype.kind == "O" else series
+    )
 
 
 def _texts(series: Any) -> list[str]:

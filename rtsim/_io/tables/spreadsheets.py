@@ -1,6 +1,7 @@
 """Find columns in a workbook, as in the text that each sheet would be saved as."""
 
 import datetime
+import decimal
 import re
 import zipfile
 from collections.abc import Sequence
@@ -34,7 +35,7 @@ def _require_room(file: Path) -> None:
 
 def as_text(value: Any) -> str:
     """Of a cell that has a type."""
-    if isinstance(value, float):
+    if isinstance(value, float | decimal.Decimal):
         text = "" if value != value else repr(float(value))
         # 1.375 might be thousands, and 1.3750 cannot.
         return text + "0" if len(marks_that_fit(text)) == 2 and "." in text else text

@@ -22,7 +22,7 @@ _CLOCK = re.compile(
 )
 _ISO = re.compile(r"(\d{4}-\d\d-\d\d|\d{8}(?=T))([ T]\d\d[\d:.]*(Z|[-+][\d:]+)?)?$", re.ASCII)
 _ZONED = re.compile(r"(?i)[:T]\d[\d.,]*\s?([ap]m)? ?(Z|UTC|GMT|(UTC|GMT)?[-+]\d\d(:?\d\d)?)$")
-_DURATION = re.compile(r"\d{1,6} days?,? \d\d?:\d\d:\d\d(\.\d+)?", re.ASCII)
+_DURATION = re.compile(r"-?\d{1,6} days?,? \+?\d\d?:\d\d:\d\d(\.\d+)?", re.ASCII)
 _DAY_FIRST = ("%d %m %Y", "%d %m %y", "%d %b %Y", "%d %b %y", "%d %B %Y")
 _MONTH_FIRST = ("%m %d %Y", "%m %d %y")
 _FORMS = (*_DAY_FIRST, *_MONTH_FIRST, "%Y %m %d", "%y %m %d", "%b %d %Y", "%B %d %Y", "%Y%m%d")
@@ -97,10 +97,14 @@ def of_series(series: Any) -> Times:
 
     if pd.isna(first := series.iloc[0]):
         return Times(np.full(len(series), np.nan))
-    t = ((series - first) / pd.Timedelta(seconds=1)).to_numpy(float, na_value=np.nan)
     per_second = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[first.unit]
+    ticks = series.to_numpy(first.asm8.dtype).view("i8")
+    # Apart, since a difference in nanoseconds overflows after 292 years.
+    whole, rest = np.divmod(ticks, per_second)
+    t = ((whole - whole[0]) * float(per_second) + (rest - rest[0])) / per_second
+    t[series.isna().to_numpy()] = np.nan
     clock = "day" if series.dtype.kind == "m" else "local" if first.tz is None else "UTC"
-    return Times(t, Origin(clock, Fraction(int(first.asm8.view("i8")), per_second)))
+    return Times(t, Origin(clock, Fraction(int(ticks[0]), per_second)))
 
 
 def _by_pandas(cells: list[str], form: str) -> Times:
