@@ -42,6 +42,9 @@ CLEAR = {
     "no units": ("t,u\n-,-\n0,1\n", "u", [1]),
     "a name like a value": ("t,true,guess\n0,1,5\n1,2,6\n", 2, [5, 6]),
     "R's row names": ('"t" "u"\n"1" 0 1.5\n"2" 1 2.5\n', "u", [1.5, 2.5]),
+    "digits in a remark": ("0,1.5,pump 12345678 on\n1,2.5,pump 12345678 on\n", 1, [1.5, 2.5]),
+    "the same before a tab": ("pump 1234\t1.5\npump 1234\t2.5\n", 1, [1.5, 2.5]),
+    "whole numbers after stamps": ("2024-01-01 10:00:00,512\n2024-01-01 10:00:01,7\n", 1, [512, 7]),
     "a DOS file": ("t,u\r\n0,1\r\n\x1a", "u", [1]),
     "a German error": ("k;u\n1,5;7\n#NV;8\n2,5;9\n", "u", [7, 8, 9]),
     "a row commented out": ("t,u\n0,1\n#1,9\n2,3\n", "u", [1, 3]),
@@ -80,6 +83,7 @@ OCTAVE = "# name: u\n 1.5 1\n 1.6 1\n\n\n# name: y\n 7.5 2\n 7.6 2\n"
 DOUBTFUL = {
     "settings": ("rate,100\ngain,2\n0.5,1.5\n0.6,1.6\n", 1, 1, {"skiprows": 2}, [1.5, 1.6]),
     "a label": ("start,1.4\n0.5,1.5\n0.6,1.6\n", 1, 1, {"header": None}, [1.4, 1.5, 1.6]),
+    "labels above": ("a,1,\nb,2,\n5,3,x\n6,4,x\n", 1, 1, {"header": None}, [1, 2, 3, 4]),
     "a count of rows": ("2\n0.5 1.5\n0.6 1.6\n", 0, 1, {"skiprows": 1}, [0.5, 0.6]),
     "a unit of 1": ("t,u\ns,1\n0,1.5\n1,1.6\n", "u", 2, {"skiprows": [1]}, [1.5, 1.6]),
     "two made-up names": ("0,1\n0.25,7.5\n0.75,7.25\n", 1, 1, {"skiprows": 1}, [7.5, 7.25]),

@@ -62,6 +62,11 @@ class _Reading:
             for cell, kind in zip(row.cells, row.kinds, strict=True)
         )
 
+    @property
+    def numbers(self) -> int:
+        """How many columns hold them."""
+        return sum(kind is Kind.NUMBER for kind in self.layout.pattern.values())
+
     def stranded(self, lines: range) -> int:
         """The digits on these lines that become no value."""
         rows = (row for row in self.rows if row.line in lines and not row.comment)
@@ -90,7 +95,9 @@ def _undominated(readings: list[_Reading]) -> list[_Reading]:
         reading
         for reading in readings
         if stranded[reading.delimiter] <= 2 * stranded[fullest.delimiter]
-        or (reading.layout.is_named and reading.header_fit > fullest.header_fit)
+        or reading.header_fit > fullest.header_fit
+        # Digits in a remark speak against no delimiter that parts the cells cleanly.
+        or (reading.delimiter != " " and reading.layout.usual > 1 and reading.is_clean)
     ]
     merits = {r.delimiter: (r.header_fit, r.is_clean) for r in readings}
 
@@ -98,7 +105,8 @@ def _undominated(readings: list[_Reading]) -> list[_Reading]:
         ours, theirs = merits[a.delimiter], merits[b.delimiter]
         # Spaces also stand within timestamps and remarks, and beside other delimiters.
         wins_tie = b.delimiter == " " and a.layout.usual > 1
-        wins_tie &= stranded[a.delimiter] <= stranded[b.delimiter]
+        if a.delimiter == ",":
+            wins_tie &= (stranded[a.delimiter], -a.numbers) < (stranded[b.delimiter], -b.numbers)
         return ours[0] >= theirs[0] and ours[1] >= theirs[1] and (ours != theirs or wins_tie)
 
     kept = [b for b in readings if not any(beats(a, b) for a in readings if a is not b)]

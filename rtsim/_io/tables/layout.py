@@ -168,7 +168,7 @@ def _with_doubtful_rows(rows: list[Row], start: int, pattern: dict[int, Kind]) -
         row = rows[i]
         matches = any(row.kind(column) is kind for column, kind in pattern.items())
         is_title = row.kinds[0] is Kind.TEXT and row.width < first.width and 0 in pattern
-        if matches and len(row.cells) == len(first.cells) and not is_title:
+        if matches and len(row.cells) == len(first.cells):
             start = i
         elif row.comment:
             is_past_comment = True

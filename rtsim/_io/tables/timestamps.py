@@ -17,7 +17,7 @@ from .columns import Cells
 
 _CLOCK = re.compile(
     r"(?i)(?:^|(?<=[ T_]))(\d{1,6}):(\d\d)(?::(\d\d))?([.,]\d{1,18})?\s?([ap]m)? ?"
-    r"(?:Z|UTC|GMT)?(?:([-+])(\d\d):?(\d\d)?)?$",
+    r"(?:Z|UTC|GMT)?(?:([-+])([01]\d):?(\d\d)?)?$",
     re.ASCII,
 )
 _ISO = re.compile(r"(\d{4}-\d\d-\d\d|\d{8}(?=T))([ T]\d\d[\d:.]*(Z|[-+][\d:]+)?)?$", re.ASCII)
