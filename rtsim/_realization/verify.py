@@ -100,15 +100,15 @@ def _expansions(system: PolynomialSystem, letters: list[int]) -> list[Polynomial
     return list(map(system._polynomials, [*letters, None]))
 
 
-def _velocities(system: Embedding, v: Any, exact: Any) -> Iterator[Any]:
-    """The network's, under each letter. What no letter reaches is computed once."""
+def _velocities(system: Embedding, letters: list[int], v: Any, exact: Any) -> Iterator[Any]:
+    """The network's, under these letters. What no letter reaches is computed once."""
     from .._algebras.rational import rationals
 
     graph = system._lifting.velocity
     driven = graph.depending_on(graph.input)
     shared = fill_in({graph.state: v}, [node for node in graph.nodes if node not in driven], exact)
     varying = [node for node in graph.nodes if node in driven]
-    for letter in range(len(system.alphabet)):
+    for letter in letters:
         index = {graph.input: rationals(np.array([float(letter)]))}
         yield fill_in(shared | index, varying, exact)[graph.result]
 
@@ -125,7 +125,8 @@ def _algebraic_checks(
 
     exact = Exact()
     gaps, tensors, outputs = [], [], []
-    *fields, readout = _expansions(system, letters) if expand else [None]
+    expanded = _expansions(system, letters) if expand else []
+    others = sorted(set(range(len(system.alphabet))) - set(letters))
     for _ in range(_POINTS):
         # No coordinate is small, so that no term is.
         point = rng.uniform(0.5, 1.5, system.dim) * rng.choice([-1, 1], system.dim)
@@ -136,14 +137,14 @@ def _algebraic_checks(
             if isinstance(system, Embedding):
                 index = rationals(np.array([float(letter)]))
                 gaps.append(system._field.interpret(exact, state=v, input=index) - wanted)
-            if (field := fields[place] if expand else None) is not None:
-                tensors.append(_relative_to_terms(field, point, floats(wanted)).max())
+            if expand:
+                tensors.append(_relative_to_terms(expanded[place], point, floats(wanted)).max())
         if isinstance(system, Embedding):
-            velocities = enumerate(_velocities(system, v, exact))
+            velocities = zip(others, _velocities(system, others, v, exact), strict=True)
             gaps += [found - derivative.of_network(letter) for letter, found in velocities]
             gaps.append(system._lifting.readout.interpret(exact, state=v) - y)
-        if readout is not None:
-            outputs.append(_relative_to_terms(readout, point, floats(y)).max())
+        if expand:
+            outputs.append(_relative_to_terms(expanded[-1], point, floats(y)).max())
 
     if gaps:
         errors = np.abs(floats(np.concatenate(gaps)))

@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import rtsim as rt
-from tests.modules import export
+from tests.modules import export, module_of
 
 X = torch.tensor([[0.5, -1.5, 2.0], [-300, 40, 0], [1e-4, -2e-4, 3e-4]], dtype=torch.float64)
 
@@ -25,7 +25,7 @@ def module(forward, **parts):
 
 
 def imported(function):
-    return rt.from_torch(module(lambda self, x: function(x)), states=3, kind="map")
+    return rt.from_torch(module_of(function), states=3, kind="map")
 
 
 def swallowed(x):

@@ -57,13 +57,6 @@ def _divide(a: Value, b: Value, *, rounding_mode: str | None = None) -> Value:
     return ops.divide(a, b)
 
 
-def _elu(x: Symbols, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Value:
-    if input_scale != 1:
-        below = (-input_scale * ops.relu(-x)).map("elu" if input_scale > 0 else "expm1")
-        return scale * (ops.relu(x) + alpha * below)
-    return ops.elu(x, alpha, scale)
-
-
 def _batch_norm(x: Symbols, gain: Any, shift: Any, mean: Any, variance: Any, *rest: Any) -> Value:
     *flags, _, eps = rest
     if any(flags) or mean is None:
@@ -163,7 +156,7 @@ def rules(bounded_norms: bool) -> dict[str, Callable[..., Value]]:
         "log_sigmoid_forward": lambda x: (-ops.softplus(-x),),
         "mish": lambda x: x * ops.softplus(x).map("tanh"),
         "gelu": ops.gelu,
-        "elu": _elu,
+        "elu": ops.elu,
         "celu": ops.celu,
         "leaky_relu": lambda x, slope=0.01: ops.leaky_relu(x, slope),
         "rrelu_with_noise": _rrelu,

@@ -32,7 +32,11 @@ def leaky_relu(x: Symbols, slope: Value) -> Value:
     return relu(x) - relu(-x) * slope
 
 
-def elu(x: Symbols, alpha: float, scale: float = 1) -> Symbols:
+def elu(x: Symbols, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Symbols:
+    """`input_scale` acts below zero alone."""
+    if input_scale != 1:
+        below = (-input_scale * relu(-x)).map("elu" if input_scale > 0 else "expm1")
+        return scale * (relu(x) + alpha * below)
     if _is_about(alpha, SELU_ALPHA) and _is_about(scale, SELU_SCALE):
         return x.map("selu")
     plain = x.map("elu")
@@ -41,7 +45,7 @@ def elu(x: Symbols, alpha: float, scale: float = 1) -> Symbols:
 
 def celu(x: Symbols, alpha: float = 1) -> Symbols:
     if alpha < 0:
-        return relu(x) + alpha * (relu(-x) * (-1 / alpha)).map("expm1")
+        return elu(x, alpha, input_scale=1 / alpha)
     return alpha * (x * (1 / alpha)).map("elu")
 
 

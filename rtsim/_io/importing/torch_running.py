@@ -282,9 +282,8 @@ class Following(InDouble):  # type: ignore[no-untyped-call]
         if name in self._rules:
             return self._rules[name](*values, **named)
         if name in aten.MOVES:
-            if (settings := aten.settings(func, args, kwargs)).get(
-                "accumulate"
-            ) or "reduce" in settings:
+            settings = aten.settings(func, args, kwargs)
+            if settings.get("accumulate") or "reduce" in settings:
                 raise Unsupported("is not supported where it adds or multiplies")
             return self._moved(func, args, kwargs)
         plain = getattr(getattr(torch.ops.aten, name, None), func._overloadname, None)
