@@ -5,9 +5,10 @@ import importlib
 import os
 import sys
 import warnings
-from collections.abc import Iterator
 from contextvars import ContextVar
 from types import FrameType, ModuleType
+
+from ._context import holding
 
 _PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
 _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
@@ -34,14 +35,9 @@ class ImmutableError(Error, AttributeError):
     """Something tried to change a model or a signal in place."""
 
 
-@contextlib.contextmanager
-def collected_warnings() -> Iterator[list[str]]:
+def collected_warnings() -> contextlib.AbstractContextManager[list[str]]:
     """Hold back this thread's warnings; warnings.catch_warnings would take other threads' too."""
-    token = _collected.set(messages := list[str]())
-    try:
-        yield messages
-    finally:
-        _collected.reset(token)
+    return holding(_collected, list[str]())
 
 
 quietly = collected_warnings

@@ -5,13 +5,15 @@ import fcntl
 import os
 import re
 import secrets
+import zipfile
 from collections.abc import Iterator
 from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
+from .._context import holding
 from .._errors import Error, InputError
-from .._validation import describe
+from .._validation import describe, require_memory
 
 PathLike = str | os.PathLike[str]
 # Those that people save in. Others, such as UTF-7, would claim some valid UTF-8.
@@ -26,14 +28,9 @@ _TEMPORARY = re.compile(r"\.rtsim-[0-9a-f]+\.tmp")
 _read: ContextVar[list[Path] | None] = ContextVar("read", default=None)
 
 
-@contextlib.contextmanager
-def inputs_protected() -> Iterator[None]:
+def inputs_protected() -> contextlib.AbstractContextManager[object]:
     """Within it, no file that has been read may be written."""
-    token = _read.set([])
-    try:
-        yield
-    finally:
-        _read.reset(token)
+    return holding(_read, [])
 
 
 def protect(path: PathLike) -> None:
@@ -81,18 +78,30 @@ def natural_order(name: str) -> list[int | str]:
 
 
 @contextlib.contextmanager
-def damage_reported(failure: str, otherwise: str) -> Iterator[None]:
-    """Around a library's reader: they have no common exception for a damaged file."""
-    failure += ": " * bool(failure)
+def failing_as(failure: str) -> Iterator[None]:
+    """Begin each refusal with what failed, such as "Cannot read log.csv"."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{failure}{error}") from error
+        raise InputError(f"{failure}: {error}") from error
+
+
+@contextlib.contextmanager
+def damage_reported(otherwise: str) -> Iterator[None]:
+    """Around a library's reader: they have no common exception for a damaged file."""
+    try:
+        yield
     except Error:
         raise
     except Exception as error:
         said = str(error).strip().partition("\n")[0][:200]
-        raise InputError(f"{failure}it is truncated, or {otherwise} ({said}).") from error
+        raise InputError(f"it is truncated, or {otherwise} ({said}).") from error
+
+
+def require_room_to_unpack(archive: zipfile.ZipFile, copies: int) -> None:
+    require_memory(
+        copies * sum(member.file_size for member in archive.infolist()), "It", "split it"
+    )
 
 
 def writable(path: PathLike) -> Path:

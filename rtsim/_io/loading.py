@@ -6,7 +6,7 @@ from typing import Any
 
 from .._errors import InputError, import_extra
 from .._validation import require_memory
-from .files import PathLike, damage_reported, protect, readable
+from .files import PathLike, damage_reported, failing_as, protect, readable
 from .importing.assembly import check_against, check_options, dynamics_of, function_of, model_of
 from .importing.checkpoints import is_checkpoint, metadata_of
 from .importing.origin import keep_skips
@@ -73,5 +73,5 @@ def load(
                 "code, use rt.from_torch."
             )
         return read_model(file)
-    with damage_reported(f"Cannot load {file}", "not valid ONNX"):
+    with failing_as(f"Cannot load {file}"), damage_reported("not valid ONNX"):
         return _read_onnx(file, kind, noise, state_argument)

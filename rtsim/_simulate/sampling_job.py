@@ -193,7 +193,7 @@ class SamplingJob:
         return records, undefined, found
 
 
-def _progress_over(rows: slice, steps: int) -> contextlib.AbstractContextManager[None]:
+def _progress_over(rows: slice, steps: int) -> contextlib.AbstractContextManager[object]:
     return progress_between(rows.start / (steps or 1), (rows.stop - 1) / (steps or 1))
 
 

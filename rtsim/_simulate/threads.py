@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import TypeVar
 
+from .._context import holding
 from .._quotas import core_quota
 from .._validation import as_count
 
@@ -23,16 +24,11 @@ MAX_THREADS = 1024
 progress: ContextVar[Poll | None] = ContextVar("progress", default=None)
 
 
-@contextlib.contextmanager
-def progress_to(report: Poll | None) -> Iterator[None]:
-    token = progress.set(report)
-    try:
-        yield
-    finally:
-        progress.reset(token)
+def progress_to(report: Poll | None) -> contextlib.AbstractContextManager[object]:
+    return holding(progress, report)
 
 
-def progress_between(begin: float, end: float) -> contextlib.AbstractContextManager[None]:
+def progress_between(begin: float, end: float) -> contextlib.AbstractContextManager[object]:
     """Report the enclosed work as this part of the whole."""
     report = progress.get()
     return progress_to(report and (lambda share: report(begin + share * (end - begin))))

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._errors import InputError
 from .._graph.functions import ACTIVATIONS
-from .._io.files import PathLike, read_text, readable
+from .._io.files import PathLike, failing_as, read_text, readable
 from .._io.tables.dialect import Dialect
 from .._io.tables.read_signal import read_signal
 from .._models.distributions import Box, Uniform
@@ -197,9 +197,8 @@ def read_study_file(path: PathLike) -> StudyFile:
     """Paths in it start from its own folder."""
     size = (file := readable(path)).stat().st_size
     require_within(size, _LARGEST_FILE, "The study file has {} bytes", "give long axes as ranges")
-    try:
-        return _interpreted(read_text(file), file.parent)
-    except RecursionError as error:
-        raise InputError(f"Cannot read {file}: its brackets are nested too deeply.") from error
-    except InputError as error:
-        raise InputError(f"Cannot read {file}: {error}") from error
+    with failing_as(f"Cannot read {file}"):
+        try:
+            return _interpreted(read_text(file), file.parent)
+        except RecursionError as error:
+            raise InputError("its brackets are nested too deeply.") from error

@@ -1,12 +1,12 @@
 """What all pictures share."""
 
 import contextlib
-from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._context import holding
 from .._errors import InputError
 from .._validation import Floats, describe
 
@@ -31,17 +31,13 @@ _LARGEST_DRAWN = 1e300
 _letters: ContextVar[set[int] | None] = ContextVar("letters", default=None)
 
 
-@contextlib.contextmanager
-def drawable_letters_only() -> Iterator[None]:
+def drawable_letters_only() -> contextlib.AbstractContextManager[object]:
     """Put a box for a letter that the fonts lack, as matplotlib does, but without its warning."""
     from matplotlib.font_manager import FontProperties, findfont, get_font
 
     fonts = (findfont(FontProperties(family=[family])) for family in FontProperties().get_family())
-    token = _letters.set({10, *(code for font in fonts for code in get_font(font).get_charmap())})
-    try:
-        yield
-    finally:
-        _letters.reset(token)
+    codes = (code for font in fonts for code in get_font(font).get_charmap())
+    return holding(_letters, {ord("\n"), *codes})
 
 
 def literal(text: Any) -> str:

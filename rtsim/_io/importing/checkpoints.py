@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ..._errors import InputError
 from ..._validation import read_array, require_memory
-from ..files import PathLike, damage_reported, readable
+from ..files import PathLike, damage_reported, failing_as, readable, require_room_to_unpack
 from .torch_files import Record, read_torch_file
 
 _TORCH_SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".tar")
@@ -46,15 +46,13 @@ def _from_safetensors(file: Path) -> Tensors:
 
 def read_npz(file: Path) -> Tensors:
     with zipfile.ZipFile(file) as archive:
-        require_memory(2 * sum(member.file_size for member in archive.infolist()), "It", "split it")
+        require_room_to_unpack(archive, copies=2)
     with np.load(file, allow_pickle=False) as stored:
         return {name: stored[name] for name in stored}
 
 
 def _reader_of(file: Path) -> Callable[[Path], Any] | None:
-    """By its content, and by its name only if it is damaged. None for any other file."""
-    if metadata_of(file) is not None:
-        return _from_safetensors
+    """For a torch or npz file: by its content, and by its name only if it is damaged."""
     with file.open("rb") as stream:
         head = stream.read(30 + 2**16)
     if head.startswith(b"PK\3\4"):
@@ -126,8 +124,8 @@ def plain_name(name: str) -> str:
 def read_tensors(path: PathLike) -> Tensors:
     """By name, in the order of a torch or npz file; safetensors keeps none."""
     file = readable(path)
-    read = _reader_of(file) or _from_safetensors
-    with damage_reported(f"Cannot read {file}", "holds more than tensors"):
+    read = (_reader_of(file) if metadata_of(file) is None else None) or _from_safetensors
+    with failing_as(f"Cannot read {file}"), damage_reported("holds more than tensors"):
         require_memory(3 * file.stat().st_size, "It", "save only the tensors that are needed")
         found = {k: v for k, v in _flattened(read(file), (), set()) if not _is_training_state(k, v)}
     if not found:

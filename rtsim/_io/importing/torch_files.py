@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..._errors import InputError, import_extra
-from ..._validation import require_memory
+from ..files import require_room_to_unpack
 
 _SAFE_TORCH, _NEWEST_PROTOCOL = (2, 10), 3
 _OLD_FORMAT = pickle.dumps(0x1950A86A20F9469CFC6C, 2)[2:-1]
@@ -82,7 +82,7 @@ def _pickle_head(file: Path) -> bytes:
             raise InputError("it is a plain pickle, which could run code. Save it with torch.save.")
         return head
     with zipfile.ZipFile(file) as archive:
-        require_memory(2 * sum(member.file_size for member in archive.infolist()), "It", "split it")
+        require_room_to_unpack(archive, copies=2)
         names = {name.partition("/")[2]: name for name in archive.namelist()}
         if "constants.pkl" in names or "data.pkl" not in names:
             raise InputError(

@@ -8,6 +8,7 @@ from ..._errors import InputError, import_extra
 from ..._models.base import Model
 from ..._models.function import Function
 from ..._validation import ArrayLike, as_count, describe, read_array
+from ..files import failing_as
 from .assembly import check_against, check_options, dynamics_of, function_of, model_of
 from .origin import keep_skips
 
@@ -41,14 +42,11 @@ def _converted(module: Any, root: str, parameters: Any, convert: Callable[[Any, 
 
     if not isinstance(module, torch.nn.Module):
         raise InputError(f"{root} must be a torch.nn.Module, got {describe(module)}.")
-    try:
+    with failing_as(f"Cannot import {root}"):
         names = trainable_names(module) if parameters is None else as_names(parameters, module)
+        keep = partial(origin_of, names=names, are_required=parameters is not None)
         with twin_of(module) as twin:
-            return convert(
-                twin, partial(origin_of, names=names, are_required=parameters is not None)
-            )
-    except InputError as error:
-        raise InputError(f"Cannot import {root}: {error}") from error
+            return convert(twin, keep)
 
 
 def from_torch(

@@ -18,6 +18,7 @@ from .matlab import read_variables
 from .numbers import trust_in
 from .spreadsheets import as_text
 from .text_tables import Found
+from .timestamps import is_clock
 
 
 def _from_parquet(file: Path) -> Any:
@@ -123,12 +124,17 @@ def _cells(stored: _Stored, column: Column, dialect: Dialect) -> Cells:
     return Cells(stored.name, values, lambda at: f"row {at} (from 0), column {column!r}")
 
 
+def _first_text(stored: _Stored) -> str:
+    return "".join(_texts(_series(stored.values[:1])))
+
+
 def _timed(stored: list[_Stored], index: int, time: Column, dialect: Dialect) -> Cells:
     cells = _cells(stored[index], time, dialect)
     if not isinstance(cells.values, list) and cells.values.dtype.kind != "m":
         return cells
-    first = ["".join(_texts(_series(each.values[:1]))) for each in stored]
-    at = date_column([each.name for each in stored], first, index)
+    if not is_clock(_first_text(stored[index])):
+        return cells
+    at = date_column([each.name for each in stored], list(map(_first_text, stored)), index)
     if at is None or len(stored[at].values) != len(cells.values):
         return cells
     clocks = Cells(cells.name, _texts(_series(stored[index].values)), cells.place)

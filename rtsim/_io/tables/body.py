@@ -9,7 +9,8 @@ from typing import NoReturn
 
 from ..._errors import InputError
 from ..._results import counted
-from .cells import VALUES, Kind, decimal_mark, is_number, to_number
+from .cells import VALUES, Kind, decimal_mark, is_number, is_whole, to_number
+from .columns import NoRows
 from .dialect import Dialect
 from .layout import Layout, is_numbering
 from .rows import Row, with_whole_timestamp
@@ -174,7 +175,7 @@ class Body:
             last = row
         skipped = f"[{first.line - 1}]" if layout.is_named else last.line
         as_data = "0" if layout.is_named else "None"
-        lines_above = (layout.header or first).line - 1 if layout.is_named else first.line - 1
+        lines_above = (layout.header if layout.header and layout.is_named else first).line - 1
         raise InputError(
             f"line {first.line} {doubt}. If it is no data, give skiprows={skipped}; if it is, give "
             f"header={as_data}{f' and skiprows={lines_above}' * bool(lines_above)}."
@@ -182,19 +183,17 @@ class Body:
 
     def _continues(self, data: list[Row]) -> bool:
         """Whether a first row of 0, 1 and so on is spelt as the next ones are, or leads to them."""
-        following = data[1:9]
-        is_whole = all(cell.lstrip("-").isdigit() for row in following for cell in row.cells)
-        has_whole = any(cell.lstrip("-").isdigit() for row in following for cell in row.cells)
+        whole = [is_whole(cell) for row in data[1:9] for cell in row.cells]
         first = _values(data[:9], 0)
         rises = all(b > a for a, b in pairwise(first))
-        return (rises or data[0].width < 3) if is_whole else has_whole and rises
+        return (rises or data[0].width < 3) if all(whole) else any(whole) and rises
 
-    def _check_widths(self, data: list[Row], is_cut: bool) -> None:
+    def _check_widths(self, data: list[Row], is_padded: bool) -> None:
         layout, needed = self._layout, max(self._indices) + 1
         width, has_header = layout.width, layout.header is not None
         # Between spaces, an empty cell leaves no trace.
         is_exact = self._delimiter != " " or (
-            any(len(row.cells) == width for row in data) and not is_cut and layout.is_named
+            any(len(row.cells) == width for row in data) and not is_padded and layout.is_named
         )
         for row in data:
             count = len(row.cells)
@@ -212,19 +211,19 @@ class Body:
                 f"{counted(width, 'column')}.{skipping(row.line)}"
             )
 
-    def rows(self, rows: list[Row], is_aligned: bool, is_unfinished: bool) -> list[Row]:
-        """`is_aligned`: spaces pad the cells. `is_unfinished`: the last line has no line end."""
+    def rows(self, rows: list[Row], is_padded: bool, is_unfinished: bool) -> list[Row]:
+        """`is_padded`: spaces pad the cells. `is_unfinished`: the last line has no line end."""
         layout, data = self._layout, self._without_gaps(rows)
         while data and self._dialect.skipfooter is None and self._is_footer(data[-1]):
             data.pop()
         while data and not data[-1].width:
             data.pop()
         if not data:
-            raise InputError("it has no rows of numbers.")
+            raise NoRows
         if self._delimiter == " " and layout.width == layout.usual - 1:
             data = list(map(with_whole_timestamp, data))
         self._check_first(data)
-        self._check_widths(data, is_aligned)
+        self._check_widths(data, is_padded)
         last = data[-1]
         is_short = len(last.cells) == max(self._indices) + 1 < min(layout.usual, layout.width)
         if is_unfinished and is_short and last is rows[-1] and self._dialect.skipfooter is None:

@@ -43,6 +43,10 @@ def is_number(cell: str) -> bool:
     return bool(_PATTERNS["."].fullmatch(cell) or _PATTERNS[","].fullmatch(cell)) or cell in _TRUTHS
 
 
+def is_whole(cell: str) -> bool:
+    return cell.lstrip("-").isdigit()
+
+
 def is_missing(cell: str) -> bool:
     """Whether a cell is empty, or holds a usual word for no value."""
     return _MISSING.fullmatch(cell) is not None

@@ -50,7 +50,7 @@ def _in_unit(column: Cells, t: Floats, unit: str) -> Times:
     if unit == "days":
         # A day's number is exact to about 10 µs, and a spreadsheet's clock to a millisecond.
         return Times(np.round(86400 * since, 3), Origin(unit, round(86400 * first, 3)))
-    per_second = int(UNITS_PER_SECOND[unit])
+    per_second = UNITS_PER_SECOND[unit]
     return Times(since / per_second, Origin("count", first / per_second))
 
 

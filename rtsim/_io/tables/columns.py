@@ -14,6 +14,17 @@ Column = str | int
 _UNIT = re.compile(r" ?\([^()]*\)$| \[[^][]*\]$|\[\D[^][]*\]$")
 
 
+class NoColumn(InputError):
+    """A table lacks a column that was asked for."""
+
+
+class NoRows(InputError):
+    """A text or a sheet holds no table at all."""
+
+    def __init__(self, hint: str = "") -> None:
+        super().__init__(f"it has no rows of numbers.{hint}")
+
+
 @dataclass(frozen=True)
 class Cells:
     """A column as it was found: a list of texts, or a pandas Series of another type."""
@@ -66,7 +77,7 @@ class Names:
             return places[0]
         if is_name(column) or len(str(column)) > 16 or int(column) >= width:
             names = ", ".join(map(reprlib.repr, self.names[:30]))
-            raise InputError(
+            raise NoColumn(
                 f"it has no column {column!r}. It has {counted(width, 'column')}, numbered from "
                 f"0{f', named {names}' if any(self.names) else ''}."
             )

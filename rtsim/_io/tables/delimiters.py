@@ -16,10 +16,12 @@ _DELIMITERS = "\t;,| "
 _JUDGED_ROWS = 50
 
 
-def sample_of(lines: list[str], delimiter: str, dialect: Dialect) -> list[Row]:
-    rows = list(islice(split(lines, delimiter, dialect), SAMPLE_ROWS))
+def rows_of(
+    lines: list[str], delimiter: str, dialect: Dialect, most: int | None = None
+) -> list[Row]:
+    rows = list(islice(split(lines, delimiter, dialect), most))
     if delimiter == " ":
-        name_spaced_columns(rows, lines)
+        name_spaced_columns(rows[:SAMPLE_ROWS], lines)
     return rows
 
 
@@ -122,7 +124,8 @@ def find_delimiter(lines: list[str], wanted: Sequence[Column], dialect: Dialect)
     readings, failures = [], []
     for delimiter in [*(d for d in _DELIMITERS if d in head), NO_DELIMITER]:
         try:
-            layout = find_layout(rows := sample_of(lines, delimiter, dialect), wanted, dialect)
+            rows = rows_of(lines, delimiter, dialect, SAMPLE_ROWS)
+            layout = find_layout(rows, wanted, dialect)
         except InputError as error:
             failures.append(error)
         else:

@@ -7,8 +7,8 @@ from typing import Any
 from ..._errors import InputError
 from ..._validation import as_choice, as_count, describe
 
-UNITS_PER_SECOND = {"days": 1 / 86400, "s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_NAMED_FORMATS = ("number", *UNITS_PER_SECOND)
+UNITS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_NAMED_FORMATS = ("number", "days", *UNITS_PER_SECOND)
 _WIDE = 32
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " "}
 

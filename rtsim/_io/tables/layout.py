@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..._errors import InputError
-from .cells import VALUES, Kind
-from .columns import Column, Names, is_name
+from .cells import VALUES, Kind, is_whole
+from .columns import Column, Names, NoRows, is_name
 from .dialect import Dialect
 from .rows import Row
 
@@ -105,7 +105,7 @@ def _first_data_row(rows: list[Row], begin: int) -> tuple[int, dict[int, Kind], 
     if not (block := _main_block(rows[begin:])):
         hidden = next((row for row in rows[begin:] if row.comment and row.has_values), None)
         hint = f" If line {hidden.line} is no comment, give comment=''." if hidden else ""
-        raise InputError(f"it has no rows of numbers.{hint}")
+        raise NoRows(hint)
     pattern = _pattern(block)
     cells = min(max(pattern, default=0) + 1, *(len(row.cells) for row in block[1:] or block))
     found = (i for i in range(begin, len(rows)) if _is_data(rows[i], pattern, cells))
@@ -183,9 +183,7 @@ def _by_shape(rows: list[Row], digits: Sequence[str]) -> Layout:
     start, pattern, block = _first_data_row(rows, 0)
     first = rows[start]
     if is_numbering(first) and len(block) > 1 and (not first.cells[0] or first.width > 2):
-        has_fractions = all(
-            not cell.lstrip("-").isdigit() for row in block[1:] for cell in row.cells
-        )
+        has_fractions = all(not is_whole(cell) for row in block[1:] for cell in row.cells)
         if has_fractions or not first.cells[0]:
             return _under(start, rows)
     start = _with_doubtful_rows(rows, start, pattern)

@@ -9,10 +9,10 @@ import numpy as np
 from ..._errors import InputError
 from ..._models.signal import Signal
 from ..._validation import as_count, as_list, as_number, require_memory
-from ..files import damage_reported, read_text, readable
+from ..files import damage_reported, failing_as, read_text, readable
 from . import array_tables, spreadsheets, text_tables
 from .clocks import last_at_each_time, times_of
-from .columns import Column
+from .columns import Column, NoColumn
 from .dialect import Dialect
 from .numbers import marks_of, numbers_of
 from .text_tables import Found
@@ -32,18 +32,18 @@ def _find_in_file(
     # MATLAB's "save -ascii" writes text, whatever the name, and so does many a logger's ".xls".
     suffix = file.suffix.lower() if b"\0" in head else ""
     if suffix in array_tables.READERS:
-        with damage_reported("", f"no {suffix} file of numbers"):
+        with damage_reported(f"no {suffix} file of numbers"):
             table = array_tables.READERS[suffix](file)
             return array_tables.read_columns(table, columns, time, dialect)
     if head.startswith(spreadsheets.SIGNATURES):
-        with damage_reported("", "no .xlsx or .xls workbook"):
+        with damage_reported("no .xlsx or .xls workbook"):
             return spreadsheets.read_columns(file, columns, time, dialect)
     require_memory(_MEMORY_PER_BYTE * file.stat().st_size, "It", "split the table")
     text = read_text(file, dialect.encoding)
     try:
         return text_tables.read_columns(text, columns, time, dialect)
-    except InputError as error:
-        if str(error).startswith("it has no column") and not (text + str(columns)).isascii():
+    except NoColumn as error:
+        if not (text + str(columns)).isascii():
             raise InputError(f"{error} If letters look wrong, give the file's encoding=.") from None
         raise
 
@@ -118,8 +118,6 @@ def read_signal(
     lines = header, skiprows, skipfooter
     dialect = Dialect(*lines, delimiter, decimal, comment, encoding, sheet, time_format, transposed)
     file = None if hasattr(path, "iloc") else readable(path)
-    try:
-        find = array_tables.read_columns if file is None else _find_in_file
+    find = array_tables.read_columns if file is None else _find_in_file
+    with failing_as(f"Cannot read {file or 'the table'}"):
         return _signal(find(file or path, wanted, clock, dialect), step, dialect, gaps)
-    except InputError as error:
-        raise InputError(f"Cannot read {file or 'the table'}: {error}") from error

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 from ..._errors import InputError
@@ -22,7 +22,7 @@ class Row:
     line: int  # from 1
     cells: list[str]
     # The line as written, if it begins with the sign of a comment. The cells are without the sign.
-    comment: str = field(default="")
+    comment: str = ""
 
     @property
     def width(self) -> int:

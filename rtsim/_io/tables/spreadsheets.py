@@ -10,8 +10,9 @@ from typing import Any
 
 from ..._errors import InputError, import_extra
 from ..._validation import require_memory
+from ..files import require_room_to_unpack
 from .cells import marks_that_fit
-from .columns import Column
+from .columns import Column, NoColumn, NoRows
 from .dialect import Dialect
 from .rows import Row
 from .text_tables import Found, find_columns
@@ -23,7 +24,7 @@ _BYTES_PER_CELL = 200
 def _require_room(file: Path) -> None:
     """A sheet is read as a full grid, however few of its cells are filled."""
     with zipfile.ZipFile(file) as archive:
-        require_memory(5 * sum(part.file_size for part in archive.infolist()), "It", "split it")
+        require_room_to_unpack(archive, copies=5)
         for name in filter(re.compile(r"xl/worksheets/[^/]*\.xml").match, archive.namelist()):
             places = re.findall(rb"\sr=.([A-Z]{1,9})(\d{1,12})", archive.read(name))
             letters = max((column for column, _ in places), key=lambda c: (len(c), c), default=b"")
@@ -78,12 +79,12 @@ def read_columns(
         except InputError as error:
             outcomes[name] = error
     # A sheet that has the columns counts even if it has a fault.
-    holding = [name for name, found in outcomes.items() if not str(found).startswith("it has no")]
+    holding = [name for name, found in outcomes.items() if not isinstance(found, NoColumn | NoRows)]
     if len(holding) > 1:
         raise InputError(f"its sheets {holding} all have these columns. Name one as sheet=.")
     if not outcomes:
         raise InputError("it has no sheet.")
-    filled = [name for name, found in outcomes.items() if "no rows" not in str(found)[:20]]
+    filled = [name for name, found in outcomes.items() if not isinstance(found, NoRows)]
     if isinstance(found := outcomes[name := (holding or filled or names)[0]], InputError):
         raise InputError(f"in its sheet {name!r}, {found}") from found
     return found

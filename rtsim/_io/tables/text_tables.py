@@ -8,13 +8,14 @@ from typing import NamedTuple
 from ..._errors import InputError
 from ..._validation import require_memory
 from .body import Body, skipping
+from .cells import is_whole
 from .clocks import date_column, with_dates
-from .columns import Cells, Column
-from .delimiters import find_delimiter, sample_of
+from .columns import Cells, Column, NoRows
+from .delimiters import find_delimiter, rows_of
 from .dialect import Dialect
 from .layout import Layout, find_layout
 from .numbers import Trust, trust_in
-from .rows import Row, split
+from .rows import Row
 
 _BYTES_PER_LINE, _BYTES_PER_CELL = 400, 70
 
@@ -30,8 +31,8 @@ def _require_whole_numbers_apart(layout: Layout, delimiter: str) -> None:
     header, first = layout.header, layout.sample[0]
     if delimiter != "," or header is None or layout.is_named or header.comment:
         return
-    is_whole = all(cell.lstrip("-").isdigit() for cell in first.cells)
-    if is_whole and 1 < header.width < first.width and not header.has_values:
+    has_fewer_names = 1 < header.width < first.width and not header.has_values
+    if has_fewer_names and all(map(is_whole, first.cells)):
         raise InputError(
             f"line {first.line} has {first.width} cells under {header.width} names. If line "
             f"{header.line} is a title, give skiprows={header.line}."
@@ -97,9 +98,8 @@ def read_columns(
     # Python's csv module writes \r\r\n on Windows, and DOS ended a file with Ctrl-Z.
     lines = io.StringIO(text.replace("\r\r\n", "\n").rstrip("\x1a\0"), newline=None).readlines()
     if not (lines := lines[: max(len(lines) - (dialect.skipfooter or 0), 0)]):
-        raise InputError("it has no rows of numbers.")
+        raise NoRows
     wanted = [*columns] if time is None else [*columns, time]
     delimiter = dialect.delimiter or find_delimiter(lines, wanted, dialect)
-    rows, sample = list(split(lines, delimiter, dialect)), sample_of(lines, delimiter, dialect)
-    rows[: len(sample)] = sample
+    rows = rows_of(lines, delimiter, dialect)
     return find_columns(rows, columns, time, dialect, delimiter, lines)

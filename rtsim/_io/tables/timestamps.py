@@ -14,6 +14,7 @@ from ..._errors import InputError
 from ..._models.signal import Origin
 from ..._validation import Floats
 from .columns import Cells
+from .dialect import UNITS_PER_SECOND
 
 _CLOCK = re.compile(
     r"(?i)(?:^|(?<=[ T_]))(\d{1,6}):(\d\d)(?::(\d\d))?([.,]\d{1,18})?\s?([ap]m)? ?"
@@ -97,7 +98,7 @@ def of_series(series: Any) -> Times:
 
     if pd.isna(first := series.iloc[0]):
         return Times(np.full(len(series), np.nan))
-    per_second = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[first.unit]
+    per_second = UNITS_PER_SECOND[first.unit]
     ticks = series.to_numpy(first.asm8.dtype).view("i8")
     # Apart, since a difference in nanoseconds overflows after 292 years.
     whole, rest = np.divmod(ticks, per_second)
@@ -181,11 +182,13 @@ def elapsed(column: Cells, form: str | None) -> Times:
             f"{reprlib.repr(cells[row])} is not a number, or a timestamp of a known form; "
             "time_format= takes a pattern such as '%d/%m/%Y %H:%M'",
         )
-    fitting = {r.t.tobytes(): r for r in reversed(readings) if _rows_in_order(r) == len(cells)}
+    whole = [reading for reading in readings if _rows_in_order(reading) == len(cells)]
+    fitting = {reading.t.tobytes(): reading for reading in reversed(whole)}
     if len(fitting) == 1:
-        # Readings that agree on every gap may still differ on the date.
-        dates = {r.origin for r in readings if _rows_in_order(r) == len(cells)}
-        return best if len(dates) == 1 else Times(best.t, Origin(cells[0].split()[0], _since(best)))
+        if best.origin is None or len({reading.origin for reading in whole}) == 1:
+            return best
+        # The readings agree on every gap, but not on the date. So the date's text is the clock.
+        return Times(best.t, Origin(cells[0].split()[0], best.origin.seconds % 86400))
     if len(smooth := [r for r in fitting.values() if _is_smooth(r.t)]) == 1:
         return smooth[0]
     row = int(np.ptp([r.t for r in fitting.values()], axis=0).astype(bool).argmax())
@@ -198,8 +201,3 @@ def elapsed(column: Cells, form: str | None) -> Times:
         f"{column.place(row)}: {cells[row]!r} is ambiguous, since {doubt}. Give a time_format= "
         f"such as {patterns}, or the step as dt."
     )
-
-
-def _since(times: Times) -> Fraction:
-    """The first time of day."""
-    return Fraction(0) if times.origin is None else times.origin.seconds % 86400
