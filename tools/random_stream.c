@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #define RT_DOUBLE 0
-#include "../csrc/simd/random.h"
+#include "../csrc/simd/random_rows.h"
 
 enum { MEMBERS = 1024 };
 

@@ -7,11 +7,6 @@
 #include "../steppers/taylor.h"
 #include "lanes.h"
 
-#define SAFETY 0.9
-#define MOST_SHRINKING 0.2
-#define MOST_GROWTH 10.0
-#define SMALLEST_STEP 1e-300
-
 /* See events.h. */
 typedef struct {
     const rt_events *job;
@@ -70,8 +65,7 @@ static __attribute__((noinline)) void state_within(const integrator *s, const ro
     }
 }
 
-/* A share of the time in which the fastest state changes by its own size, or by 1.
- * The field must have just run at x. */
+/* The field must have just run at x. */
 static void guess_first_steps(integrator *s, int error_order)
 {
     const rt_ode_job *job = s->l.job;
@@ -79,17 +73,14 @@ static void guess_first_steps(integrator *s, int error_order)
     fill(&speed, DBL_MIN);
     for (int64_t i = 0; i < s->l.states; i++) {
         EACH_VECTOR(t) {
-            vec size = larger(splat(1), magnitude(s->l.x[i].v[t]));
-            vec rate = magnitude(output_row(s->stepping.field, i)->v[t]);
-            speed.v[t] = larger(rate * rough_reciprocal(size), speed.v[t]);
+            vec velocity = output_row(s->stepping.field, i)->v[t];
+            speed.v[t] = larger(relative_speed(s->l.x[i].v[t], velocity), speed.v[t]);
         }
     }
     if (job->across)
         spread_largest(&speed);
-    vec tolerance = splat(fmin(job->rtol + job->atol, 1e-3));
-    vec share = 2.5 / job->rate / inverse_root(tolerance, error_order);
     EACH_VECTOR(t) {
-        vec guess = smaller(larger(share / speed.v[t], splat(SMALLEST_STEP)), splat(DBL_MAX));
+        vec guess = first_step(speed.v[t], job->rtol + job->atol, job->rate, error_order);
         s->l.step.v[t] = choose(tile_mask(s->l.fresh, t), guess, s->l.step.v[t]);
     }
     s->rejected &= ~s->l.fresh;
@@ -110,15 +101,11 @@ INLINE void obey_ceilings(integrator *s, uint64_t fresh)
     }
 }
 
-/* Divide what is left of each segment into equal steps, so that none is a sliver. */
 INLINE void plan_steps(integrator *s)
 {
     const lanes *l = &s->l;
     EACH_VECTOR(t) {
-        vec left = l->length.v[t] - l->elapsed.v[t];
-        vec pieces = (left / l->step.v[t] + 0.49 + ROUNDER) - ROUNDER;
-        vec stride = choose(pieces < 1e15, left / pieces, l->step.v[t]);
-        s->reached.v[t] = choose(pieces > 1, l->elapsed.v[t] + stride, l->length.v[t]);
+        s->reached.v[t] = end_of_step(l->elapsed.v[t], l->length.v[t], l->step.v[t]);
         s->span.v[t] = s->reached.v[t] - l->elapsed.v[t];
         s->step.v[t] = s->span.v[t] * l->job->rate;
     }
@@ -158,12 +145,9 @@ INLINE uint64_t judge_steps(integrator *s, rt_method method)
             mask keeps = tile_mask(s->implicit.reusable, t) & (factor > SAFETY) & (factor < 2);
             factor = choose(keeps, splat(1), factor);
         }
-        factor = choose(s->movement.v[t] > 0, smaller(SAFETY / s->movement.v[t], factor), factor);
         good &= s->movement.v[t] == 0;
-        vec most = choose(tile_mask(s->rejected, t), splat(1), splat(MOST_GROWTH));
-        vec next = s->span.v[t] * larger(splat(MOST_SHRINKING), smaller(most, factor));
-        /* A step cut short by a switch is no reason to shrink the next. */
-        l->step.v[t] = choose(factor >= 1, larger(next, l->step.v[t]), next);
+        l->step.v[t] = next_step(l->step.v[t], s->span.v[t], factor, s->movement.v[t],
+                                 tile_mask(s->rejected, t));
         l->attempts.v[t] += 1;
         l->drift.v[t] = choose(good, larger(s->drift.v[t], l->drift.v[t]), l->drift.v[t]);
         accepted |= tile_bits(good, t);

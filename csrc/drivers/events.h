@@ -4,16 +4,8 @@
  * has a true error estimate. It is then cut just past the first event on its interpolant. */
 #pragma once
 
-#include "../steppers/crossings.h"
+#include "../steppers/windows.h"
 #include "control.h"
-
-/* After so many windows the margins are probably rounding, and after so many more the step ends. */
-#define DOUBTED_WINDOWS 48
-#define MOST_WINDOWS 1000
-/* Locking fails where a path slides along a jump, or where a branch is undefined past its kink.
- * After some such failures a lane is left to error control, for a number of attempts. */
-#define MOST_FAILURES 4
-#define UNLOCKED_ATTEMPTS 16
 
 INLINE row *samples_of(const events *e, int64_t i)
 {
@@ -39,13 +31,9 @@ static void begin_events(integrator *s)
     memset(thresholds, 0, (size_t)e->kinks * sizeof(row));
     run(e->source);
     remember_guards(&e->guarding, ALL_LANES);
-    for (int64_t i = 0; i < e->kinks; i++) {
-        EACH_VECTOR(t) {
-            vec lock =
-                choose(samples_of(e, e->stops + i)->v[t] > 0, splat(-INFINITY), splat(INFINITY));
-            thresholds[i].v[t] = choose(e->unlocked.v[t] > 0, splat(0), lock);
-        }
-    }
+    for (int64_t i = 0; i < e->kinks; i++)
+        EACH_VECTOR(t)
+            thresholds[i].v[t] = lock_of(samples_of(e, e->stops + i)->v[t], e->unlocked.v[t]);
     copy_rows(l->u + channels, thresholds, s->stepping.field.tape->inputs - channels);
 }
 
@@ -81,20 +69,16 @@ INLINE void share_crossing(row *earliest, row *latest)
     EACH_VECTOR(t) earliest->v[t] = -earliest->v[t], latest->v[t] = -latest->v[t];
 }
 
-/* Go through the step in windows, which narrow where an event is near. `end` gets the share of the
- * step that comes before any event. Returns the lanes in which that is a stop. */
+/* `end` gets the share of the step that comes before any event. Returns the lanes in which that is
+ * a stop. */
 static uint64_t search_step(integrator *s, uint64_t open, row *end)
 {
     events *e = &s->watching;
     const rt_ode_job *job = s->l.job;
-    /* A step of high order is long, and five samples would not follow it. */
-    const double widest = job->method == RT_TAYLOR ? 0.25 : job->method == RT_VERN8 ? 0.5 : 1;
-    /* Passing a jump by a share d of the step costs an error like d, and passing a kink d^2. */
-    const double fine = fmax(0.01 * tolerance_of(job), 4 * DBL_EPSILON);
-    const double coarse = e->job->has_jumps ? fine : sqrt(fine);
+    const window_sizes sizes = window_sizes_of(job->method, tolerance_of(job), e->job->has_jumps);
     row start = {0}, width, earliest, latest, movement = {0};
     uint64_t stopped = 0;
-    fill(&width, widest);
+    fill(&width, sizes.widest);
     fill(end, 1);
     for (int window = 0; open && window < MOST_WINDOWS; window++) {
         sample_window(s, &start, &width, window == 0);
@@ -102,7 +86,7 @@ static uint64_t search_step(integrator *s, uint64_t open, row *end)
             measure_guards(&e->guarding, &movement);
         crossing stop[TILE];
         EACH_VECTOR(t) {
-            const vec doubt = truth(width.v[t] > fine) * (double)(window < DOUBTED_WINDOWS);
+            const vec doubt = doubt_in(sizes, width.v[t], window);
             const crossing kink =
                 first_crossing(samples_of(e, e->stops), e->kinks, RT_STAGE_ROWS, doubt, t);
             stop[t] = first_crossing(samples_of(e, 0), e->stops, RT_STAGE_ROWS, doubt, t);
@@ -112,26 +96,13 @@ static uint64_t search_step(integrator *s, uint64_t open, row *end)
         if (job->across)
             share_crossing(&earliest, &latest);
         EACH_VECTOR(t) {
-            const vec from = start.v[t], span = width.v[t];
-            const vec first = earliest.v[t], last = latest.v[t];
-            const mask is_open = tile_mask(open, t), leaps = (movement.v[t] > 0) & (span > fine);
-            const vec allowed = choose(stop[t].earliest <= last, splat(fine), splat(coarse));
-            const mask is_found =
-                is_open & ~leaps & (last <= 1) & ((last - first) * span <= allowed);
-            const mask is_stop = stop[t].latest <= last, is_clear = ~leaps & (first > 1);
-
-            vec next = choose(leaps, from, mul_add(smaller(first, splat(1)), span, from));
-            vec factor = smaller(1.01 * (smaller(last, splat(1)) - first), splat(0.5));
-            factor = choose(leaps, larger(SAFETY / movement.v[t], splat(MOST_SHRINKING)), factor);
-            factor = choose(is_clear, splat(4), factor);
-            start.v[t] = next;
-            width.v[t] = smaller(clamp(span * factor, fine, widest), 1 - next);
-
-            /* A little further, so that rounding leaves the state on the far side. */
-            vec past = mul_add(last, span, from) + choose(is_stop, splat(0), 1e-3 * allowed);
-            end->v[t] = choose(is_found, smaller(past, splat(1)), end->v[t]);
-            stopped |= tile_bits(is_found & is_stop, t);
-            open &= ~tile_bits(is_found | (next >= 1 - 2 * DBL_EPSILON), t);
+            const crossing any = {earliest.v[t], latest.v[t]};
+            const finding f =
+                judge_window(sizes, start.v[t], width.v[t], any, stop[t], movement.v[t]);
+            start.v[t] = f.start, width.v[t] = f.width;
+            end->v[t] = choose(f.is_found & tile_mask(open, t), f.end, end->v[t]);
+            stopped |= tile_bits(f.is_stop, t) & open;
+            open &= ~tile_bits(f.is_last, t);
         }
     }
     blend_rows(end, &start, 1, 1, open);
@@ -153,12 +124,8 @@ INLINE void review_locks(integrator *s, uint64_t cut)
     if (stepping->across)
         spread_largest(&moved);
     EACH_VECTOR(t) {
-        const mask is_locked = e->unlocked.v[t] <= 0;
         const mask failed = ~is_finite(s->error.v[t]) | (tile_mask(cut, t) & (moved.v[t] == 0));
-        vec failures = larger(e->failures.v[t] + choose(failed, splat(1), splat(-0.1)), splat(0));
-        const mask unlocks = is_locked & (failures >= MOST_FAILURES);
-        e->failures.v[t] = choose(is_locked, failures - truth(unlocks), e->failures.v[t]);
-        e->unlocked.v[t] = choose(unlocks, splat(UNLOCKED_ATTEMPTS), e->unlocked.v[t] - 1);
+        count_lock_failures(&e->failures.v[t], &e->unlocked.v[t], failed);
     }
 }
 

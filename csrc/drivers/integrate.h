@@ -50,8 +50,7 @@ INLINE void settle_lanes(integrator *s, uint64_t accepted, uint64_t stopped)
     EACH_LANE(lane, stopped) retire(l, lane, RT_STOPPED);
     EACH_LANE(lane, arrived & accepted & ~stopped) arrive(l, lane);
     EACH_VECTOR(t) {
-        vec smallest = larger(splat(SMALLEST_STEP), l->elapsed.v[t] * (4 * DBL_EPSILON));
-        stalled |= tile_bits(l->step.v[t] < smallest, t);
+        stalled |= tile_bits(has_stalled(l->step.v[t], l->elapsed.v[t]), t);
         exhausted |= tile_bits(l->attempts.v[t] >= (double)l->job->max_steps, t);
     }
     EACH_LANE(lane, stalled & l->active)

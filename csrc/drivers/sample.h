@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "../simd/random.h"
+#include "../simd/random_rows.h"
 #include "call.h"
 #include "moments.h"
 

@@ -9,11 +9,10 @@
  * levels cool them until the coldness is above 1, where the noise is the model's own. */
 #pragma once
 
+#include "coldness.h"
 #include "sample.h"
 
 #define WANTED_ACCEPTANCE 0.35
-/* In spreads of the seeds' coldness. With shorter steps that spread collapses, level by level. */
-#define COLDNESS_STRIDE 10
 
 typedef struct {
     const rt_sample_job *chain;
@@ -25,8 +24,7 @@ typedef struct {
     row *seeds;       /* (chains / LANES) x length */
     row *scores, *seed_scores;
     double *ranked;
-    double floor, stride;
-    double coldness, coldness_spread; /* over the seeds */
+    level now;
     uint64_t draw;
     int64_t undefined;
 } splitter;
@@ -79,30 +77,14 @@ static void score_paths(splitter *s, const row *noise, row *best)
     }
 }
 
-/* A step of a random walk that is reflected once at either end, and so stays symmetric. */
-static vec walk_coldness(const splitter *s, vec from, vec step)
-{
-    vec low = splat(fmax(s->floor, 0)), high = splat(s->job->coldest), to = from + step;
-    to = choose(to < low, 2 * low - to, choose(to > high, 2 * high - to, to));
-    return choose((to > low) & (to <= high), to, from);
-}
-
-/* A Metropolis move of the coldness that keeps the heated noise, and so needs no new run.
- * It cools a path whose event lies in a narrow window, where scaling the noise would leave it. */
 static void exchange_heat(const splitter *s, row *path, row *score, const row normals[2])
 {
-    double count = (double)s->deviates;
-    double step = 2 * fmin(s->coldness_spread, s->coldness / sqrt(2 * count));
     row *coldness = path + s->deviates, factor, squares = {0};
     for (int64_t i = 0; i < s->deviates; i++)
         EACH_VECTOR(t) squares.v[t] = mul_add(path[i].v[t], path[i].v[t], squares.v[t]);
     EACH_VECTOR(t) {
-        vec from = coldness->v[t], to = walk_coldness(s, from, step * normals[0].v[t]);
-        vec ratio = smaller(to, splat(1)) / smaller(from, splat(1));
-        vec log_odds = count * logarithm(ratio) - (ratio * ratio - 1) * squares.v[t] / 2;
-        mask accepted = logarithm(normal_cdf(normals[1].v[t])) < log_odds;
-        factor.v[t] = choose(accepted, ratio, splat(1));
-        coldness->v[t] = choose(accepted, to, from);
+        factor.v[t] = exchanged(&s->now, s->job->coldest, (double)s->deviates, squares.v[t],
+                                normals[0].v[t], normals[1].v[t], &coldness->v[t]);
         score->v[t] = choose(score->v[t] > 0, coldness->v[t], score->v[t]);
     }
     for (int64_t i = 0; i < s->deviates; i++)
@@ -113,28 +95,27 @@ static void exchange_heat(const splitter *s, row *path, row *score, const row no
 static int move_paths(splitter *s, uint64_t member, const row *from, const row *from_score,
                       row *to, row *score)
 {
-    const vec keep = splat(sqrt(1 - s->stride * s->stride));
+    const double stride = s->now.stride;
+    const vec keep = splat(sqrt(1 - stride * stride));
     row fresh[4], *coldness = to + s->deviates;
     for (int64_t i = 0; i < s->deviates; i++) {
         if (i % 4 == 0)
             random_normals(s->chain->seed, STREAM_MOVE, s->draw + 1 + (uint64_t)i / 4, member,
                            fresh);
-        EACH_VECTOR(t) to[i].v[t] = mul_add(keep, from[i].v[t], s->stride * fresh[i % 4].v[t]);
+        EACH_VECTOR(t) to[i].v[t] = mul_add(keep, from[i].v[t], stride * fresh[i % 4].v[t]);
     }
-    int is_first = isnan(s->floor);
+    int is_first = isnan(s->now.floor);
     fill(coldness, 1);
     if (s->job->coldest) {
-        double step = COLDNESS_STRIDE * s->stride * s->coldness_spread;
         random_normals(s->chain->seed, STREAM_MOVE, s->draw, member, fresh);
         EACH_VECTOR(t) coldness->v[t] =
-            is_first ? s->job->coldest * normal_cdf(fresh[0].v[t])
-                     : walk_coldness(s, from[s->deviates].v[t], step * fresh[0].v[t]);
+            proposed_coldness(&s->now, s->job->coldest, from[s->deviates].v[t], fresh[0].v[t]);
     }
     score_paths(s, to, score);
     mask refused[TILE];
     int accepted = LANES;
     EACH_VECTOR(t) {
-        refused[t] = score->v[t] <= s->floor;
+        refused[t] = score->v[t] <= s->now.floor;
         accepted -= __builtin_popcountll(lane_bits(refused[t]));
         score->v[t] = choose(refused[t], from_score->v[t], score->v[t]);
     }
@@ -183,7 +164,7 @@ static void choose_seeds(splitter *s, int64_t survivors)
     const double *scores = (double *)s->scores;
     for (int64_t k = 0, path = -1, passed = 0; k < s->job->chains; k++) {
         while (passed <= (2 * k + 1) * survivors / (2 * s->job->chains))
-            passed += scores[++path] > s->floor;
+            passed += scores[++path] > s->now.floor;
         const row *from = s->paths + path / LANES * s->length;
         row *to = s->seeds + k / LANES * s->length;
         for (int64_t i = 0; i < s->length; i++)
@@ -193,8 +174,8 @@ static void choose_seeds(splitter *s, int64_t survivors)
         sum += coldness;
         squares += coldness * coldness;
     }
-    s->coldness = sum / chains;
-    s->coldness_spread = sqrt(fmax(squares / chains - s->coldness * s->coldness, 0));
+    s->now.coldness = sum / chains;
+    s->now.coldness_spread = sqrt(fmax(squares / chains - s->now.coldness * s->now.coldness, 0));
 }
 
 /* Run every chain from its seed. The stride follows the share of moves that are accepted. */
@@ -216,8 +197,8 @@ static int run_chains(splitter *s, call *c, uint64_t first)
         }
     }
     accepted /= (double)(s->job->chains * moves);
-    s->stride = isnan(s->floor) ? 0.7
-                                : fmin(s->stride * exp(2 * (accepted - WANTED_ACCEPTANCE)), 1);
+    const double adapted = fmin(s->now.stride * exp(2 * (accepted - WANTED_ACCEPTANCE)), 1);
+    s->now.stride = isnan(s->now.floor) ? 0.7 : adapted;
     return 0;
 }
 
@@ -228,8 +209,8 @@ static rt_outcome split(const rt_sample_job *chain, const rt_split_job *job, int
     int64_t tiles = job->chains / LANES, paths = job->chains * job->moves;
     int64_t deviates = (chain->start_std ? n : 0) + chain->steps * (m + n);
     /* A stride of 1 draws afresh, and a floor of NaN refuses nothing. */
-    splitter s = {chain, job, .deviates = deviates, .length = deviates + 1, .floor = NAN,
-                  .stride = 1};
+    splitter s = {chain, job, .deviates = deviates, .length = deviates + 1,
+                  .now = {.floor = NAN, .stride = 1}};
     call c;
     row *workspace = begin_call(&c, watch, chain->transition->rows + chain->readout->rows
                                                + tiles * (job->moves + 1) * (s.length + 2));
@@ -248,10 +229,10 @@ static rt_outcome split(const rt_sample_job *chain, const rt_split_job *job, int
         if (run_chains(&s, &c, (uint64_t)first))
             return end_call(&c, 1);
         memcpy(s.ranked, s.scores, (size_t)paths * sizeof(double));
-        s.floor = select_value(s.ranked, paths, paths - job->chains - 1);
+        s.now.floor = select_value(s.ranked, paths, paths - job->chains - 1);
         /* Ties at the floor are all dropped, and the share that is left is counted. */
-        int64_t survivors = count_above(&s, s.floor);
-        if (s.floor > goal || !survivors || result->reached < job->least_probability)
+        int64_t survivors = count_above(&s, s.now.floor);
+        if (s.now.floor > goal || !survivors || result->reached < job->least_probability)
             break;
         result->reached *= (double)survivors / (double)paths;
         choose_seeds(&s, survivors);

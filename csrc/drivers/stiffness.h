@@ -1,30 +1,14 @@
-/* Now and then, ask whether a member would do better with the other kind of method.
- *
- * A member is stiff if the Jacobian's fastest mode limits its steps, and yet that mode has died
- * out. A few steps of the power method, begun at the velocity, give both its rate and its size. */
+/* Now and then, ask whether a member would do better with the other kind of method. */
 #pragma once
 
+#include "../steppers/fastest_mode.h"
 #include "control.h"
 
-#define POWER_STEPS 4
-#define FIRST_CHECK 12
-#define LONGEST_WAIT 2048
 /* Radau needs about this many steps to pay off, and gets this many to show what it can do. */
 #define FEWEST_RADAU_STEPS 50
 #define RADAU_TRIAL 200
 
-typedef struct {
-    row rate;   /* in model time */
-    row growth; /* its real part, roughly */
-    row size;   /* in units of the tolerance */
-    row share;  /* of the velocity */
-} fastest_mode;
-
-/* How far a state may be moved for a difference quotient. */
-INLINE vec nudge_of(const stepper *s, int64_t i, int t)
-{
-    return mul_add(magnitude(s->x[i].v[t]), splat(1e-7), splat(s->atol));
-}
+INLINE vec nudge_of(const stepper *s, int64_t i, int t) { return nudge(s->x[i].v[t], s->atol); }
 
 /* Scale v to the size of a nudge; `size` gets what it had. */
 INLINE void normalise(const stepper *s, row *v, row *size)
@@ -38,7 +22,7 @@ INLINE void normalise(const stepper *s, row *v, row *size)
         EACH_VECTOR(t) v[i].v[t] /= size->v[t];
 }
 
-static void find_fastest_mode(const stepper *s, row *velocity, row *v, fastest_mode *mode)
+static void find_fastest_mode(const stepper *s, row *velocity, row *v, fastest_mode mode[TILE])
 {
     const int64_t n = s->states;
     row sizes[1 + POWER_STEPS];
@@ -68,15 +52,9 @@ static void find_fastest_mode(const stepper *s, row *velocity, row *v, fastest_m
     if (s->across)
         spread_largest(&apart), spread_largest(&weighted);
     EACH_VECTOR(t) {
-        /* Two steps, since an oscillation goes back and forth between states of unlike scale. */
-        const vec rate =
-            square_root(sizes[POWER_STEPS].v[t]) * square_root(sizes[POWER_STEPS - 1].v[t]);
-        vec share = splat(1);
-        UNROLL for (int k = 1; k <= POWER_STEPS; k++) share *= sizes[k].v[t] / rate;
-        mode->rate.v[t] = rate;
-        mode->growth.v[t] = 1 - apart.v[t];
-        mode->share.v[t] = share;
-        mode->size.v[t] = sizes[0].v[t] * share / rate * weighted.v[t];
+        vec growths[1 + POWER_STEPS];
+        EACH_ROW(k, 1 + POWER_STEPS) growths[k] = sizes[k].v[t];
+        mode[t] = mode_from(growths, apart.v[t], weighted.v[t]);
     }
 }
 
@@ -117,11 +95,13 @@ static __attribute__((noinline)) void check_stiffness(integrator *s, uint64_t du
 {
     lanes *l = &s->l;
     const rt_ode_job *job = l->job;
-    fastest_mode mode;
-    find_fastest_mode(&s->stepping, s->spare, s->spare + l->states, &mode);
+    fastest_mode modes[TILE];
+    find_fastest_mode(&s->stepping, s->spare, s->spare + l->states, modes);
     l->moved = 1;
     EACH_LANE(lane, due) {
-        const double rate = mode.rate.lane[lane] * job->rate, attempts = l->attempts.lane[lane];
+        const fastest_mode *mode = modes + lane / WIDTH;
+        const double rate = mode->rate[lane % WIDTH] * job->rate;
+        const double attempts = l->attempts.lane[lane];
         int switches;
         double wait = RADAU_TRIAL;
         if (job->method == RT_RADAU) {
@@ -129,10 +109,8 @@ static __attribute__((noinline)) void check_stiffness(integrator *s, uint64_t du
             switches = s->longest.lane[lane] * rate < 3 * job->radau_cost;
             s->longest.lane[lane] = 0;
         } else {
-            const int is_limiting =
-                l->step.lane[lane] * rate > 0.25 && mode.growth.lane[lane] < 0.5;
-            switches = is_limiting && (mode.size.lane[lane] < 30 || mode.share.lane[lane] < 0.01);
-            wait = fmin(is_limiting && !switches ? attempts / 2 : 2 * attempts, LONGEST_WAIT);
+            const double step = l->step.lane[lane] * job->rate;
+            switches = is_stiff(mode, lane % WIDTH, step, attempts, &wait);
             rt_report *report = job->reports + l->member[lane];
             report->decay_rate = switches ? rate : 0;
             report->stiff_step = l->step.lane[lane];

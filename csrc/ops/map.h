@@ -3,6 +3,7 @@
 
 #include "kernels.h"
 #include "operands.h"
+#include "table.h"
 
 #define OPERANDS_1 operand(o, 0, first + r)->v[t]
 #define OPERANDS_2 OPERANDS_1, operand(o, 1, first + r)->v[t]
@@ -24,27 +25,6 @@ RT_EACH_FUNCTION(DEFINE_LOOP)
 
 #define LIST_LOOP(name, arity) map_##name,
 static void (*const FUNCTION_LOOPS[])(const operands *) = {RT_EACH_FUNCTION(LIST_LOOP)};
-
-/* A user's activation, as the pieces of rtsim/_graph/pieces.py; the parameter counts them.
- * The values are float64: each piece's left end, then (centre, scale, coefficients) for each. */
-static double look_up(const double *left_ends, int64_t pieces, double x)
-{
-    int64_t low = 0, high = pieces;
-    while (high - low > 1) {
-        int64_t middle = (low + high) / 2;
-        if (x >= left_ends[middle])
-            low = middle;
-        else
-            high = middle;
-    }
-    const double *piece = left_ends + pieces + low * (2 + RT_PIECE_TERMS), *terms = piece + 2;
-    if (piece[1] == 0)
-        return x == x ? terms[0] : x;
-    double offset = (x - piece[0]) * piece[1], sum = 0;
-    for (int k = RT_PIECE_TERMS - 1; k >= 0; k--)
-        sum = sum * offset + terms[k];
-    return sum;
-}
 
 static __attribute__((noinline)) void activate_by_table(const operands *o)
 {

@@ -7,7 +7,6 @@
 #include "functions.h"
 
 INLINE vec with_sign_of(vec size, vec x) { return (vec)((bits)size ^ ((bits)x & SIGN_BIT)); }
-INLINE mask has_sign_bit(vec x) { return (mask)x < 0; }
 INLINE mask is_finite(vec x) { return magnitude(x) < (real)INFINITY; }
 
 /* A number as a sum, in which `low` holds what rounding took from `high`. */
@@ -38,7 +37,7 @@ INLINE extended exact_product(vec a, vec b)
 INLINE vec with_special_logarithms(vec x, vec found)
 {
     found = choose(x < (real)INFINITY, found, x);
-    return choose(x < 0, splat(NAN), choose(x == 0, splat(-INFINITY), found));
+    return choose(x < 0, splat(NAN), choose(x < LEAST_NORMAL, splat(-INFINITY), found));
 }
 
 INLINE vec any_logarithm(vec x) { return with_special_logarithms(x, logarithm(x)); }

@@ -70,7 +70,8 @@ INLINE vec exponential(vec x)
     /* Halve a large power of two: 2^n overflows a little before exp does. */
     mask large = x > 1;
     vec power = power_of_two(p.exponent + (bits)large);
-    return power * (1 + (p.odd + p.odd) / (p.even - p.odd)) * choose(large, splat(2), splat(1));
+    vec fraction = quotient(p.odd + p.odd, p.even - p.odd);
+    return power * (1 + fraction) * choose(large, splat(2), splat(1));
 }
 
 /* exp(x) - 1 for x <= 1. */
@@ -78,7 +79,7 @@ INLINE vec exp_minus_one(vec x)
 {
     exp_parts p = split_exp(clamp(x, EXP_LOW, 1), 1, 0, 1);
     vec power = power_of_two(p.exponent);
-    return mul_add(power, (p.odd + p.odd) / (p.even - p.odd), power - 1);
+    return mul_add(power, quotient(p.odd + p.odd, p.even - p.odd), power - 1);
 }
 
 /* m / (m + 1) with m = (exp(2 |x|) - 1) / 2, which cannot exceed 1. */
@@ -87,7 +88,7 @@ INLINE vec hyperbolic_tangent(vec x)
     /* tanh flattens faster than the error of a one-term reduction grows. */
     exp_parts p = split_exp(smaller(splat(TANH_IS_ONE), magnitude(x)), 2, 1, 0);
     vec less = power_of_two(p.exponent) - (real)0.5, sum = p.even + p.odd;
-    vec size = mul_add(less, sum, p.odd) / mul_add(less, sum, p.even);
+    vec size = quotient(mul_add(less, sum, p.odd), mul_add(less, sum, p.even));
     return (vec)((bits)size | ((bits)x & SIGN_BIT));
 }
 
@@ -103,7 +104,7 @@ INLINE vec softplus(vec x)
 {
     exp_parts p = split_exp(smaller(splat(-EXP_LOW), magnitude(x)), -1, 0, 1);
     vec upper = power_of_two(p.exponent) * (p.even + p.odd);
-    vec z = upper / mul_add(splat(2), p.even - p.odd, upper);
+    vec z = quotient(upper, mul_add(splat(2), p.even - p.odd, upper));
     return mul_add(z, SERIES(z * z, LOG1P_SERIES), larger(splat(0), x));
 }
 
@@ -136,6 +137,6 @@ INLINE log_parts split_log(vec x)
 INLINE vec logarithm(vec x)
 {
     log_parts p = split_log(x);
-    vec z = (p.mantissa - 1) / (p.mantissa + 1);
+    vec z = quotient(p.mantissa - 1, p.mantissa + 1);
     return mul_add(p.exponent, splat(LOG_2), z * SERIES(z * z, LOG_SERIES));
 }

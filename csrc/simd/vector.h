@@ -2,9 +2,9 @@
  * Multiply-adds are written out and contraction is off, so that all lanes round alike. */
 #pragma once
 
-#include <float.h>
-#include <stdint.h>
 #include <string.h>
+
+#include "real.h"
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
@@ -49,20 +49,8 @@
 #endif
 
 #if RT_DOUBLE
-typedef double real;
-typedef int64_t signed_real;
-typedef uint64_t unsigned_real;
-#define MANTISSA_BITS 52
-#define EXPONENT_BIAS 1023
-#define LEAST_NORMAL DBL_MIN
 #define X86_REAL(name) X86(name##_pd)
 #else
-typedef float real;
-typedef int32_t signed_real;
-typedef uint32_t unsigned_real;
-#define MANTISSA_BITS 23
-#define EXPONENT_BIAS 127
-#define LEAST_NORMAL FLT_MIN
 #define X86_REAL(name) X86(name##_ps)
 #endif
 
@@ -70,9 +58,6 @@ typedef uint32_t unsigned_real;
 #define WIDE_WIDTH (VECTOR_BYTES / 8)
 #define LANES (TILE * WIDTH)
 #define ALL_LANES (UINT64_MAX >> (64 - LANES))
-#define SIGN_BIT ((unsigned_real)1 << (8 * sizeof(real) - 1))
-/* Adding this rounds to an integer, which then sits in the low bits. */
-#define ROUNDER ((real)(3 * ((int64_t)1 << (MANTISSA_BITS - 1))))
 
 typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
 typedef signed_real mask __attribute__((vector_size(VECTOR_BYTES)));
@@ -100,6 +85,11 @@ INLINE vec choose(mask where, vec yes, vec no)
     return (vec)((where & (mask)yes) | (~where & (mask)no));
 }
 INLINE vec magnitude(vec x) { return (vec)((bits)x & ~SIGN_BIT); }
+INLINE mask has_sign_bit(vec x) { return (mask)x < 0; }
+INLINE vec from_unsigned(bits n) { return __builtin_convertvector(n, vec); }
+INLINE vec from_signed(bits n) { return __builtin_convertvector((mask)n, vec); }
+/* For a result and a divisor that are far from overflow and underflow. A GPU has a shorter way. */
+INLINE vec quotient(vec a, vec b) { return a / b; }
 
 /* Keeps the compiler from loading x again for each of its uses. */
 INLINE vec in_register(vec x)

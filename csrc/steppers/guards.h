@@ -3,10 +3,7 @@
 #pragma once
 
 #include "../ops/tape.h"
-
-/* An argument a may move by GUARD_BASE + GUARD_SHARE |a|, but an angle only by the first. */
-#define GUARD_BASE 2
-#define GUARD_SHARE 0.3
+#include "step_size.h"
 
 typedef struct {
     machine source;
@@ -42,8 +39,7 @@ INLINE vec moved(const guards *g, int64_t i, int t)
 
 INLINE vec allowed(const guards *g, int64_t i, int t)
 {
-    const double share = i < g->count - g->source.tape->angles ? GUARD_SHARE : 0;
-    return mul_add(magnitude(g->before[i].v[t]), splat(share), splat(GUARD_BASE));
+    return allowed_movement(g->before[i].v[t], i >= g->count - g->source.tape->angles);
 }
 
 /* The largest movement up to the source's latest run, as a multiple of what is allowed. It is 0 in

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "stepper.h"
-#include "tableaus.h"
 
 /* The field's outputs come last among its rows, RT_STAGE_ROWS apart.
  * That leaves each state a row for each slope, and then for the terms of the interpolant. An odd

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "../ops/tape.h"
-
-#define ERROR_FLOORS 2
+#include "step_size.h"
+#include "tableaus.h"
 
 typedef struct {
     machine field;
@@ -37,11 +37,4 @@ INLINE void blend_rows(row *to, const row *from, int64_t count, int64_t stride, 
     EACH_VECTOR(t) take[t] = tile_mask(lanes, t);
     for (int64_t i = 0; i < count * stride; i += stride)
         EACH_VECTOR(t) to[i].v[t] = choose(take[t], from[i].v[t], to[i].v[t]);
-}
-
-/* x^(-1 / degree), with x kept within bounds that turn NaN into a large number. */
-INLINE vec inverse_root(vec x, int degree)
-{
-    vec bounded = larger(splat(1e-300), smaller(x, splat(1e300)));
-    return exponential(logarithm(bounded) * (-1.0 / degree));
 }
