@@ -18,18 +18,18 @@ typedef struct {
 INLINE extended exact_sum(vec a, vec b)
 {
     vec sum = a + b;
-    return (extended){sum, (a - sum) + b};
+    return STRUCT(extended){sum, (a - sum) + b};
 }
 
 INLINE extended exact_product(vec a, vec b)
 {
     vec product = a * b;
 #ifdef __FMA__
-    return (extended){product, mul_add(a, b, -product)};
+    return STRUCT(extended){product, mul_add(a, b, -product)};
 #else
     vec a1 = (vec)((bits)a & LEADING_BITS), a2 = a - a1;
     vec b1 = (vec)((bits)b & LEADING_BITS), b2 = b - b1;
-    return (extended){product, (((a1 * b1 - product) + a1 * b2) + a2 * b1) + a2 * b2};
+    return STRUCT(extended){product, (((a1 * b1 - product) + a1 * b2) + a2 * b1) + a2 * b2};
 #endif
 }
 

@@ -61,7 +61,7 @@ INLINE exp_parts split_exp(vec x, real rate, int halvings, int exact_reduction)
         odd[k] = TANH_ODD[k] * scale * rate / 2;
     }
     vec square = r * r;
-    return (exp_parts){(bits)shifted, SERIES(square, even), r * SERIES(square, odd)};
+    return STRUCT(exp_parts){(bits)shifted, SERIES(square, even), r * SERIES(square, odd)};
 }
 
 INLINE vec exponential(vec x)
@@ -129,8 +129,8 @@ INLINE log_parts split_log(vec x)
 {
     bits offset = (bits)splat(1) - (bits)splat(0.70710678118654752);
     bits exponent = ((bits)x + offset) >> MANTISSA_BITS;
-    return (log_parts){(vec)(exponent | (bits)splat(ROUNDER)) - (ROUNDER + EXPONENT_BIAS),
-                       (vec)((bits)x + (bits)splat(1) - (exponent << MANTISSA_BITS))};
+    vec whole = (vec)(exponent | (bits)splat(ROUNDER)) - (ROUNDER + EXPONENT_BIAS);
+    return STRUCT(log_parts){whole, (vec)((bits)x + (bits)splat(1) - (exponent << MANTISSA_BITS))};
 }
 
 /* log(x) for normal, positive x. */

@@ -23,3 +23,10 @@ typedef uint32_t unsigned_real;
 #define SIGN_BIT ((unsigned_real)1 << (8 * sizeof(real) - 1))
 /* Adding this rounds to an integer, which then sits in the low bits. */
 #define ROUNDER ((real)(3 * ((int64_t)1 << (MANTISSA_BITS - 1))))
+
+/* A struct from the braces that follow, in headers that are also read as CUDA's C++. */
+#ifdef __cplusplus
+#define STRUCT(type) type
+#else
+#define STRUCT(type) (type)
+#endif

@@ -20,7 +20,8 @@ INLINE angle_parts split_angle(vec x)
     UNROLL for (int i = 0; i < 4; i++)
         angle = mul_add(ROUNDER - shifted, splat(HALF_PI[i]), angle);
     vec square = angle * angle, sine = angle * SERIES(square, SINE_SERIES);
-    return (angle_parts){(bits)shifted, choose(x == 0, x, sine), SERIES(square, COSINE_SERIES)};
+    vec cosine = SERIES(square, COSINE_SERIES);
+    return STRUCT(angle_parts){(bits)shifted, choose(x == 0, x, sine), cosine};
 }
 
 static __attribute__((noinline, cold)) vec by_library(double (*function)(double), vec x, vec found)

@@ -39,7 +39,7 @@ INLINE envelope envelope_of(const vec g[SAMPLES], vec doubt)
     const vec even = middle - mul_add(c4, splat(8), 2 * c2);
     const vec odd = mul_add(c3, splat(-3.5), c1 * 0.5);
     const vec centre = middle + mul_add(c4, splat(32. / 3), c2 * (-8. / 3));
-    return (envelope){{g[0], even - odd, centre, even + odd, g[4] + margin}, margin};
+    return STRUCT(envelope){{g[0], even - odd, centre, even + odd, g[4] + margin}, margin};
 }
 
 INLINE mask may_cross(const vec b[SAMPLES])

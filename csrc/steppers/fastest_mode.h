@@ -30,7 +30,7 @@ INLINE fastest_mode mode_from(const vec sizes[1 + POWER_STEPS], vec apart, vec w
     const vec rate = square_root(sizes[POWER_STEPS]) * square_root(sizes[POWER_STEPS - 1]);
     vec share = splat(1);
     UNROLL for (int k = 1; k <= POWER_STEPS; k++) share *= sizes[k] / rate;
-    return (fastest_mode){rate, 1 - apart, sizes[0] * share / rate * weighted, share};
+    return STRUCT(fastest_mode){rate, 1 - apart, sizes[0] * share / rate * weighted, share};
 }
 
 /* For one lane, whose step is in model time. `wait` gets the attempts until its next check. */

@@ -27,7 +27,7 @@ INLINE window_sizes window_sizes_of(int method, double tolerance, int has_jumps)
     const double widest = method == RT_TAYLOR ? 0.25 : method == RT_VERN8 ? 0.5 : 1;
     /* Passing a jump by a share d of the step costs an error like d, and passing a kink d^2. */
     const double fine = fmax(0.01 * tolerance, 4 * DBL_EPSILON);
-    return (window_sizes){widest, fine, has_jumps ? fine : sqrt(fine)};
+    return STRUCT(window_sizes){widest, fine, has_jumps ? fine : sqrt(fine)};
 }
 
 INLINE vec doubt_in(window_sizes sizes, vec width, int window)
@@ -57,9 +57,9 @@ INLINE finding judge_window(window_sizes sizes, vec start, vec width, crossing a
     factor = choose(is_clear, splat(4), factor);
     /* A little further, so that rounding leaves the state on the far side. */
     const vec past = mul_add(last, width, start) + choose(is_stop, splat(0), 1e-3 * allowed);
-    return (finding){next, smaller(clamp(width * factor, sizes.fine, sizes.widest), 1 - next),
-                     smaller(past, splat(1)), is_found, is_found & is_stop,
-                     is_found | (next >= 1 - 2 * DBL_EPSILON)};
+    return STRUCT(finding){next, smaller(clamp(width * factor, sizes.fine, sizes.widest), 1 - next),
+                           smaller(past, splat(1)), is_found, is_found & is_stop,
+                           is_found | (next >= 1 - 2 * DBL_EPSILON)};
 }
 
 /* The threshold that keeps a function to the branch that its boundary shows. */
