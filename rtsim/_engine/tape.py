@@ -3,7 +3,7 @@
 import functools
 import weakref
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple, TypeVar, overload
+from typing import Any, NamedTuple, Protocol, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,7 @@ from .packing import pack
 from .weights import Slots, take_apart
 
 T = TypeVar("T")
+Bound = TypeVar("Bound", covariant=True)
 Lowering = Callable[[Graph, Slots, _kernels.Target], T]
 # The model's own, and the slots and copies that are alive while a tape is written.
 _BYTES_PER_WEIGHT = 48
@@ -67,6 +68,19 @@ def assign_rows(program: Program, fixed_rows: Integers, count: int) -> tuple[Int
     return row, count
 
 
+def in_dtype(numbers: Floats, dtype: str) -> NDArray[Any]:
+    try:
+        with np.errstate(over="raise"):
+            return numbers.astype(dtype, copy=False)
+    except FloatingPointError:
+        advice = "The model has a weight too large for dtype='float32'; use 'float64'."
+        raise InputError(advice) from None
+
+
+class Bindable(Protocol[Bound]):
+    def bound(self, numbers: Floats) -> Bound: ...
+
+
 class Template(NamedTuple):
     """A tape whose numbers are still slots."""
 
@@ -82,13 +96,7 @@ class Template(NamedTuple):
         dtype = np.dtype(self.target.dtype)
         memory = np.empty(dtype.itemsize * len(self.slots) + _CACHE_LINE, np.uint8)
         values = memory[-memory.ctypes.data % _CACHE_LINE :][: len(memory) - _CACHE_LINE]
-        try:
-            with np.errstate(over="raise"):
-                numbers = numbers.astype(dtype, copy=False)
-        except FloatingPointError:
-            advice = "The model has a weight too large for dtype='float32'; use 'float64'."
-            raise InputError(advice) from None
-        numbers.take(self.slots, out=values.view(dtype), mode="clip")
+        in_dtype(numbers, self.target.dtype).take(self.slots, out=values.view(dtype), mode="clip")
         for offset, pieces in self.tables.items():
             values[offset : offset + pieces.nbytes] = pieces.view(np.uint8)
         return _kernels.Tape(self.target, self.code, self.indices, values, **self.sizes)
@@ -158,7 +166,7 @@ def _lowerings_of(structure: Hashable) -> dict[Hashable, tuple[Slots, Any]]:
 
 
 @overload
-def once_per_structure(lower: Lowering[Template]) -> Callable[[Graph, str], _kernels.Tape]: ...
+def once_per_structure(lower: Lowering[Bindable[T]]) -> Callable[[Graph, str], T]: ...
 @overload
 def once_per_structure(
     lower: Lowering[list[Template]],
