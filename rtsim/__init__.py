@@ -1,7 +1,7 @@
 """Simulate, embed, study and reduce neural dynamical models."""
 
 from . import plot
-from ._errors import Error, InputError, Warning
+from ._errors import DeviceError, Error, InputError, Warning
 from ._graph.activations import Activation
 from ._io.importing.torch_modules import from_torch, to_torch
 from ._io.loading import load
@@ -47,6 +47,7 @@ __all__ = [
     "ODERNN",
     "Activation",
     "Box",
+    "DeviceError",
     "Error",
     "Exceeds",
     "GatedDMM",

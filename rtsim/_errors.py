@@ -31,6 +31,10 @@ class MissingExtraError(Error, ImportError):
     """An optional dependency is not installed."""
 
 
+class DeviceError(Error, RuntimeError):
+    """The GPU is missing, full or failing."""
+
+
 class ImmutableError(Error, AttributeError):
     """Something tried to change a model or a signal in place."""
 

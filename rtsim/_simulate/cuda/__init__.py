@@ -1,0 +1,1 @@
+"""The jobs of the verbs, cut into pieces for a GPU."""
