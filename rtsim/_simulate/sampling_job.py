@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,9 @@ from .._validation import Floats
 from .arguments import SteppedInput
 from .cluster import Cluster
 from .threads import Poll, progress, progress_between, progress_to, run_tasks
+
+if TYPE_CHECKING:
+    from .cuda.sampler import CardSampler
 
 # Moments are merged once for each block and step; this many row operations a column hide that.
 _WORK_PER_COLUMN = 10_000
@@ -40,6 +43,7 @@ class SamplingJob:
     seed: int
     dtype: str
     threads: int
+    device: str = "cpu"
     first_step: int = 0
     noisy: bool = True
 
@@ -55,19 +59,34 @@ class SamplingJob:
         return 1 + 3 * (self.columns + 1)
 
     @property
-    def _transition(self) -> _kernels.Tape:
-        graph = self.model._transition if self.noisy else self.model._noise_free_transition
-        return tape_of(graph, self.dtype)
+    def transition(self) -> Graph:
+        return self.model._transition if self.noisy else self.model._noise_free_transition
+
+    @property
+    def _tape(self) -> _kernels.Tape:
+        return tape_of(self.transition, self.dtype)
+
+    @property
+    def _workers(self) -> int:
+        """One piece at a time fills a GPU."""
+        return self.threads if self.device == "cpu" else 1
 
     @property
     def cost(self) -> int:
         """Row operations in one step, roughly."""
-        return self._transition.cost + 60 * self.model.dim
+        return self._tape.cost + 60 * self.model.dim
 
-    def _prepare(self, steps: int, paths: NDArray[Any]) -> tuple[_kernels.Sampler, int]:
+    def _prepare(
+        self, steps: int, paths: NDArray[Any]
+    ) -> tuple["_kernels.Sampler | CardSampler", int]:
         """The job, and the members in one task. Threads have no say, so they change no bit."""
+        if self.device != "cpu":
+            from .cuda.sampler import CardSampler
+
+            on_card = CardSampler(self, steps, paths)
+            return on_card, on_card.members_per_piece
         tiles = min(max(_WORK_PER_COLUMN * self.columns // self.cost, _FEWEST_TILES), _MOST_TILES)
-        block = tiles * self._transition.target.lanes
+        block = tiles * self._tape.target.lanes
         sampler = self.sampler(steps, self.model._readout, block, paths)
         return sampler, block * max(1, _WORK_PER_TASK // (tiles * self.cost * (steps + 1)))
 
@@ -76,7 +95,7 @@ class SamplingJob:
     ) -> _kernels.Sampler:
         noise = self.model._transition.arguments.get("noise")
         return _kernels.Sampler(
-            self._transition,
+            self._tape,
             None if readout is None else tape_of(readout, self.dtype),
             noises=noise.size if noise else 0,
             seed=self.seed,
@@ -100,7 +119,7 @@ class SamplingJob:
             records = np.zeros((steps + 1, self._record_length))
             return records, sampler.run(members.start + first, count, poll, records)
 
-        return run_tasks(task, len(members), per_task, self.threads)
+        return run_tasks(task, len(members), per_task, self._workers)
 
     def _slices_from(self, client: Any, steps: int, members: int) -> Iterator[Moments]:
         """They come back unmerged, so that their order of merging is that of a local run."""
@@ -134,7 +153,7 @@ class SamplingJob:
 
     def fill(self, paths: NDArray[Any]) -> None:
         sampler, per_task = self._prepare(paths.shape[1] - 1, paths)
-        for _ in run_tasks(sampler.run, len(paths), per_task, self.threads):
+        for _ in run_tasks(sampler.run, len(paths), per_task, self._workers):
             pass
 
     def _chunks(
