@@ -22,7 +22,7 @@ class Events(NamedTuple):
     has_jumps: bool
 
 
-class _Watched(NamedTuple):
+class Watched(NamedTuple):
     field: Graph
     events: Graph
     kinks: int
@@ -43,35 +43,34 @@ def has_dense_kinks(field: Graph, tolerance: float) -> bool:
 
 
 @once_per_graph
-def _watching_kinks(field: Graph) -> _Watched:
+def _watching_kinks(field: Graph) -> Watched:
     graph, boundaries, has_jumps = locked(field)
     events = graph.giving(events=nodes.concatenate(*boundaries))
-    return _Watched(graph, events, events.result.size, has_jumps)
+    return Watched(graph, events, events.result.size, has_jumps)
 
 
-def _watching_stops(field: Graph, scores: Graph, locks_field: bool) -> _Watched:
+def _watching_stops(field: Graph, scores: Graph, locks_field: bool) -> Watched:
     """The field's kinks come first, so the two graphs number them alike."""
     results = {"velocity": field.result} if locks_field else {}
     graph, boundaries, has_jumps = locked(field.giving(**results, scores=scores(state=field.state)))
     events = graph.giving(events=nodes.concatenate(graph.results["scores"], *boundaries))
     kinks = sum(boundary.size for boundary in boundaries)
-    return _Watched(
-        _watching_kinks(field).field if locks_field else field, events, kinks, has_jumps
-    )
+    return Watched(_watching_kinks(field).field if locks_field else field, events, kinks, has_jumps)
+
+
+def watched_events(field: Graph, stops: Stops | None, tolerance: float) -> Watched | None:
+    has_kinks = bool(field.kinks and _count_kinks(field))
+    locks_field = has_kinks and not has_dense_kinks(field, tolerance)
+    if stops is not None:
+        return _watching_stops(field, stops.scores, locks_field)
+    return _watching_kinks(field) if locks_field else None
 
 
 def events_of(
     field: Graph, stops: Stops | None, tolerance: float, lower: Callable[[Graph], _kernels.Tape]
 ) -> tuple[Graph, Events | None]:
     """The field to step with, and its events if it has any."""
-    locks_field = bool(field.kinks and _count_kinks(field)) and not has_dense_kinks(
-        field, tolerance
-    )
-    if stops is not None:
-        watched = _watching_stops(field, stops.scores, locks_field)
-    elif locks_field:
-        watched = _watching_kinks(field)
-    else:
+    if (watched := watched_events(field, stops, tolerance)) is None:
         return field, None
     levels = None if stops is None else stops.levels
     return watched.field, Events(lower(watched.events), levels, watched.kinks, watched.has_jumps)

@@ -9,9 +9,10 @@ from .._models.base import Continuous
 from .._models.embedding import Embedding, Lifted
 from .._results import counted
 from .._validation import SMALL_BYTES, Floats, as_array, require_memory
-from .advance import SWITCHING, advance
+from .advance import SWITCHING
 from .arguments import SwitchedInput
-from .problem import MAX_STEPS, OK, STOPPED, Control, Paths, Problem
+from .devices import advancing_on, evaluate_on
+from .problem import MANY_STEPS, MAX_STEPS, OK, STOPPED, Control, Paths, Problem
 from .relifting import advance_by_network
 from .schedule import Stops, common_batch
 from .solution import Solution
@@ -28,8 +29,6 @@ _STATUS_NAMES = tuple(_STATUSES)
 # No wider a type of string than the highest status needs.
 _NAME_ARRAYS: Any = [np.array(_STATUS_NAMES[: last + 1]) for last in range(len(_STATUSES))]
 _DEFAULT_STEPS = 1_000_000
-# An explicit method that tries this many steps is told of stiffness, even if it ends well.
-_MANY_STEPS = 100_000
 _ROUNDING = 1e-13
 
 
@@ -42,10 +41,20 @@ class Options(NamedTuple):
     max_steps: int | None = None
     relift: bool | None = None
     threads: int | None = None
+    device: str = "cpu"
+
+    @property
+    def may_switch(self) -> bool:
+        return self.method in SWITCHING and self.device == "cpu"
 
 
 def _posed(
-    model: Continuous, times: Floats, drive: SwitchedInput, starts: Any, stops: Stops | None
+    model: Continuous,
+    times: Floats,
+    drive: SwitchedInput,
+    starts: Any,
+    stops: Stops | None,
+    device: str,
 ) -> tuple[Problem, int]:
     """The problem and its members. The starts are copied only once the results are known to fit."""
     rows, count = times if times.ndim == 2 else times[None], times.shape[-1]
@@ -61,7 +70,9 @@ def _posed(
     if size >= SMALL_BYTES:
         job = f"{counted(members, 'member')} at {counted(count, 'time')}"
         require_memory(size, job, "ask for fewer times, or run the batch in parts")
-    starts = as_array(starts, "x0")
+    # A GPU checks the starts piece by piece, since a copy of them all would outlast its work.
+    is_checked_later = device != "cpu" and starts.ndim == 2 and not isinstance(model, Lifted)
+    starts = np.asarray(starts, float) if is_checked_later else as_array(starts, "x0")
     return Problem(
         rows, starts if starts.ndim == 2 else starts[None], drive.switches, drive.values
     ), members
@@ -71,7 +82,7 @@ def _solve(
     model: Continuous, problem: Problem, members: int, options: Options, stops: Stops | None
 ) -> tuple[Paths, str]:
     """The paths, and the method that was used."""
-    rtol, atol, method, max_steps, relift, threads = options
+    rtol, atol, method, max_steps, relift, threads, device = options
     max_steps = max_steps or _DEFAULT_STEPS + 10 * problem.switches.shape[1]
     how = Control(1 / (model._units.time or 1), rtol, atol, max_steps), method, threads, stops
     by_network = None
@@ -79,31 +90,31 @@ def _solve(
         starts, distances = model._network_starts(problem.starts)
         is_lift = (distances <= max(rtol + atol, _ROUNDING)) | bool(relift)
         if is_lift.any():
-            by_network = advance_by_network(model, starts, problem, *how, members)
+            by_network = advance_by_network(model, starts, problem, *how, members, device)
             if is_lift.all():
                 return by_network
 
     if isinstance(model, Embedding) and problem.starts.shape[1] < model.dim:
         problem = problem._replace(starts=model.lift(problem.starts))
-    paths = Paths.empty(members, problem.times.shape[1], model.dim, stops is not None)
+    paths = Paths.empty(members, problem.times.shape[1], model.dim, stops is not None, device)
     watched = model._lifting.relift if isinstance(model, Embedding) else None
-    method = advance(model._field, problem, paths, *how, watched)
+    method = advancing_on(device)(model._field, problem, paths, *how, watched)
     if by_network is not None:
-        for raw, lifted in zip(paths, by_network[0], strict=True):
-            if raw is not None and lifted is not None:
-                raw[is_lift] = lifted[is_lift]
+        paths.take(is_lift, by_network[0])
     return paths, method
 
 
 def _describe_stiffness(reports: Any) -> list[str]:
-    is_held_back = (reports["status"] == MAX_STEPS) | (reports["steps"] >= _MANY_STEPS)
+    is_held_back = (reports["status"] == MAX_STEPS) | (reports["steps"] >= MANY_STEPS)
+    if not is_held_back.any():
+        return []
     rates, steps = reports["decay_rate"] * is_held_back, reports["stiff_step"]
     if not rates.any():
         return []
     return [
         f"The model is stiff: a mode that decays within {1 / rates.max():.2g} held the steps to "
         f"about {steps[rates.argmax()]:.2g}. rt.simulate is spared that with method='radau' or "
-        "'auto'."
+        "'auto', on the CPU."
     ]
 
 
@@ -125,7 +136,7 @@ def _describe_failures(reports: Any) -> list[str]:
 
 def _warn_of_troubles(reports: Any, drift: float | None, options: Options) -> None:
     troubles = _describe_failures(reports)
-    if options.method not in SWITCHING:
+    if not options.may_switch:
         troubles += _describe_stiffness(reports)
     if drift is not None and not drift <= min(1e-2, 1000 * (options.rtol + options.atol)):
         troubles.append(
@@ -147,12 +158,12 @@ def integrate(
     padding: Any = None,
 ) -> Solution:
     """`padding` marks the times that only fill a member's row."""
-    problem, members = _posed(model, times, drive, starts, stops)
+    problem, members = _posed(model, times, drive, starts, stops, options.device)
     (x, reports, stop_x), method = _solve(model, problem, members, options, stops)
     status = reports["status"]
     ok = not np.count_nonzero(status if stops is None else status * (status != STOPPED))
     drift = float(reports["drift"].max()) if isinstance(model, Embedding) else None
-    if not ok or drift is not None or options.method not in SWITCHING:
+    if not ok or drift is not None or not options.may_switch:
         _warn_of_troubles(reports, drift, options)
 
     if stop_x is not None:
@@ -161,9 +172,12 @@ def integrate(
         times, x[padding] = np.where(padding, np.nan, times), np.nan
     if members > 1 or starts.ndim == 2 or drive.batched or times.ndim == 2:
         names = _NAME_ARRAYS[OK if ok and stops is None else status.max()].take(status)
-        reached, steps = reports["reached"].copy(), reports["steps"].copy()
+        reached, steps = (np.ascontiguousarray(reports[name]) for name in ("reached", "steps"))
     else:
         x, stop_x = x[0], None if stop_x is None else stop_x[0]
-        number, steps, _, reached, *_ = reports.item()
-        names = _STATUS_NAMES[number]
-    return Solution(times, x, model._output_of(x), names, reached, steps, ok, method, drift, stop_x)
+        reached, steps = reports["reached"].item(), reports["steps"].item()
+        names = _STATUS_NAMES[status.item()]
+    readout = model._readout
+    y = x if readout is None else evaluate_on(options.device, readout, x, options.threads)
+    y = model._units.users_output(y)
+    return Solution(times, x, y, names, reached, steps, ok, method, drift, stop_x)

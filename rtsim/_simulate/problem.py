@@ -9,10 +9,15 @@ from .._validation import Floats
 
 # rt_status in csrc/rtsim.h
 OK, MAX_STEPS, STEP_UNDERFLOW, NON_FINITE, STOPPED, HANDED_OVER = range(6)
+# A member that tries this many steps is told of stiffness, even if it ends well.
+MANY_STEPS = 100_000
 _REPORT = np.dtype(
     [(name, np.int64) for name in ("status", "steps", "outputs")]
     + [(name, float) for name in ("reached", "elapsed", "drift", "decay_rate", "stiff_step")]
 )
+# What a GPU reports, in the order of csrc/cuda/member.cuh.
+CARD_REPORTS: dict[str, type] = {"status": np.int8, "steps": np.int64}
+CARD_REPORTS |= dict.fromkeys(("reached", "drift", "decay_rate", "stiff_step"), float)
 
 
 class Control(NamedTuple):
@@ -41,10 +46,22 @@ class Problem(NamedTuple):
 
 class Paths(NamedTuple):
     x: Floats  # (members, times, states)
-    reports: Any  # an rt_report for each member
+    reports: Any  # an rt_report for each member; or, from a GPU, an array for each of its fields
     stop_x: Floats | None
 
     @staticmethod
-    def empty(members: int, times: int, dim: int, has_stops: bool) -> "Paths":
+    def empty(members: int, times: int, dim: int, has_stops: bool, device: str) -> "Paths":
         stop_x = np.full((members, dim), np.nan) if has_stops else None
-        return Paths(np.empty((members, times, dim)), np.empty(members, _REPORT), stop_x)
+        reports: Any = (
+            np.empty(members, _REPORT)
+            if device == "cpu"
+            else {name: np.zeros(members, kind) for name, kind in CARD_REPORTS.items()}
+        )
+        return Paths(np.empty((members, times, dim)), reports, stop_x)
+
+    def take(self, members: Any, other: "Paths") -> None:
+        self.x[members] = other.x[members]
+        for name in CARD_REPORTS:
+            self.reports[name][members] = other.reports[name][members]
+        if self.stop_x is not None and other.stop_x is not None:
+            self.stop_x[members] = other.stop_x[members]

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from .._engine.tape import evaluate
 from .._models.embedding import Lifted
 from .._validation import Floats
-from .advance import advance
+from .devices import advancing_on, evaluate_on
 from .problem import Control, Paths, Problem
 from .schedule import Stops
 
@@ -19,6 +18,7 @@ def advance_by_network(
     threads: int | None,
     stops: Stops | None,
     members: int,
+    device: str,
 ) -> tuple[Paths, str]:
     """From the network's `starts`, in place of the problem's."""
     network, lift = model.network, model._lift
@@ -26,11 +26,11 @@ def advance_by_network(
     problem = problem._replace(starts=starts, values=np.ascontiguousarray(values))
     if stops is not None:
         stops = stops._replace(scores=lift.giving(scores=stops.scores(state=lift.result)))
-    paths = Paths.empty(members, problem.times.shape[1], network.dim, stops is not None)
-    method = advance(network._field, problem, paths, control, method, threads, stops)
+    paths = Paths.empty(members, problem.times.shape[1], network.dim, stops is not None, device)
+    method = advancing_on(device)(network._field, problem, paths, control, method, threads, stops)
 
     def lifted(x: Floats) -> Floats:
-        v = evaluate(lift, x)
+        v = evaluate_on(device, lift, x, threads)
         v[np.isnan(x[..., 0])] = np.nan
         return v
 
