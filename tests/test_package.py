@@ -15,6 +15,7 @@ def test_import_loads_no_heavy_library():
     loaded = set(run_python("import rtsim, sys; print(*sys.modules)").stdout.split())
     assert "rtsim" in loaded
     assert not loaded & {"torch", "matplotlib", "sympy", "flint", "click", "tqdm", "scipy.sparse"}
+    assert not [name for name in loaded if "cuda" in name]
 
 
 def test_public_names_are_the_listed_ones():

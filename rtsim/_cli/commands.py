@@ -54,6 +54,7 @@ _sampling = options.together(
     click.option("--steps", type=int, help=f"The table's rows by default, or {DEFAULT_STEPS}."),
     options.seed,
     options.threads,
+    options.device,
 )
 
 
@@ -66,6 +67,7 @@ _sampling = options.together(
 @click.option("--max-steps", type=int, help="A million by default.")
 @click.option("--relift/--no-relift", default=None, help="Whether to keep an embedding from drift.")
 @options.threads
+@options.device
 def simulate_command(
     model: Dynamical, source: Source, until: float | None, points: int | None, **given: Any
 ) -> Result:

@@ -13,6 +13,7 @@ from .._io.tables.dialect import Dialect
 from .._io.tables.read_signal import read_signal
 from .._models.base import Dynamical
 from .._models.signal import Signal
+from .._simulate.devices import DEVICES
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -56,6 +57,9 @@ model = click.argument("model")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON alone.")
 seed = click.option("--seed", type=int, help="Makes the run repeatable.")
 threads = click.option("--threads", type=int, help="All cores by default.")
+device = click.option(
+    "--device", type=click.Choice(DEVICES), default="cpu", help="cuda runs the paths on a GPU."
+)
 start = numbers("--x0", "The start; the model's own by default.")
 
 

@@ -25,6 +25,7 @@ from .output import TABLES, Destination, progress_bar
 @options.as_json
 @options.seed
 @options.threads
+@options.device
 @clusters.options
 def sweep_command(study_file: str, out: tuple[str, ...], **given: Any) -> None:
     """Study many models, as a TOML file describes; docs/sweeps.md has its keys."""
@@ -43,7 +44,7 @@ def sweep_command(study_file: str, out: tuple[str, ...], **given: Any) -> None:
         if arguments["out"] and writable(target).parent == as_path(arguments["out"]).resolve():
             raise InputError(f"{target} cannot go in the sweep's folder, which pandas reads whole.")
     with clusters.connected(given["scheduler"], given["workers"]) as client, progress_bar():
-        found = sweep(**arguments, client=client, threads=given["threads"])
+        found = sweep(**arguments, client=client, threads=given["threads"], device=given["device"])
     destination.deliver(found, plan.text)
     if (frame := found.to_pandas())["verdict"].isna().all():
         raise InputError(f"No point could be studied. The first error: {frame['error'][0]}")

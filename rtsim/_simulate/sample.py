@@ -11,6 +11,7 @@ from .._models.signal import Signal
 from .._results import brief, counted
 from .._validation import ArrayLike, Floats, as_array, as_count, as_seed, describe, require_memory
 from .arguments import random_start, require_discrete, stepped_input
+from .devices import as_device
 from .ensemble import Ensemble
 from .moment_interval import moment_interval, with_tails_of_states
 from .sampling_job import SamplingJob
@@ -147,6 +148,7 @@ def sample(
     quantiles: ArrayLike = (),
     threads: int | None = None,
     client: Any = None,
+    device: str = "cpu",
 ) -> Ensemble:
     """Sample a DMM's paths, and gather their statistics at every step.
 
@@ -171,6 +173,8 @@ def sample(
         All available cores by default. The result does not depend on it.
     client : distributed.Client, optional
         Spreads the members over a cluster, with the same result.
+    device : {"cpu", "cuda"}
+        A GPU draws the same noise, so a path is the same to rounding.
     """
     dmm = require_discrete(dmm, "dmm")
     steps, samples = as_count(steps, "steps", 0), as_count(samples, "samples", 1)
@@ -181,5 +185,7 @@ def sample(
     )
     require_size(dmm, steps, samples, keep * np.dtype(dtype).itemsize, len(levels))
     drive, start = stepped_input(dmm, u, steps), random_start(dmm, x0)
-    job = SamplingJob(dmm, drive, *start, as_seed(seed), dtype, thread_count(threads))
+    if (device := as_device(device)) != "cpu" and client is not None:
+        raise InputError("client spreads a job over CPUs, so it cannot go with device='cuda'.")
+    job = SamplingJob(dmm, drive, *start, as_seed(seed), dtype, thread_count(threads), device)
     return ensemble_from(job, steps, samples, levels, keep, client)

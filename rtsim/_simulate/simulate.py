@@ -13,6 +13,7 @@ from .._models.signal import Signal
 from .._validation import ArrayLike, as_choice, as_count, as_number, describe
 from .advance import SWITCHING
 from .arguments import require_continuous, switched_input, view_starts
+from .devices import as_device
 from .integrate import Options, integrate
 from .methods import METHODS
 from .schedule import as_stops, as_times
@@ -60,6 +61,7 @@ def simulate(
     relift: bool | None = None,
     threads: int | None = None,
     stop: Exceeds | Sequence[Exceeds] | None = None,
+    device: str = "cpu",
 ) -> Solution:
     """Integrate a continuous-time network or a polynomial system.
 
@@ -87,6 +89,8 @@ def simulate(
         All available cores by default. The result does not depend on it.
     stop : Exceeds, or a list of them, optional
         A member ends at the first time that one of these holds, with the status "stopped".
+    device : {"cpu", "cuda"}
+        A GPU has "dopri5" and "vern8", and refuses a model that is too stiff for them.
     """
     model, (times, padding) = require_continuous(model), as_times(t)
     options = Options(
@@ -95,6 +99,7 @@ def simulate(
         None if max_steps is None else as_count(max_steps, "max_steps", 1),
         _as_relift(relift, model),
         threads,
+        as_device(device),
     )
     stops, drive = None if stop is None else as_stops(stop, model), switched_input(model, u, times)
     return integrate(model, times, drive, starts_of(model, x0), options, stops, padding)

@@ -101,13 +101,16 @@ def study_chain(
     samples: int,
     seed: int | None,
     threads: int | None,
+    device: str,
 ) -> Study:
     steps = as_count(steps_or_default(steps, model, u), "steps", 0)
     require_size(model, steps, samples := as_count(samples, "samples", 1), 0, len(LEVELS))
     drive, start = stepped_input(model, u, steps, whole=True), random_start(model, x0)
     job = SamplingJob(model, drive, *start, as_seed(seed), "float64", thread_count(threads))
     with progress_between(0, 0.9):
-        runs = ensemble_from(job, steps, samples, as_array(LEVELS, "quantiles"))
+        runs = ensemble_from(
+            replace(job, device=device), steps, samples, as_array(LEVELS, "quantiles")
+        )
     rng = np.random.default_rng(job.seed)
     with quietly(), progress_to(None), np.errstate(all="ignore"):
         certificate = certify_within(model, drive.corners)

@@ -14,6 +14,7 @@ from .._models.events import Exceeds, as_events, margins
 from .._models.signal import Signal
 from .._results import Estimate, counted
 from .._simulate.arguments import box_corners, random_start, require_discrete, stepped_input
+from .._simulate.devices import as_device
 from .._simulate.sampling_job import SamplingJob
 from .._simulate.threads import progress_to, thread_count
 from .._validation import ArrayLike, Floats, as_count, as_number, as_seed, require_memory
@@ -62,6 +63,7 @@ def escape_probability(
     runs: int = 32,
     seed: int | None = None,
     threads: int | None = None,
+    device: str = "cpu",
 ) -> Escape:
     """The probability that `event` happens at some step from 1 to `steps`.
 
@@ -73,7 +75,7 @@ def escape_probability(
         A list means any of them.
     u : array_like, Signal, Box or Uniform, optional
         A `Box` is searched for the worst input. `Uniform` draws afresh at each step.
-    x0, seed, threads
+    x0, seed, threads, device
         As in `sample`, but without a batch.
     floor : float
         A probability below it is not resolved, and the floor is reported as an upper bound.
@@ -90,7 +92,8 @@ def escape_probability(
         if batch > 1:
             raise InputError(f"{name} must not be a batch here, got one of {batch}.")
     scored = DerivedDMM(dmm._transition, readout := margins(events, dmm))
-    job = SamplingJob(scored, drive, start, start_std, as_seed(seed), "float64", threads)
+    seed, device = as_seed(seed), as_device(device)
+    job = SamplingJob(scored, drive, start, start_std, seed, "float64", threads, device)
     worst = None
     if is_any_input(u):
         with progress_to(None):

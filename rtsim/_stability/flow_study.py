@@ -94,6 +94,7 @@ def study_flow(
     samples: int | None,
     seed: int | None,
     threads: int | None,
+    device: str,
 ) -> Study:
     letters, seed, threads = model._letters, as_seed(seed), thread_count(threads)
     if isinstance(model, Embedding):
@@ -121,7 +122,8 @@ def study_flow(
     elif box is not None:
         u = Signal(t, rng.uniform(box[0], box[1], (samples, len(t), model._inputs)))
     switched = switched_input(model, u, t)
-    run = integrate(model, t, switched, starts, options := Options(_RTOL, _ATOL, threads=threads))
+    options = Options(_RTOL, _ATOL, threads=threads)
+    run = integrate(model, t, switched, starts, options._replace(device=device))
     blown_up = int(np.isin(run.status, _BLOWN_UP).sum())
 
     with quietly(), progress_to(None), np.errstate(all="ignore"):

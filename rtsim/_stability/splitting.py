@@ -137,27 +137,38 @@ class Splitter:
     def __init__(
         self, job: SamplingJob, steps: int, floor: float, pilot: int = 4096, first_run: int = 0
     ) -> None:
-        self._sampler = job.sampler(steps, job.model._readout)
+        self._job, self._steps, self._floor, self._next_run = job, steps, floor, first_run
         self._gains, self._is_gaussian = _gains(job, steps, pilot), _is_gaussian(job)
-        self._floor, self._threads, self._next_run = floor, job.threads, first_run
 
-    def runs(self, count: int, *, tempered: bool) -> Runs:
-        first, weight = self._next_run, _COLD_SHARE if tempered else 1
-        self._next_run += count
+    def _split(self, first: int, count: int, least_probability: float, coldest: float) -> Floats:
+        """A row for each run."""
+        job = self._job
+        if job.device != "cpu":
+            from .._simulate.cuda.splitter import CardSplitter
+
+            on_card = CardSplitter(job, self._gains, CHAINS, MOVES)
+            return on_card.runs(first, count, least_probability, coldest)
+        sampler = job.sampler(self._steps, job.model._readout)
 
         def task(run: int, _: int, poll: Poll) -> tuple[float, int, int]:
-            return self._sampler.split(
+            return sampler.split(
                 (first + run) * CHAINS,
                 poll,
                 gains=self._gains,
                 chains=CHAINS,
                 moves=MOVES,
-                # A level's paths still resolve a tenth of its probability.
-                least_probability=10 * self._floor * weight,
-                coldest=_COLDEST if tempered else 0,
+                least_probability=least_probability,
+                coldest=coldest,
             )
 
-        reached, hits, undefined = np.array(list(run_tasks(task, count, 1, self._threads))).T
+        return np.array(list(run_tasks(task, count, 1, job.threads)))
+
+    def runs(self, count: int, *, tempered: bool) -> Runs:
+        first, weight = self._next_run, _COLD_SHARE if tempered else 1
+        self._next_run += count
+        # A level's paths still resolve a tenth of its probability.
+        least, coldest = 10 * self._floor * weight, _COLDEST if tempered else 0
+        reached, hits, undefined = self._split(first, count, least, coldest).T
         return Runs(tempered, reached / weight, hits, undefined)
 
     def rough_value(self, count: int) -> float:

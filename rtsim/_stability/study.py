@@ -4,6 +4,7 @@ from .._models.base import Discrete, Dynamical
 from .._models.distributions import Box, Gaussian
 from .._models.signal import Signal
 from .._simulate.arguments import require_continuous, require_dynamical
+from .._simulate.devices import as_device
 from .._validation import ArrayLike
 from .chain_study import study_chain
 from .flow_study import study_flow
@@ -21,6 +22,7 @@ def study(
     samples: int | None = None,
     seed: int | None = None,
     threads: int | None = None,
+    device: str = "cpu",
 ) -> Study:
     """Decide whether E‖x‖² stays bounded, by a proof if possible and else by an estimate.
 
@@ -39,9 +41,12 @@ def study(
         changes a DMM's verdict or growth rates.
     seed, threads
         As in `sample`.
+    device : {"cpu", "cuda"}
+        Where the paths of `.ensemble` run. Proofs and searches always run on the CPU.
     """
     require_dynamical(model)
+    device = as_device(device)
     if isinstance(model, Discrete):
         samples = DEFAULT_SAMPLES if samples is None else samples
-        return study_chain(model, u, x0, steps, samples, seed, threads)
-    return study_flow(require_continuous(model), u, x0, steps, samples, seed, threads)
+        return study_chain(model, u, x0, steps, samples, seed, threads, device)
+    return study_flow(require_continuous(model), u, x0, steps, samples, seed, threads, device)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import Error, collected_warnings
+from .._errors import DeviceError, Error, collected_warnings
 from .._models.distributions import Uniform, is_any_input
 from .._models.events import Exceeds
 from .._results import Estimate
@@ -61,6 +61,7 @@ class Job:
     escape: list[Exceeds] | None
     measured: Any
     floor: float = FLOOR
+    device: str = "cpu"
     # Whether `escape` takes a Box for uniform draws, as the rows of a folder of version 0.1.0 do.
     draws_from_boxes: bool = False
 
@@ -111,20 +112,14 @@ class Job:
         options = self.options | {k: v for k, v in self.grid.point(index).items() if k == "u"}
         # BLAS may round differently on several threads.
         with _thread_pools().limit(limits=1, user_api="blas"):
-            found = study(model, **options, seed=seed, threads=threads)
+            how: dict[str, Any] = {"seed": seed, "threads": threads, "device": self.device}
+            found = study(model, **options, **how)
             row |= _row_of(found)
             u, x0, steps = options.get("u"), options.get("x0"), len(found.ensemble.t) - 1
             if self.escape is not None:
                 drive = Uniform(u.low, u.high) if self.draws_from_boxes and is_any_input(u) else u
                 chance = escape_probability(
-                    model,
-                    steps,
-                    self.escape,
-                    drive,
-                    x0,
-                    floor=self.floor,
-                    seed=seed,
-                    threads=threads,
+                    model, steps, self.escape, drive, x0, floor=self.floor, **how
                 )
                 row |= _with_interval("escape", chance)
             if self.measured is not None:
@@ -138,6 +133,8 @@ class Job:
         with collected_warnings() as warnings, progress_to(None):
             try:
                 self._fill(row, index, threads)
+            except DeviceError:
+                raise  # It is no fault of the point, so no row may record it.
             except (Exception, SystemExit) as error:
                 row["error"] = storable(_described(error))[:_LONGEST_TEXT]
         if warnings:

@@ -17,6 +17,7 @@ from .._models.distributions import Box, Uniform
 from .._models.events import Exceeds, as_events
 from .._settings import require_known
 from .._simulate.cluster import require_client
+from .._simulate.devices import as_device
 from .._simulate.threads import progress, thread_count
 from .._stability.escape import FLOOR, as_floor
 from .._validation import as_count, as_seed, describe
@@ -30,9 +31,11 @@ from .sweep_result import Sweep
 from .table import Table
 
 _STUDY_OPTIONS = ("u", "x0", "steps", "samples")
-_OTHER_OPTIONS = ("threads", "escape", "floor", "measured", "out")
+_OTHER_OPTIONS = ("threads", "device", "escape", "floor", "measured", "out")
 # That of version 0.1.0.
 _FIRST_FLOOR = 1e-40
+# Each process takes about half a gigabyte of the card's memory.
+_MOST_WORKERS_ON_A_CARD = 4
 
 
 def _as_build(build: Any, structure: Any) -> Callable[..., Any]:
@@ -117,6 +120,7 @@ def sweep(
     client: Any = None,
     seed: int | None = None,
     threads: int | None = None,
+    device: str = "cpu",
     escape: Exceeds | Sequence[Exceeds] | None = None,
     floor: float | None = None,
     measured: Any = None,
@@ -140,6 +144,8 @@ def sweep(
         By default the folder's, or else a new one.
     threads : int, optional
         The local cores to use; all by default.
+    device : {"cpu", "cuda"}
+        That of `study` and `escape_probability`.
     escape : Exceeds, or a list of them, optional
         Adds the probability of this event, or of any of them, within the study's steps.
     floor : float, optional
@@ -159,7 +165,8 @@ def sweep(
     floor = FLOOR if floor is None else as_floor(floor)
     if client is not None:
         require_client(client)
-    job = Job(build, points, as_seed(seed), options, events, measured, floor)
+    job = Job(build, points, as_seed(seed), options, events, measured, floor, as_device(device))
+    cores = cores if job.device == "cpu" else min(cores, _MOST_WORKERS_ON_A_CARD)
     if taken := points.axes.keys() & {*job.columns, "point"}:
         raise InputError(f"grid cannot have an axis {min(taken)!r}, which names a result.")
 
