@@ -8,7 +8,7 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 # With a process on each core, BLAS's own threads would only wait for each other.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-.PHONY: demo test lint docs bench bench-peers clean
+.PHONY: demo test lint docs bench bench-peers bench-gpu clean
 .PHONY: sanitize sanitize-core fuzz test-oldest test-neon test-packages
 
 demo: .venv/built
@@ -33,6 +33,10 @@ bench: .venv/dev .venv/built
 
 bench-peers: .venv-peers/built
 	.venv-peers/bin/python -m benches $(ARGS)
+
+bench-gpu: .venv-peers/built
+	.venv-peers/bin/pip install --quiet --editable '.[cuda]' 'jax[cuda13]'
+	.venv-peers/bin/python -m benches.on_gpu $(ARGS)
 
 sanitize-core:
 	$(CORE) OUT=$(CURDIR)/build/core-address EXTRA="-Og $(SANITIZERS)"

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-import numpy as np
-
+from .comparison import agreement_with, ratio_row, warmed
 from .equations import error_of, exact_ends, first_members, loosest_tolerance, with_scipy
 from .peers import with_heyoka, with_jax, with_torch
 from .timing import best_times, peak_run
@@ -16,39 +15,9 @@ Prepare = Callable[[Integration, float], Run]
 FEWER_MEMBERS = {"torchdiffeq": 256, "SciPy": 4}
 
 
-def _warmed(run: Run, check: Callable[[Any], bool], name: str) -> Run:
-    if not check(run()):
-        raise SystemExit(f"{name} gives another answer.")
-    return run
-
-
-def _figure(value: float) -> str:
-    return f"{value:,.{0 if value >= 100 else 1}f}"
-
-
-def _row(name: str, times: dict[str, float], unit: float, share: str) -> str:
-    ours = times.pop("rtsim")
-    fastest = min(times, key=times.__getitem__)
-    libraries: dict[str, float] = {}
-    for peer in sorted(times, key=times.__getitem__):
-        libraries.setdefault(peer.split()[0], times[peer])
-    others = ", ".join(f"{peer} {_figure(t / ours)}×" for peer, t in list(libraries.items())[1:])
-    ratio = times[fastest] / ours
-    return (
-        f"| {name} | {_figure(ours / unit)} | {fastest}, {_figure(times[fastest] / unit)} "
-        f"| **{ratio:.2f}×** | {share} | {others} |"
-    )
-
-
 def _sampling_row(name: str, work: Sampling, dtype: str, quick: bool) -> str:
     runs = {"rtsim": work.prepare(dtype)}
-    mean, var = (moment[1:] for moment in runs["rtsim"]())
-    spread = 6 * np.sqrt(2 / work.samples)
-
-    def agrees(found: Any) -> bool:
-        near = (np.abs(found[0] - mean) < spread * np.sqrt(var)).all()
-        return bool(near and (np.abs(found[1] / var - 1) < 2 * spread).all())
-
+    agrees = agreement_with(runs["rtsim"], work.samples)
     peers = {
         f"JAX ({'whole' if chunks == 1 else 'chunks'}, {generator})": partial(
             with_jax.sampler, work, dtype, chunks, generator
@@ -59,13 +28,13 @@ def _sampling_row(name: str, work: Sampling, dtype: str, quick: bool) -> str:
     if not quick:
         peers["torch (eager)"] = partial(with_torch.sampler, work, dtype, compiled=False)
         peers["torch (compiled)"] = partial(with_torch.sampler, work, dtype, compiled=True)
-    runs |= {peer: _warmed(prepare(), agrees, peer) for peer, prepare in peers.items()}
+    runs |= {peer: warmed(prepare(), agrees, peer) for peer, prepare in peers.items()}
     peak, operations = peak_run()
     times = best_times(runs | {"peak": peak})
     rate = operations / times.pop("peak") * (2 if dtype == "float32" else 1)
     share = f"{work.flops / times['rtsim'] / rate:.0%} of {rate / 1e9:.0f} GFLOP/s"
     unit = 1e-9 * work.samples * work.steps
-    return _row(f"{name}, {dtype}", times, unit, share)
+    return ratio_row(f"{name}, {dtype}", times, unit, share)
 
 
 def _solvers(quick: bool) -> Iterator[tuple[str, Prepare, Prepare]]:
@@ -89,7 +58,7 @@ def _integration_row(name: str, work: Integration, level: str, quick: bool) -> s
         subset = first_members(work, FEWER_MEMBERS.get(solver.split()[0], len(work.starts)))
         if tolerance := loosest_tolerance(trial, subset, exact, accuracy):
             # torchdiffeq's steps depend on the whole batch, so its error does too.
-            run = _warmed(
+            run = warmed(
                 prepare(subset, tolerance), lambda x: error_of(x, exact) < 10 * accuracy, solver
             )
             runs[solver], members[solver], tolerances[solver] = run, len(subset.starts), tolerance
@@ -100,7 +69,7 @@ def _integration_row(name: str, work: Integration, level: str, quick: bool) -> s
         f"{work.flops(tolerances['rtsim']) / times['rtsim'] / rate:.0%} of {rate / 1e9:.0f} GFLOP/s"
     )
     each = {solver: time / members[solver] for solver, time in times.items()}
-    return _row(f"{name}, {level}", each, 1e-6, share)
+    return ratio_row(f"{name}, {level}", each, 1e-6, share)
 
 
 def _print_header(unit: str) -> None:

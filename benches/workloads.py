@@ -36,11 +36,11 @@ class Sampling:
         weights = sum(weight.size for network in self.networks for weight in network.weights)
         return 2 * weights * self.samples * self.steps
 
-    def prepare(self, dtype: str, threads: int = 1) -> Run:
+    def prepare(self, dtype: str, threads: int | None = 1, device: str = "cpu") -> Run:
+        options = {"seed": 0, "dtype": dtype, "threads": threads, "device": device}
+
         def run() -> Any:
-            found = rt.sample(
-                self.model, self.steps, self.samples, seed=0, dtype=dtype, threads=threads
-            )
+            found = rt.sample(self.model, self.steps, self.samples, **options)
             return found.mean, found.var
 
         return run
@@ -58,14 +58,18 @@ class Integration:
     word: Any = (0,)
     relift: bool | None = None
 
-    def solver(self, tolerance: float, threads: int = 1, method: str = "auto") -> Run:
+    def solver(
+        self, tolerance: float, threads: int | None = 1, method: str = "auto", device: str = "cpu"
+    ) -> Run:
         u = rt.Signal(self.times[:-1], self.alphabet[list(self.word)])
         options = {"rtol": tolerance, "atol": tolerance, "method": method, "threads": threads}
         given = self.model, self.times[[0, -1]], u, self.starts
-        return partial(rt.simulate, *given, relift=self.relift, **options)
+        return partial(rt.simulate, *given, relift=self.relift, device=device, **options)
 
-    def prepare(self, tolerance: float, threads: int = 1, method: str = "auto") -> Run:
-        solve = self.solver(tolerance, threads, method)
+    def prepare(
+        self, tolerance: float, threads: int | None = 1, method: str = "auto", device: str = "cpu"
+    ) -> Run:
+        solve = self.solver(tolerance, threads, method, device)
         return lambda: solve().x[:, -1]
 
     def flops(self, tolerance: float) -> int:
@@ -112,6 +116,12 @@ def samplings(seed: int = 0) -> dict[str, Sampling]:
         "dmm-odd": Sampling(_dmm(rng, *odd, "tanh"), 16_384, 100),
         "dmm-gated": Sampling(_gated(rng, 100, 200), 2048, 50),
     }
+
+
+def odd_small_dmm(seed: int = 0) -> Sampling:
+    rng = np.random.default_rng(seed)
+    hidden = 2 * rng.integers(3, 6, 3) + 1
+    return Sampling(_dmm(rng, 3, list(hidden[:2]), hidden[2], "relu"), 65_536, 200)
 
 
 def rnn(rng: Any, n: int) -> Any:
