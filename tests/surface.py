@@ -43,7 +43,7 @@ def surface():
     for module in (rt, rt.plot, rt.nn):
         for key in module.__all__:
             name, value = f"{module.__name__}.{key}", getattr(module, key)
-            is_plain = not callable(value) or key in ("Error", "InputError", "Warning")
+            is_plain = not callable(value) or key.endswith(("Error", "Warning"))
             lines.append(name + ("" if is_plain else signature(value)))
             lines += members(name, value) if inspect.isclass(value) else []
     for kind in (*results(), Embedding, Discretized):
