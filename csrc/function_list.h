@@ -41,4 +41,5 @@
     X(greater, 2) \
     X(greater_equal, 2) \
     X(equal, 2) \
-    X(where, 3)
+    X(where, 3) \
+    X(floor, 1)

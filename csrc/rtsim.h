@@ -66,11 +66,17 @@ typedef struct {
 
 typedef enum { RT_DONE, RT_CANCELLED, RT_NO_MEMORY } rt_outcome;
 
+/* A member's own numbers, which follow the channels of its input wherever a tape reads that. */
+typedef struct {
+    const double *values;
+    int64_t count, stride;
+} rt_constants;
+
 /* Strides count elements from one member to the next; 0 shares an array between members. */
 typedef struct {
     const rt_tape *transition; /* (x, u) to (mean, std); with noises, (x, u, noise) to the next x */
-    const rt_tape *readout;    /* x to y, or NULL */
-    int64_t noises;            /* only `sample` takes any */
+    const rt_tape *readout;    /* x or (x, u) to y, or NULL */
+    int64_t noises;
     uint64_t seed;
     int64_t first_step, steps;
     int64_t block; /* members that advance together */
@@ -82,6 +88,7 @@ typedef struct {
     const double *input;       /* a row per step; the last one holds */
     const double *input_width; /* or NULL; adds width * uniform(0, 1) at every step */
     int64_t input_rows, input_stride;
+    rt_constants constants; /* only `sample` takes any */
 
     void *paths; /* the first `path_columns` of (x, y) for the first `kept` members */
     int64_t kept, path_columns, member_stride, step_stride, column_stride;
@@ -184,6 +191,7 @@ typedef struct {
     const double *switches; /* increasing, and the first is no later than the start */
     const double *input;    /* a row per switch */
     int64_t segments, channels, switch_stride, input_stride;
+    rt_constants constants;
 
     double *states; /* members x outputs x states */
     rt_report *reports;

@@ -11,7 +11,7 @@ struct watcher {
 
     __forceinline__ void lock_branches() const
     {
-        row *thresholds = s.m.u + CHANNELS;
+        row *thresholds = s.m.u + THRESHOLDS;
         EACH(i, KINKS) thresholds[i] = 0;
         source.run(s.tile, s.m.x, s.m.u, s.m.scores, nullptr);
         EACH(i, KINKS) thresholds[i] = lock_of(s.m.scores[STOPS + i], unlocked);
@@ -28,7 +28,7 @@ struct watcher {
                 EACH(i, events::GUARDS) m.score_guards_before[i] = m.score_guards[i];
             EACH(i, STOPS) m.samples[i * SAMPLE_ROWS + k] = m.scores[i] - levels[i];
             EACH(i, KINKS) m.samples[(STOPS + i) * SAMPLE_ROWS + k] =
-                m.scores[STOPS + i] * clamp(m.u[CHANNELS + i], -1, 1);
+                m.scores[STOPS + i] * clamp(m.u[THRESHOLDS + i], -1, 1);
         }
     }
 

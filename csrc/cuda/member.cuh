@@ -21,6 +21,8 @@ struct integration {
     int64_t switch_stride;
     const double *input;
     int64_t input_stride;
+    const double *constants;
+    int64_t constant_stride;
     const double *levels;
     int64_t level_stride;
     double *states, *stop_state;
@@ -34,12 +36,13 @@ enum {
     STATES = field::STATES,
     EVENTS = events::RESULTS,
     KINKS = EVENTS - STOPS,
+    THRESHOLDS = CHANNELS + CONSTANTS, /* the place in u of those of the kinks */
     SAMPLE_ROWS = SAMPLES + 2,
 };
 
 struct member {
     row x[STATES], trial[STATES], point[STATES];
-    row u[ROOM(CHANNELS + KINKS)]; /* the thresholds of the kinks come last */
+    row u[ROOM(THRESHOLDS + KINKS)];
     row slopes[MOST_STAGES][STATES], terms[3 + MOST_DENSE_TERMS][INTERPOLATES ? STATES : 1];
     row guards_before[ROOM(field::GUARDS)], guards[ROOM(field::GUARDS)];
     row scores[ROOM(EVENTS)], samples[ROOM(EVENTS * SAMPLE_ROWS)];
@@ -106,6 +109,7 @@ struct clock_of_member {
     __forceinline__ void begin()
     {
         EACH(i, STATES) m.x[i] = job.start[number * job.start_stride + i];
+        EACH(i, CONSTANTS) m.u[CHANNELS + i] = job.constants[number * job.constant_stride + i];
         int64_t low = 0;
         for (int64_t high = job.segments; high - low > 1;)
             (switch_at((low + high) / 2) <= time(0) ? low : high) = (low + high) / 2;

@@ -1,9 +1,8 @@
-/* Sample x+ = mean(x, u) + std(x, u) * noise, by the routines `transition` and `readout`.
- * A thread keeps one member from the first step to the last, and then takes another. */
+/* Sample a chain. A thread keeps one member from the first step to the last, then takes another. */
 #pragma once
 
+#include "chain.cuh"
 #include "moments.cuh"
-#include "noise.cuh"
 
 /* As in rt_sample_job, for a piece of the members and of the steps. */
 struct sampling {
@@ -13,6 +12,8 @@ struct sampling {
     int64_t start_stride;
     const double *input, *input_width; /* from the row of `first_step` on */
     int64_t input_rows, input_stride;
+    const double *constants;
+    int64_t constant_stride;
     real *paths; /* (steps + 1) x path_columns x kept */
     int64_t kept, path_columns;
     double *ends;    /* count x states, or null */
@@ -21,23 +22,16 @@ struct sampling {
 };
 
 enum {
-    STATES = transition::STATES,
-    INPUTS = transition::INPUTS,
-    VALUES = STATES + readout::RESULTS,
     COLUMNS = VALUES + 1, /* the last is the squared norm of the state */
     HELD_STEPS = COLUMNS < WARP ? WARP / COLUMNS : 1,
     HELD_SERIES = COLUMNS < WARP ? HELD_STEPS * COLUMNS : WARP,
 };
 
-struct member {
-    row values[VALUES], u[ROOM(INPUTS)], mean_and_std[2 * STATES];
-};
-REPORT_SCRATCH(member)
-
 INLINE void start_member(const sampling &job, member &m, int64_t index)
 {
     draws<STREAM_START> spread = {job.seed, (uint64_t)(job.first + index)};
     EACH(i, STATES) m.values[i] = job.start[index * job.start_stride + i];
+    EACH(i, CONSTANTS) m.u[CHANNELS + i] = job.constants[index * job.constant_stride + i];
     if (job.start_std)
         EACH(i, STATES) m.values[i] = mul_add(job.start_std[i], spread.next(i), m.values[i]);
 }
@@ -45,8 +39,8 @@ INLINE void start_member(const sampling &job, member &m, int64_t index)
 INLINE bool has_undefined_std(const member &m)
 {
     mask found = false;
-    EACH(i, STATES) {
-        const vec mean = m.mean_and_std[i], std = m.mean_and_std[STATES + i];
+    EACH(i, NOISES ? 0 : STATES) {
+        const vec mean = m.results[i], std = m.results[STATES + i];
         found = found | ((std != std) & (mean * 0 == 0));
     }
     return found.holds;
@@ -85,13 +79,20 @@ KERNEL sample(ARGUMENT launch call, ARGUMENT sampling job, ARGUMENT transition n
         draws<STREAM_NOISE> noise = {job.seed, (uint64_t)(job.first + index)};
         draws<STREAM_INPUT> box = {noise.seed, noise.member};
         start_member(job, m, index);
-        noise.seek(job.first_step * STATES);
-        if (INPUTS > 0 && job.input_width)
-            box.seek(job.first_step * INPUTS);
+        noise.seek(job.first_step * DEVIATES);
+        if (CHANNELS > 0 && job.input_width)
+            box.seek(job.first_step * CHANNELS);
 
         bool is_alive = is_member;
         for (int step = 0, holding = 0;; step++) {
-            observe.run(tile, m.values, nullptr, m.values + STATES, nullptr);
+            const uint64_t now = job.first_step + step;
+            const double *u =
+                job.input + index * job.input_stride + least(step, job.input_rows - 1) * CHANNELS;
+            EACH(i, CHANNELS) m.u[i] = u[i];
+            if (job.input_width)
+                EACH(i, CHANNELS)
+                    m.u[i] = mul_add(job.input_width[i], box.next(now * CHANNELS + i), m.u[i]);
+            m.observe(observe, tile);
             vec probe = 0;
             EACH(i, VALUES) probe = mul_add(m.values[i], 0, probe);
             if (is_alive && probe.value != 0) {
@@ -110,16 +111,7 @@ KERNEL sample(ARGUMENT launch call, ARGUMENT sampling job, ARGUMENT transition n
             if (step % STEPS_BETWEEN_POLLS == 0 && is_cancelled(call.cancel))
                 return;
 
-            const uint64_t now = job.first_step + step;
-            const double *u =
-                job.input + index * job.input_stride + least(step, job.input_rows - 1) * INPUTS;
-            EACH(i, INPUTS) m.u[i] = u[i];
-            if (job.input_width)
-                EACH(i, INPUTS)
-                    m.u[i] = mul_add(job.input_width[i], box.next(now * INPUTS + i), m.u[i]);
-            next.run(tile, m.values, m.u, m.mean_and_std, nullptr);
-            EACH(i, STATES) m.values[i] = mul_add(
-                m.mean_and_std[STATES + i], noise.next(now * STATES + i), m.mean_and_std[i]);
+            m.advance(next, tile, [&](int i) { return noise.next(now * DEVIATES + i); });
         }
         if (job.ends && is_member)
             EACH(i, STATES) job.ends[index * STATES + i] = is_alive ? vec(m.values[i]).value : NAN;

@@ -1,9 +1,9 @@
 /* One level of the splitting of drivers/split.h, for many runs at once and with the same draws.
- * A thread runs one chain, by the routines `transition` and `readout`. */
+ * A thread runs one chain, whose read-outs are the margins. */
 #pragma once
 
 #include "../drivers/coldness.h"
-#include "noise.cuh"
+#include "chain.cuh"
 
 struct run {
     level now;
@@ -27,12 +27,7 @@ struct splitting {
     int64_t *accepted, *undefined; /* runs x chains */
 };
 
-enum { STATES = transition::STATES, INPUTS = transition::INPUTS, EVENTS = readout::RESULTS };
-
-struct member {
-    row x[STATES], u[ROOM(INPUTS)], mean_and_std[2 * STATES], margins[EVENTS];
-};
-REPORT_SCRATCH(member)
+enum { EVENTS = readout::RESULTS };
 
 /* The Crank-Nicolson move of a path, which is written as it is drawn. */
 struct proposal {
@@ -80,23 +75,27 @@ KERNEL split(ARGUMENT launch call, ARGUMENT splitting job, ARGUMENT transition n
         to[last] = coldness;
 
         const vec heat = 1 / smaller(coldness, 1);
-        EACH(i, STATES) m.x[i] = job.start[i];
+        auto draw_inputs = [&](int64_t step) {
+            EACH(i, CHANNELS) m.u[i] = job.input[least(step, job.input_rows - 1) * CHANNELS + i];
+            if (job.input_width)
+                EACH(i, CHANNELS)
+                    m.u[i] = m.u[i] + job.input_width[i] * normal_cdf(heat * noise.next());
+        };
+        row *x = m.values, *margin = x + STATES;
+        EACH(i, STATES) x[i] = job.start[i];
         if (job.start_std)
-            EACH(i, STATES) m.x[i] = m.x[i] + job.start_std[i] * heat * noise.next();
+            EACH(i, STATES) x[i] = x[i] + job.start_std[i] * heat * noise.next();
+        draw_inputs(0);
         for (int64_t step = 0; step < job.steps; step++) {
             if (step % STEPS_BETWEEN_POLLS == 0 && is_cancelled(call.cancel))
                 return;
-            EACH(i, INPUTS) m.u[i] = job.input[least(step, job.input_rows - 1) * INPUTS + i];
-            if (job.input_width)
-                EACH(i, INPUTS)
-                    m.u[i] = m.u[i] + job.input_width[i] * normal_cdf(heat * noise.next());
-            next.run(tile, m.x, m.u, m.mean_and_std, nullptr);
-            const row *mean = m.mean_and_std, *std = mean + STATES;
-            EACH(i, STATES) m.x[i] = mul_add(std[i], heat * noise.next(), mean[i]);
-            margins.run(tile, m.x, nullptr, m.margins, nullptr);
-            EACH(i, EVENTS) score = larger(m.margins[i] * job.gains[step * EVENTS + i], score);
+            m.advance(next, tile, [&](int) { return heat * noise.next(); });
+            if (step + 1 < job.steps || readout::INPUTS > 0)
+                draw_inputs(step + 1);
+            m.observe(margins, tile);
+            EACH(i, EVENTS) score = larger(margin[i] * job.gains[step * EVENTS + i], score);
         }
-        undefined += ((m.margins[0] != m.margins[0]) & (score <= 0)).holds;
+        undefined += ((margin[0] != margin[0]) & (score <= 0)).holds;
         score = choose((job.coldest != 0) & (score > 0), coldness, score);
 
         if (score <= now.floor) {

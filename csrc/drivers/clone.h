@@ -1,7 +1,8 @@
 /* The growth of a moment, by cloning (Del Moral, "Feynman-Kac Formulae"). Members multiply in
  * proportion to their growth, so the rare paths that carry the moment are never lost.
  * They are resampled by the growth that they expect, before their noise is drawn (Pitt and
- * Shephard, "Filtering via simulation"), so no clone is spent on a state that leads nowhere. */
+ * Shephard, "Filtering via simulation"), so no clone is spent on a state that leads nowhere.
+ * A transition that reads its noise draws that first, and is a mean without a deviation. */
 #pragma once
 
 #include "sample.h"
@@ -49,16 +50,14 @@ static void weigh_tile(population *p, int64_t index, int64_t step, vec *before, 
 {
     const int64_t n = p->chain.states;
     const real largest = LARGEST_STATE / p->unit;
-    const tile *members = tile_at(p, index);
-    machine m = p->chain.transition;
-    copy_rows(m.rows, members->values, n);
-    load_inputs(&p->chain, members, p->chain.job->first_step + step);
-    run(m);
+    tile *members = tile_at(p, index);
+    const machine m = p->chain.transition;
+    run_transition(&p->chain, members, p->chain.job->first_step + step);
     row *parent = parents_at(p, index);
     EACH_VECTOR(t) {
         vec square = {0}, variance = {0};
         for (int64_t i = 0; i < n; i++) {
-            vec std = output_row(m, n + i)->v[t];
+            vec std = p->chain.job->noises ? splat(0) : output_row(m, n + i)->v[t];
             vec f = (parent[i].v[t] = clamp(output_row(m, i)->v[t], -largest, largest)) * p->unit;
             vec s = (parent[n + i].v[t] = clamp(std, -largest, largest)) * p->unit;
             square += f * f + s * s;
@@ -80,13 +79,11 @@ static void move_tile(population *p, int64_t index, const row *parent, int64_t s
     const rt_sample_job *chain = p->chain.job;
     const int64_t n = p->chain.states;
     tile *members = tile_at(p, index);
-    for (int64_t i = 0; i < n; i++) {
-        uint64_t draw = (uint64_t)((chain->first_step + step) * n + i);
-        if (draw % 4 == 0 || (i == 0 && step == 0))
-            random_normals(chain->seed, STREAM_NOISE, draw / 4, (uint64_t)members->first,
-                           members->deviates);
-        EACH_VECTOR(t) members->values[i].v[t] =
-            mul_add(parent[n + i].v[t], members->deviates[draw % 4].v[t], parent[i].v[t]);
+    copy_rows(members->values, parent, n);
+    for (int64_t i = 0; i < n && !chain->noises; i++) {
+        const row *drawn = deviate(chain, members, chain->first_step + step, n, i);
+        EACH_VECTOR(t)
+            members->values[i].v[t] = mul_add(parent[n + i].v[t], drawn->v[t], parent[i].v[t]);
     }
     EACH_VECTOR(t) {
         vec square = squared_norm(p, members, t), radius = square_root(square);

@@ -164,6 +164,9 @@ static void admit(lanes *l, uint64_t lane, int64_t member)
     const double *x = job->resumes ? next_output(l, lane) : job->start + member * job->start_stride;
     for (int64_t i = 0; i < job->dim; i++)
         *component(l, l->x, i, lane) = x[i];
+    for (int64_t i = 0; i < job->constants.count; i++)
+        *component(l, l->u, job->channels + i, lane) =
+            job->constants.values[member * job->constants.stride + i];
 
     int64_t low = 0, high = job->segments;
     while (high - low > 1) {

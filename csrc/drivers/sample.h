@@ -18,7 +18,7 @@ typedef struct {
         };
         row padding;
     };
-    row values[]; /* the states, then the outputs */
+    row values[]; /* the states, the outputs, and then the constants */
 } tile;
 
 typedef struct {
@@ -39,6 +39,10 @@ static void start_tile(const sampler *s, tile *members, int64_t first, int64_t c
     const rt_sample_job *job = s->job;
     members->first = first;
     members->live = ALL_LANES >> (LANES - count);
+    for (int64_t i = 0; i < job->constants.count; i++)
+        for (int64_t lane = 0; lane < count; lane++)
+            members->values[s->states + s->outputs + i].lane[lane] =
+                (real)job->constants.values[(first + lane) * job->constants.stride + i];
     for (int64_t i = 0; i < s->states; i++) {
         row *x = members->values + i;
         fill(x, (real)job->start[i]);
@@ -54,14 +58,16 @@ static void start_tile(const sampler *s, tile *members, int64_t first, int64_t c
     }
 }
 
-static void load_inputs(const sampler *s, const tile *members, int64_t step)
+static void load_inputs(const sampler *s, const tile *members, int64_t step, machine reader)
 {
     const rt_sample_job *job = s->job;
-    int64_t inputs = job->transition->inputs - job->noises;
+    int64_t inputs = job->transition->inputs - job->noises - job->constants.count;
+    copy_rows(reader.rows + s->states + inputs, members->values + s->states + s->outputs,
+              job->constants.count);
     const double *values = job->input + least(step, job->input_rows - 1) * inputs;
     row words[4];
     for (int64_t i = 0; i < inputs; i++) {
-        row *u = s->transition.rows + s->states + i;
+        row *u = reader.rows + s->states + i;
         fill(u, (real)values[i]);
         if (job->input_stride)
             EACH_LANE(lane, members->live)
@@ -88,17 +94,22 @@ INLINE const row *deviate(const rt_sample_job *job, tile *members, int64_t step,
     return members->deviates + index % 4;
 }
 
-INLINE void advance_tile(const sampler *s, tile *members, int64_t step)
+INLINE void run_transition(const sampler *s, tile *members, int64_t step)
 {
     const rt_sample_job *job = s->job;
     copy_rows(s->transition.rows, members->values, s->states);
     if (job->transition->inputs)
-        load_inputs(s, members, step);
+        load_inputs(s, members, step, s->transition);
     row *noise = s->transition.rows + s->states + job->transition->inputs - job->noises;
     for (int64_t i = 0; i < job->noises; i++)
         copy_rows(noise + i, deviate(job, members, step, job->noises, i), 1);
     run(s->transition);
+}
 
+INLINE void advance_tile(const sampler *s, tile *members, int64_t step)
+{
+    const rt_sample_job *job = s->job;
+    run_transition(s, members, step);
     if (job->noises) {
         for (int64_t i = 0; i < s->states; i++)
             copy_rows(members->values + i, output_row(s->transition, i), 1);
@@ -126,10 +137,12 @@ static void count_undefined_stds(const sampler *s, uint64_t lost)
 }
 
 /* Compute the outputs, and drop the members with a state or an output that is not finite. */
-static void observe_tile(const sampler *s, tile *members)
+static void observe_tile(const sampler *s, tile *members, int64_t step)
 {
     if (s->outputs) {
         copy_rows(s->readout.rows, members->values, s->states);
+        if (s->readout.tape->inputs)
+            load_inputs(s, members, step, s->readout);
         run(s->readout);
         for (int64_t i = 0; i < s->outputs; i++)
             copy_rows(members->values + s->states + i, output_row(s->readout, i), 1);
@@ -165,7 +178,7 @@ static void visit_tile(sampler *s, tile *members, int64_t first, int64_t count, 
         advance_tile(s, members, job->first_step + step - 1);
     uint64_t before = members->live;
     if (members->live)
-        observe_tile(s, members);
+        observe_tile(s, members, job->first_step + step);
     if (members->live != before && step && !job->noises)
         count_undefined_stds(s, before & ~members->live);
     if (members->live && s->moments->records)
@@ -178,7 +191,7 @@ static rt_outcome sample(const rt_sample_job *job, int64_t first, int64_t count,
                          rt_moments *moments, const rt_watch *watch)
 {
     int64_t states = job->transition->states, outputs = job->readout ? job->readout->outputs : 0;
-    int64_t tile_rows = rows_in_tile(states + outputs);
+    int64_t tile_rows = rows_in_tile(states + outputs + job->constants.count);
     int64_t block_rows = tile_rows * ((least(job->block, count) + LANES - 1) / LANES);
     int64_t tally_rows = TALLY_ROWS_PER_COLUMN * (states + outputs + 1);
     int64_t cost = job->transition->cost + (job->readout ? job->readout->cost : 0) + 60 * states;

@@ -18,7 +18,7 @@ typedef struct {
     const rt_sample_job *chain;
     const rt_split_job *job;
     machine transition, score;
-    int64_t deviates; /* in one path: for any random start, then each step's inputs and noise */
+    int64_t deviates; /* in one path: any random start, then each step's inputs and noise */
     int64_t length;   /* the deviates, and then the coldness */
     row *paths;       /* (chains / LANES) x moves x length */
     row *seeds;       /* (chains / LANES) x length */
@@ -29,13 +29,31 @@ typedef struct {
     int64_t undefined;
 } splitter;
 
+/* Returns the deviates that follow those of the step's input. */
+static const row *draw_inputs(splitter *s, int64_t step, const row *heat, const row *noise)
+{
+    const rt_sample_job *chain = s->chain;
+    const int64_t n = chain->transition->states, m = chain->transition->inputs - chain->noises;
+    row *u = s->transition.rows + n;
+    for (int64_t i = 0; i < m; i++) {
+        fill(u + i, chain->input[least(step, chain->input_rows - 1) * m + i]);
+        if (chain->input_width) {
+            EACH_VECTOR(t)
+                u[i].v[t] += chain->input_width[i] * normal_cdf(heat->v[t] * noise->v[t]);
+            noise++;
+        }
+    }
+    copy_rows(s->score.rows + n, u, chain->readout->inputs);
+    return noise;
+}
+
 /* The score of each lane's path. Steps after one that is not a number do not count. */
 static void score_paths(splitter *s, const row *noise, row *best)
 {
     const rt_sample_job *chain = s->chain;
-    int64_t n = chain->transition->states, m = chain->transition->inputs;
-    int64_t events = chain->readout->outputs;
-    row *x = s->score.rows, *u = s->transition.rows + n;
+    const int64_t n = chain->transition->states, events = chain->readout->outputs;
+    row *x = s->score.rows;
+    row *read = s->transition.rows + n + chain->transition->inputs - chain->noises;
     const row *coldness = noise + s->deviates;
     row heat;
     EACH_VECTOR(t) heat.v[t] = 1 / smaller(coldness->v[t], splat(1));
@@ -46,24 +64,20 @@ static void score_paths(splitter *s, const row *noise, row *best)
             noise++;
         }
     }
+    noise = draw_inputs(s, 0, &heat, noise);
     fill(best, -INFINITY);
     for (int64_t step = 0; step < chain->steps; step++) {
         copy_rows(s->transition.rows, x, n);
-        for (int64_t i = 0; i < m; i++) {
-            fill(u + i, chain->input[least(step, chain->input_rows - 1) * m + i]);
-            if (chain->input_width) {
-                EACH_VECTOR(t) u[i].v[t] +=
-                    chain->input_width[i] * normal_cdf(heat.v[t] * noise->v[t]);
-                noise++;
-            }
-        }
+        for (int64_t i = 0; i < chain->noises; i++, noise++)
+            EACH_VECTOR(t) read[i].v[t] = heat.v[t] * noise->v[t];
         run(s->transition);
-        for (int64_t i = 0; i < n; i++, noise++)
-            EACH_VECTOR(t) {
-                vec std = output_row(s->transition, n + i)->v[t];
-                x[i].v[t] = mul_add(std, heat.v[t] * noise->v[t],
-                                    output_row(s->transition, i)->v[t]);
-            }
+        for (int64_t i = 0; i < n; i++)
+            copy_rows(x + i, output_row(s->transition, i), 1);
+        for (int64_t i = 0; i < n && !chain->noises; i++, noise++)
+            EACH_VECTOR(t) x[i].v[t] = mul_add(output_row(s->transition, n + i)->v[t],
+                                               heat.v[t] * noise->v[t], x[i].v[t]);
+        if (step + 1 < chain->steps || chain->readout->inputs)
+            noise = draw_inputs(s, step + 1, &heat, noise);
         run(s->score);
         for (int64_t i = 0; i < events; i++)
             EACH_VECTOR(t) best->v[t] = larger(
@@ -205,9 +219,11 @@ static int run_chains(splitter *s, call *c, uint64_t first)
 static rt_outcome split(const rt_sample_job *chain, const rt_split_job *job, int64_t first,
                         rt_split_result *result, const rt_watch *watch)
 {
-    int64_t n = chain->transition->states, m = chain->input_width ? chain->transition->inputs : 0;
+    int64_t n = chain->transition->states;
+    int64_t m = chain->input_width ? chain->transition->inputs - chain->noises : 0;
     int64_t tiles = job->chains / LANES, paths = job->chains * job->moves;
-    int64_t deviates = (chain->start_std ? n : 0) + chain->steps * (m + n);
+    int64_t deviates = (chain->start_std ? n : 0) + (chain->readout->inputs ? m : 0)
+                       + chain->steps * (m + (chain->noises ? chain->noises : n));
     /* A stride of 1 draws afresh, and a floor of NaN refuses nothing. */
     splitter s = {chain, job, .deviates = deviates, .length = deviates + 1,
                   .now = {.floor = NAN, .stride = 1}};

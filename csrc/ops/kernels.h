@@ -68,3 +68,12 @@ INLINE vec kernel_greater(vec a, vec b) { return truth(a > b); }
 INLINE vec kernel_greater_equal(vec a, vec b) { return truth(a >= b); }
 INLINE vec kernel_equal(vec a, vec b) { return truth(a == b); }
 INLINE vec kernel_where(vec condition, vec a, vec b) { return choose(condition != 0, a, b); }
+
+INLINE vec kernel_floor(vec x)
+{
+    /* From here on every number is whole, so adding this rounds. */
+    const real whole = (real)((int64_t)1 << MANTISSA_BITS);
+    vec size = (magnitude(x) + whole) - whole;
+    vec nearest = with_sign_of(size, x);
+    return choose(magnitude(x) < whole, choose(nearest > x, nearest - 1, nearest), x);
+}

@@ -69,6 +69,7 @@ class Sampler:
         start_std: Floats | None,
         input: Floats,
         input_width: Floats | None,
+        constants: Floats | None,
         paths: NDArray[Any],
     ) -> None: ...
     def run(
@@ -104,7 +105,7 @@ class Integrator:
         self,
         stepping: tuple[Any, ...],
         control: tuple[float, float, float, int],
-        problem: tuple[Floats, Floats, Floats, Floats],
+        problem: tuple[Any, ...],
         paths: tuple[Floats, Any, Floats | None],
         lift: Tape | None,
         ceilings: Floats | None,

@@ -31,6 +31,10 @@ cdef extern from "rtsim.h" nogil:
         RT_CANCELLED
         RT_NO_MEMORY
 
+    ctypedef struct rt_constants:
+        const double *values
+        int64_t count, stride
+
     ctypedef struct rt_sample_job:
         const rt_tape *transition
         const rt_tape *readout
@@ -43,6 +47,7 @@ cdef extern from "rtsim.h" nogil:
         const double *input
         const double *input_width
         int64_t input_rows, input_stride
+        rt_constants constants
         void *paths
         int64_t kept, path_columns, member_stride, step_stride, column_stride
 
@@ -102,6 +107,7 @@ cdef extern from "rtsim.h" nogil:
         const double *switches
         const double *input
         int64_t segments, channels, switch_stride, input_stride
+        rt_constants constants
         double *states
         rt_report *reports
 
@@ -299,6 +305,36 @@ cdef const double *_optional_vector(const double[::1] vector) noexcept:
     return &vector[0]
 
 
+cdef struct _Array:
+    void *data
+    int64_t rows, columns, depth
+    int64_t stride  # from one member to the next
+
+
+cdef _Array _array(array, int ndim, Py_ssize_t itemsize=sizeof(double)) except *:
+    """A contiguous array that the caller keeps alive. A typed view would take far longer."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_ND)
+    cdef bint fits = view.ndim == ndim and view.itemsize == itemsize
+    cdef _Array found = _Array(view.buf, 1, 1, 1, 0)
+    if fits:
+        found.rows = view.shape[0]
+        found.columns = view.shape[1] if ndim > 1 else 1
+        found.depth = view.shape[2] if ndim > 2 else 1
+        found.stride = _member_stride(found.rows, found.columns * found.depth)
+    PyBuffer_Release(&view)
+    if not fits:
+        _refuse("it does not fit its arguments")
+    return found
+
+
+cdef rt_constants _constants(array) except *:
+    if array is None:
+        return rt_constants(NULL, 0, 0)
+    cdef _Array found = _array(array, 2)
+    return rt_constants(<double *>found.data, found.columns, found.stride)
+
+
 cdef class Sampler:
     """An rt_sample_job. `paths` is (members, steps + 1, columns), with any strides."""
 
@@ -310,10 +346,10 @@ cdef class Sampler:
         self, Tape transition, Tape readout, *, int64_t noises, uint64_t seed,
         int64_t first_step, int64_t steps, int64_t block, const double[:, ::1] start,
         const double[::1] start_std, const double[:, :, ::1] input,
-        const double[::1] input_width, paths
+        const double[::1] input_width, constants, paths
     ):
         self.target = transition.target.c
-        self.arrays = (transition, readout, start, start_std, input, input_width, paths)
+        self.arrays = (transition, readout, start, start_std, input, input_width, constants, paths)
         cdef size_t address = paths.ctypes.data
         strides = [stride // paths.itemsize for stride in paths.strides]
         self.c = rt_sample_job(
@@ -323,8 +359,9 @@ cdef class Sampler:
             start_stride=_member_stride(start.shape[0], start.shape[1]), input=&input[0, 0, 0],
             input_width=_optional_vector(input_width), input_rows=input.shape[1],
             input_stride=_member_stride(input.shape[0], input.shape[1] * input.shape[2]),
-            paths=<void *>address, kept=paths.shape[0], path_columns=paths.shape[2],
-            member_stride=strides[0], step_stride=strides[1], column_stride=strides[2],
+            constants=_constants(constants), paths=<void *>address, kept=paths.shape[0],
+            path_columns=paths.shape[2], member_stride=strides[0], step_stride=strides[1],
+            column_stride=strides[2],
         )
 
     def run(self, int64_t first, int64_t count, poll, double[:, ::1] records=None):
@@ -368,29 +405,6 @@ cdef class Sampler:
         return result.reached, result.hits, result.undefined
 
 
-cdef struct _Array:
-    void *data
-    int64_t rows, columns, depth
-    int64_t stride  # from one member to the next
-
-
-cdef _Array _array(array, int ndim, Py_ssize_t itemsize=sizeof(double)) except *:
-    """A contiguous array that the caller keeps alive. A typed view would take far longer."""
-    cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, PyBUF_ND)
-    cdef bint fits = view.ndim == ndim and view.itemsize == itemsize
-    cdef _Array found = _Array(view.buf, 1, 1, 1, 0)
-    if fits:
-        found.rows = view.shape[0]
-        found.columns = view.shape[1] if ndim > 1 else 1
-        found.depth = view.shape[2] if ndim > 2 else 1
-        found.stride = _member_stride(found.rows, found.columns * found.depth)
-    PyBuffer_Release(&view)
-    if not fits:
-        _refuse("it does not fit its arguments")
-    return found
-
-
 cdef void *_routine(capsule) except NULL:
     return PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule))
 
@@ -422,6 +436,7 @@ cdef class Integrator:
         self.c.input, self.c.input_stride = <double *>input.data, input.stride
         self.c.outputs, self.c.dim = times.columns, start.columns
         self.c.segments, self.c.channels = switches.columns, input.depth
+        self.c.constants = _constants(problem.constants)
         self.c.states = <double *>_array(paths.x, 3).data
         self.c.reports = <rt_report *>_array(paths.reports, 1, sizeof(rt_report)).data
 
