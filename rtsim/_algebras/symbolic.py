@@ -1,5 +1,6 @@
 """A graph as SymPy expressions."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -12,8 +13,12 @@ from .._graph.graph import Algebra, Graph
 MOST_WEIGHTS = 200_000
 
 
+def symbol(name: str) -> Any:
+    return import_extra("sympy").Symbol(name, real=True)
+
+
 def symbols(letter: str, count: int) -> list[Any]:
-    return [import_extra("sympy").Symbol(f"{letter}{i}", real=True) for i in range(count)]
+    return [symbol(f"{letter}{i}") for i in range(count)]
 
 
 def exactly(values: Any) -> list[Any]:
@@ -55,9 +60,11 @@ class _Expressions(Algebra[Any]):
         return np.fromiter(map(each, *operands), object)
 
 
-def expressions_of(graph: Graph, state: list[Any], input: list[Any]) -> list[Any]:
+def expressions_of(
+    graph: Graph, state: list[Any], input: list[Any], noise: Sequence[Any] = ()
+) -> list[Any]:
     weights = graph.weight_count
     if weights > MOST_WEIGHTS:
         raise InputError(f"It has {weights:,} weights, and to_sympy takes {MOST_WEIGHTS:,}.")
-    x, u = (np.fromiter(variables, object) for variables in (state, input))
-    return list(graph.interpret(_Expressions(), state=x, input=u))
+    x, u, deviates = (np.fromiter(variables, object) for variables in (state, input, noise))
+    return list(graph.interpret(_Expressions(), state=x, input=u, noise=deviates))

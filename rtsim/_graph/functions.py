@@ -78,7 +78,8 @@ class Function:
 
     @property
     def is_jump(self) -> bool:
-        return self.is_kinked and self.bounds is not None and self.bounds.values == (0, 1)
+        values, slopes, *_ = self.bounds or Bounds()
+        return self.is_kinked and (values == (0, 1) or slopes == (0, inf))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return function_of, (self.activation,)
@@ -117,6 +118,13 @@ def _by_order(is_positive: Rule, a: Any, b: Any, if_greater: Any, otherwise: Any
 
 def _selu_branches(is_positive: Rule, x: Any) -> Any:
     return SELU_SCALE * is_positive(x).map("where", x, SELU_ALPHA * x.map("expm1"))
+
+
+def _floor_branches(is_positive: Rule, x: Any) -> Any:
+    """The even steps and the odd ones, each of which goes on for half a step past its ends."""
+    even, odd = (2 * (0.5 * x + shift).map("floor") for shift in (0.25, -0.25))
+    by_parity = is_positive((math.pi * x).map("sin")).map("where", even, odd + 1)
+    return x.map("floor").map("equal", x).map("where", x, by_parity)
 
 
 def _elu_ball(x: Any, alpha: float = 1) -> Any:
@@ -280,6 +288,9 @@ _ROWS = (
     Function("where", 3, lambda y, c, a, b: (None, *_choice_partials(1 - c.map("equal", 0))),
              is_kinked=True, torch=lambda t, c, a, b: t.where(c != 0, a, b),
              sympy=lambda s, c, a, b: s.Piecewise((a, s.Ne(c, 0)), (b, True))),
+    Function("floor", 1, lambda y, x: None, is_kinked=True, branches=_floor_branches,
+             bounds=Bounds((-inf, inf), (0, inf), (1, 1), (-1, 0)), ball=lambda x: x.floor(),
+             torch="floor", sympy="floor", onnx="Floor"),
 )
 # fmt: on
 FUNCTIONS = {row.name: row for row in _ROWS}

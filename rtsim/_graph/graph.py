@@ -52,6 +52,11 @@ class Graph:
         """Other results of the same arguments."""
         return Graph(list(self.arguments.values()), **results)
 
+    def without_unread_input(self) -> "Graph":
+        """For a graph of the state and the input."""
+        is_read = self.input.size and self.input in self.nodes
+        return self if is_read else Graph([self.state], **self.results)
+
     @cached_property
     def nodes(self) -> list[Node]:
         return in_order([self.result])
