@@ -9,11 +9,12 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from .._algebras.symbolic import exactly, expressions_of, symbols
+from .._algebras.symbolic import exactly, expressions_of, symbol, symbols
 from .._engine.tape import evaluate
 from .._errors import InputError
 from .._graph import nodes
 from .._graph.graph import Graph
+from .._graph.noise import drawing, is_affine_in, without_noise
 from .._results import counted
 from .._validation import (
     ArrayLike,
@@ -47,6 +48,12 @@ class Origin(Protocol):
     @property
     def graph(self) -> Graph | None:
         """The source's equations, before their terms were merged into layers."""
+
+    def equations(self, model: Any, free: Mapping[str, nodes.Node]) -> Graph | None:
+        """With nodes for the `free` parameters, and numbers for the rest; None if it reads none."""
+
+    def readout(self, model: Any, free: Mapping[str, nodes.Node]) -> Graph | None:
+        """The same for the output."""
 
     def recognised(self, model: Any, graph: Graph) -> Any:
         """A model like `model`, with such equations in place of its own."""
@@ -97,8 +104,25 @@ class Model(Immutable):
         """As `System` describes them. An architecture needs only this and its constructor."""
         raise NotImplementedError
 
-    def _output(self, p: Parameters, x: nodes.Node) -> nodes.Node:
+    def _output(self, p: Parameters, x: nodes.Node, u: nodes.Node) -> nodes.Node:
         return x
+
+    def _naming_origin(self, p: Parameters) -> Origin | None:
+        """The origin, if some parameters are free and go by its names."""
+        return self._origin if p.free and self._origin and self._origin.has_names else None
+
+    def _lowered(self, p: Parameters) -> Graph:
+        """`_equations`, for any parameters that are free."""
+        if (origin := self._naming_origin(p)) is None:
+            return self._equations(p)
+        return origin.equations(self, p.free_here) or self._equations(replace(p, free={}))
+
+    def _observed(self, p: Parameters, x: nodes.Node, u: nodes.Node) -> nodes.Node:
+        """The same for `_output`."""
+        if (origin := self._naming_origin(p)) is None:
+            return self._output(p, x, u)
+        readout = origin.readout(self, p.free_here)
+        return readout(state=x, input=u) if readout else self._output(replace(p, free={}), x, u)
 
     def _arrays(self, of_model: Callable[["Model"], Arrays] | None = None) -> dict[str, Floats]:
         """The parameters by the names that `_equations` reads, unless `of_model` has others."""
@@ -110,9 +134,11 @@ class Model(Immutable):
 
     @cached_property
     def _system(self) -> System:
-        p, x = Parameters(self._arrays()), nodes.argument(self.dim)
-        y = self._output(p, x)
-        return System(self._equations(p), None if y is x else Graph([x], output=y), p.taken)
+        equations = self._equations(p := Parameters(self._arrays()))
+        x, u = nodes.argument(self.dim), nodes.argument(equations.input.size, "input")
+        y = self._output(p, x, u)
+        readout = None if y is x else Graph([x, u], output=y).without_unread_input()
+        return System(equations, readout, p.taken)
 
     @cached_property
     def parameters(self) -> Mapping[str, Floats]:
@@ -205,6 +231,8 @@ class Dynamical(Model):
     x0: Floats
     # The only inputs that the model takes, if it does not take all.
     _letters: Floats | None = None
+    # If so, the graphs' input ends with the model's own time, which counts a DMM's steps.
+    _reads_time = False
 
     def _set_sizes(self, dim: int, inputs: int, outputs: int) -> None:
         x0 = self._arguments["x0"]
@@ -215,8 +243,22 @@ class Dynamical(Model):
     def _readout(self) -> Graph | None:
         return self._system.bound_readout
 
+    @cached_property
+    def _by_member(self) -> dict[tuple[str, ...], Any]:
+        """What `by_member` has made of it, by the parameters' names."""
+        return {}
+
+    @property
+    def _has_feedthrough(self) -> bool:
+        """Whether the output reads the graphs' input."""
+        return self._readout is not None and self._readout.input.size > 0
+
     def _graph_arguments(self) -> tuple[nodes.Argument, nodes.Argument]:
-        return nodes.argument(self.dim), nodes.argument(self._inputs, "input")
+        return nodes.argument(self.dim), nodes.argument(self._inputs + self._reads_time, "input")
+
+    def _require_time_invariance(self, consequence: str) -> None:
+        if self._reads_time:
+            raise InputError(f"The model reads the time, so {consequence}.")
 
     def _require_input(self, u: object) -> None:
         if u is None and self._inputs:
@@ -226,16 +268,26 @@ class Dynamical(Model):
         """What the field or the transition reads for inputs ``(..., m)`` in the user's units."""
         return self._units.own_input(u)
 
-    def _output_of(self, x: Floats) -> Floats:
-        return self._units.users_output(x if self._readout is None else evaluate(self._readout, x))
+    def _output_of(self, x: Floats, u: Floats) -> Floats:
+        """`u` is as the graphs read it."""
+        if (readout := self._readout) is not None:
+            x = evaluate(readout, x, u) if self._has_feedthrough else evaluate(readout, x)
+        return self._units.users_output(x)
 
     def _in_sympy(self, graph: Graph) -> tuple[list[Any], list[Any], list[Any]]:
         if self._letters is not None:
             raise InputError("It is built on a polynomial system; convert that system itself.")
         x, u = symbols("x", self.dim), symbols("u", self._inputs)
-        results = expressions_of(graph, x, self._own_symbols(u))
-        y = x if self._readout is None else expressions_of(self._readout, x, [])
-        return results, [*x, *u], self._users_expressions(y)
+        t = [symbol("t")] if self._reads_time else []
+        noise = (
+            symbols("epsilon", graph.arguments["noise"].size)
+            if graph.arguments.get("noise")
+            else []
+        )
+        given = [*self._own_symbols(u), *(time / exactly([self._units.time or 1])[0] for time in t)]
+        results = expressions_of(graph, x, given, noise)
+        y = x if self._readout is None else expressions_of(self._readout, x, given)
+        return results, [*x, *u, *t, *noise], self._users_expressions(y)
 
     def _details(self) -> list[str]:
         sizes = {"state": self.dim, "input": self._inputs, "output": self._outputs}
@@ -246,6 +298,17 @@ class Continuous(Dynamical):
     @cached_property
     def _field(self) -> Graph:
         return self._system.bound_equations
+
+    def _slopes_of(self, u: object) -> Floats | None:
+        """Of a signal that is not held constant, in the model's units for each unit of t."""
+        if not isinstance(u, Signal) or u.hold == "constant":
+            return None
+        if self._letters is not None:
+            raise InputError(
+                "u has hold='linear', but the model takes only the letters of its alphabet; use "
+                "signal.quantize(alphabet)."
+            )
+        return u._slopes if self._units.u is None else u._slopes / self._units.u[1]
 
     def rhs(self, u: ArrayLike | Signal | None = None) -> Callable[[float, ArrayLike], Floats]:
         """The velocity as ``f(t, x)``, for ``scipy.integrate.solve_ivp``, in the user's time.
@@ -269,6 +332,7 @@ class Continuous(Dynamical):
             raise InputError(f"u must be {wanted}, got {u!r}.")
         self._units.warn_if_untrained(values)
         inputs, rate = self._graph_input(values), 1 / (self._units.time or 1)
+        slopes = self._slopes_of(u)
 
         def velocity(t: float, x: ArrayLike) -> Floats:
             if t < switches[0]:
@@ -276,13 +340,15 @@ class Continuous(Dynamical):
             states = np.asarray(read_array(x, "x"), float).T
             if states.shape[-1:] != (self.dim,):
                 refuse_shape("x", f"({self.dim},) or ({self.dim}, k)", states.T.shape)
-            held = inputs[switches.searchsorted(t, "right") - 1]
-            return rate * evaluate(self._field, states, held).T
+            row = switches.searchsorted(t, "right") - 1
+            now = inputs[row] if slopes is None else inputs[row] + slopes[row] * (t - switches[row])
+            now = np.append(now, rate * t) if self._reads_time else now
+            return rate * evaluate(self._field, states, now).T
 
         return velocity
 
     def to_sympy(self) -> tuple[list[Any], list[Any], list[Any]]:
-        """``(field, variables, output)`` in the user's units; the variables are x and then u."""
+        """``(field, variables, output)`` in the user's units; the variables are x, u, and any t."""
         field, variables, output = self._in_sympy(self._field)
         (time,) = exactly([self._units.time or 1])
         return [rate / time for rate in field], variables, output
@@ -293,17 +359,33 @@ class Discrete(Dynamical):
     def _transition(self) -> Graph:
         return self._system.bound_equations
 
+    @property
+    def _noises(self) -> int:
+        """The deviates that a step reads; 0 if its noise is additive, or if it has none."""
+        noise = self._transition.arguments.get("noise")
+        return noise.size if noise else 0
+
     @cached_property
     def _noise_free_transition(self) -> Graph:
-        mean = self._transition.results["mean"]
-        return self._transition.giving(mean=mean, std=mean.like(0))
+        return without_noise(self._transition)
 
     @cached_property
     def _step(self) -> Graph:
         """From the state, the input and standard normal "noise" to the "next" state."""
-        graph, noise = self._transition, nodes.argument(self.dim, "noise")
-        following = graph.results["std"] * noise + graph.results["mean"]
-        return Graph([graph.state, graph.input, noise], next=following)
+        return drawing(self._transition)
+
+    def _mean_and_std(self, x: Floats, u: Floats) -> Floats:
+        if not (count := self._noises):
+            return evaluate(self._transition, x, u)
+        step = self._transition
+        if not is_affine_in(step, step.arguments["noise"]):
+            raise InputError(
+                "The model's noise passes through a nonlinearity, so its next state has no mean "
+                "and std in closed form; rt.sample(model, 1, samples, u, x) estimates them."
+            )
+        draws = np.eye(count + 1, count)
+        *shocked, mean = np.moveaxis(evaluate(step, x[..., None, :], u[..., None, :], draws), -2, 0)
+        return np.concatenate([mean, np.hypot.reduce(np.abs(shocked - mean))], axis=-1)
 
     def transition(self, x: ArrayLike, u: ArrayLike | None = None) -> tuple[Floats, Floats]:
         """The mean and the standard deviation of the next state.
@@ -314,6 +396,7 @@ class Discrete(Dynamical):
         u : array_like, shape (..., m), optional
             The leading axes of `x` and `u` broadcast.
         """
+        self._require_time_invariance("its step has no single mean; use rt.sample")
         self._require_input(u)
         x = as_points(np.atleast_1d(read_array(x, "x")), "x", self.dim)
         u = as_points(np.atleast_1d(read_array([] if u is None else u, "u")), "u", self._inputs)
@@ -322,10 +405,14 @@ class Discrete(Dynamical):
         except ValueError:
             raise InputError(f"x of shape {x.shape} cannot pair with u of {u.shape}.") from None
         self._units.warn_if_untrained(u)
-        mean, std = np.split(evaluate(self._transition, x, self._graph_input(u)), 2, axis=-1)
+        mean, std = np.split(self._mean_and_std(x, self._graph_input(u)), 2, axis=-1)
         return mean, std
 
     def to_sympy(self) -> tuple[tuple[list[Any], list[Any]], list[Any], list[Any]]:
-        """``((mean, std), variables, output)`` in the user's units; the variables are x, then u."""
+        """``((mean, std), variables, output)`` in the user's units; the variables are x, then u.
+
+        Noise that is not additive is part of the mean, and its deviates are the last variables.
+        """
         results, variables, output = self._in_sympy(self._transition)
-        return (results[: self.dim], results[self.dim :]), variables, output
+        std = results[self.dim :] or exactly(np.zeros(self.dim))
+        return (results[: self.dim], std), variables, output

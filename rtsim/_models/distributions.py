@@ -12,8 +12,10 @@ from .._validation import ArrayLike, Floats, Immutable, as_array, frozen
 _FARTHEST = 1e300
 
 
-def _as_pair(first: ArrayLike, second: ArrayLike, names: tuple[str, str]) -> list[Floats]:
-    a, b = as_array(first, names[0]), as_array(second, names[1])
+def _as_pair(
+    first: ArrayLike, second: ArrayLike, names: tuple[str, str], finite: bool = True
+) -> list[Floats]:
+    a, b = as_array(first, names[0], finite=finite), as_array(second, names[1], finite=finite)
     if max(a.ndim, b.ndim) > 1 or (a.size != b.size and 1 not in (a.size, b.size)):
         raise InputError(
             f"{names[0]} and {names[1]} must be numbers or vectors of one length, got shapes "
@@ -23,16 +25,24 @@ def _as_pair(first: ArrayLike, second: ArrayLike, names: tuple[str, str]) -> lis
 
 
 class Box(Immutable):
-    """Every input with ``low <= u <= high``. A number stands for all channels."""
+    """Every input with ``low <= u <= high``. A number stands for all channels.
+
+    Only in `Leaves` may an end be infinite.
+    """
 
     low: Floats
     high: Floats
 
     def __init__(self, low: ArrayLike, high: ArrayLike) -> None:
-        low, high = _as_pair(low, high, ("low", "high"))
+        low, high = _as_pair(low, high, ("low", "high"), finite=isinstance(self, Uniform))
+        if np.isnan([low, high]).any() or (low == np.inf).any() or (high == -np.inf).any():
+            raise InputError(
+                f"low and high must be finite, or open to the outside; got {brief(low)} and "
+                f"{brief(high)}."
+            )
         if (low > high).any():
             raise InputError(f"low must not exceed high, got {brief(low)} and {brief(high)}.")
-        if np.abs([low, high]).max(initial=0) > _FARTHEST:
+        if np.nan_to_num(np.abs([low, high]), posinf=0).max(initial=0) > _FARTHEST:
             raise InputError(f"A box must lie within ±1e300, got {brief(low)} to {brief(high)}.")
         self._set(low=low, high=high)
 

@@ -111,7 +111,7 @@ class Embedding(Lifted):
     def _equations(self, p: Parameters) -> Graph:
         return self._lifting.field
 
-    def _output(self, p: Parameters, x: nodes.Node) -> nodes.Node:
+    def _output(self, p: Parameters, x: nodes.Node, u: nodes.Node) -> nodes.Node:
         return self._lifting.readout(state=x)
 
     @cached_property

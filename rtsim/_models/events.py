@@ -10,9 +10,32 @@ from .._graph.graph import Graph
 from .._results import brief, counted
 from .._validation import ArrayLike, Floats, Immutable, as_array, as_choice, describe, refuse_shape
 from .base import Dynamical
+from .distributions import Box
 
 
-class Exceeds(Immutable):
+class Event(Immutable):
+    """It watches the state, or the output in the user's units."""
+
+    of: str
+
+    def _watched(self, model: Dynamical, x: nodes.Node, u: nodes.Node) -> nodes.Node:
+        if self.of == "state":
+            return x
+        value = x if model._readout is None else model._readout(state=x, input=u)
+        if (units := model._units.y) is None:
+            return value
+        return nodes.affine(value, np.diag(units[1]), units[0])
+
+    def _scores(self, model: Dynamical, x: nodes.Node, u: nodes.Node) -> tuple[nodes.Node, Any]:
+        """Smooth functions, and the value above which any of them means the event."""
+        return self._margins(model, x, u), 0.0
+
+    def _margins(self, model: Dynamical, x: nodes.Node, u: nodes.Node) -> nodes.Node:
+        """Distances past the level, of which one is positive where the event happens."""
+        raise NotImplementedError
+
+
+class Exceeds(Event):
     """The event that ``weights · x``, or without weights ‖x‖₂, is above `level` at some step.
 
     Parameters
@@ -27,7 +50,6 @@ class Exceeds(Immutable):
 
     level: Any
     weights: Floats | None
-    of: str
 
     def __init__(
         self, level: ArrayLike, weights: ArrayLike | None = None, *, of: str = "state"
@@ -41,14 +63,9 @@ class Exceeds(Immutable):
             refuse_shape("level", "(), or (batch,)", levels.shape)
         self._set(level=levels if levels.ndim else float(levels), weights=vector, of=of)
 
-    def _watched(self, model: Dynamical, x: nodes.Node) -> nodes.Node:
-        """The state or the output, or with weights their sum."""
-        value = x
-        if self.of == "output":
-            if (readout := model._readout) is not None:
-                value = readout(state=x)
-            if (units := model._units.y) is not None:
-                value = nodes.affine(value, np.diag(units[1]), units[0])
+    def _watched(self, model: Dynamical, x: nodes.Node, u: nodes.Node) -> nodes.Node:
+        """With weights, the sum."""
+        value = super()._watched(model, x, u)
         if self.weights is None:
             return value
         if len(self.weights) != value.size:
@@ -58,19 +75,17 @@ class Exceeds(Immutable):
             )
         return nodes.affine(value, self.weights[None])
 
-    def _score(self, model: Dynamical) -> tuple[Graph, Any]:
-        """A function of the state, and the value above which the event happens."""
-        value = self._watched(model, x := nodes.argument(model.dim))
+    def _scores(self, model: Dynamical, x: nodes.Node, u: nodes.Node) -> tuple[nodes.Node, Any]:
+        value = self._watched(model, x, u)
         if self.weights is not None:
-            return Graph([x], score=value), self.level
+            return value, self.level
         # In units of the level, whose square might overflow.
         unit = float(np.max(self.level, initial=1))
         relative, level = 1 / unit * value, self.level / unit
-        return Graph([x], score=nodes.dot(relative, relative)), level * abs(level)
+        return nodes.dot(relative, relative), level * abs(level)
 
-    def _margins(self, model: Dynamical, x: nodes.Node) -> nodes.Node:
-        """Distances past the level, of which one is positive where the event happens."""
-        value, level = self._watched(model, x), float(self.level)
+    def _margins(self, model: Dynamical, x: nodes.Node, u: nodes.Node) -> nodes.Node:
+        value, level = self._watched(model, x, u), float(self.level)
         if self.weights is not None:
             return value - level
         if value.size == 1:
@@ -85,18 +100,63 @@ class Exceeds(Immutable):
         return f"Exceeds({level}{weights}, of={self.of!r})"
 
 
-def as_events(value: Any, name: str, *, batched: bool = False) -> list[Exceeds]:
+class Leaves(Event):
+    """The event that an entry of the state is outside a box at some step.
+
+    Parameters
+    ----------
+    box : Box
+        An end may be infinite. A number stands for all entries.
+    of : {"state", "output"}
+        "output" reads y, in the user's units, in place of x.
+    """
+
+    box: Box
+
+    def __init__(self, box: Box, *, of: str = "state") -> None:
+        if not isinstance(box, Box) or np.isinf([box.low, box.high]).all():
+            found = repr(box) if isinstance(box, Box) else describe(box)
+            raise InputError(f"box must be an rt.Box with some finite end, got {found}.")
+        self._set(box=box, of=as_choice(of, "of", ("state", "output")))
+
+    def _margins(self, model: Dynamical, x: nodes.Node, u: nodes.Node) -> nodes.Node:
+        value = self._watched(model, x, u)
+        if self.box.low.size not in (1, value.size):
+            raise InputError(
+                f"event has a box of {counted(self.box.low.size, 'channel')}, but the model has "
+                f"{counted(value.size, self.of)}."
+            )
+        low, high = (np.broadcast_to(end, value.size) for end in (self.box.low, self.box.high))
+        (above,), (below,) = np.nonzero(high < np.inf), np.nonzero(low > -np.inf)
+        signs = np.repeat([1.0, -1.0], [len(above), len(below)])
+        past: nodes.Node = value[np.r_[above, below]] - np.r_[high[above], low[below]]
+        return past * signs
+
+    def __repr__(self) -> str:
+        return f"Leaves({self.box!r}, of={self.of!r})"
+
+
+def as_events(value: Any, name: str, *, batched: bool = False) -> list[Event]:
     """A list means any of its events. Only `batched` ones may have a level for each member."""
     events = list(value) if isinstance(value, list | tuple) else [value]
-    if not events or not all(isinstance(event, Exceeds) for event in events):
-        raise InputError(f"{name} must be an rt.Exceeds, or a list of them; got {describe(value)}.")
+    if not events or not all(isinstance(event, Event) for event in events):
+        raise InputError(
+            f"{name} must be an rt.Exceeds or an rt.Leaves, or a list of them; got "
+            f"{describe(value)}."
+        )
     for event in events:
-        if np.ndim(event.level) and not batched:
+        if isinstance(event, Exceeds) and np.ndim(event.level) and not batched:
             raise InputError(f"{name} must be an rt.Exceeds with one level, got {event!r}.")
     return events
 
 
-def margins(events: list[Exceeds], model: Dynamical) -> Graph:
-    """From the state to numbers, of which one is positive where any of the events happens."""
-    x = nodes.argument(model.dim)
-    return Graph([x], margins=nodes.concatenate(*(event._margins(model, x) for event in events)))
+def arguments_of_events(model: Dynamical) -> tuple[nodes.Argument, nodes.Argument]:
+    inputs = 0 if model._readout is None else model._readout.input.size
+    return nodes.argument(model.dim), nodes.argument(inputs, "input")
+
+
+def margins(events: list[Event], model: Dynamical) -> Graph:
+    """A read-out of numbers, of which one is positive where any of the events happens."""
+    x, u = arguments_of_events(model)
+    found = nodes.concatenate(*(event._margins(model, x, u) for event in events))
+    return Graph([x, u], margins=found).without_unread_input()

@@ -90,6 +90,11 @@ def _step_of(node: Node, parameters: Arrays) -> Step:
     raise InputError(f"The operation {node.name!r} cannot be stored in a formula.")
 
 
+def _without_slopes(node: Node, sources: list[Node]) -> Node:
+    node = nodes.with_sources(node, sources)
+    return node.decomposed if isinstance(node, nodes.PolynomialSlope) else node
+
+
 def _steps_of(graph: Graph, parameters: Arrays) -> tuple[Step, ...]:
     numbers, steps = dict[Node, int]({graph.state: 0, graph.input: 1}), []
     for node in graph.nodes:
@@ -128,6 +133,8 @@ class Formula(Function):
 
     @staticmethod
     def of(graph: Graph, parameters: Arrays | None = None) -> "Formula":
+        if any(isinstance(node, nodes.PolynomialSlope) for node in graph.nodes):
+            graph = graph.rewritten(_without_slopes)
         if graph.result in (graph.state, graph.input):
             graph = graph.giving(value=nodes.concatenate(graph.result))
         return Formula((graph.state.size, graph.input.size), _steps_of(graph, parameters or {}))
@@ -150,7 +157,7 @@ class Formula(Function):
             steps[i][j] = changes.get(name, steps[i][j])
         return self.replace(steps=steps)
 
-    def _applied(self, p: Parameters, x: Node, u: Node | None = None) -> Node:
+    def _value(self, p: Parameters, x: Node, u: Node) -> Node:
         layers, is_named = itertools.count(), any(step[0] == "parameter" for step in self.steps)
 
         def rule(node: Node, sources: list[Node]) -> Node:
@@ -161,7 +168,7 @@ class Formula(Function):
                 return p[node.key]
             return nodes.with_sources(node, sources)
 
-        return self._of_steps.interpret(rule, state=x, input=u or nodes.constant(np.empty(0)))
+        return self._of_steps.interpret(rule, state=x, input=u)
 
     def _details(self) -> list[str]:
         return [

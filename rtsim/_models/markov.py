@@ -8,7 +8,7 @@ from .._graph.graph import Graph
 from .._validation import ArrayLike, as_choice, describe
 from .base import Discrete, as_start
 from .formula import Formula
-from .function import Function, as_function
+from .function import Emitting, Function, as_emission
 from .mlp import MLP, as_part
 from .system import Parameters
 
@@ -23,14 +23,12 @@ def _std_of(scale: nodes.Node, noise: str) -> nodes.Node:
     return scale.map("sqrt") if noise == "variance" else scale
 
 
-class _Markov(Discrete):
-    emission: Function | None
-
+class _Markov(Emitting, Discrete):
     def _finish(
         self, width: int, dim: int, emission: Function | None, x0: ArrayLike, **parts: object
     ) -> None:
         """Keep the arguments; `width` is that of concat(x, u)."""
-        emission = None if emission is None else as_function(emission, "emission", dim)
+        emission = as_emission(emission, dim, width - dim)
         self._keep(**parts, emission=emission, x0=as_start(x0, dim))
         self._set_sizes(dim, width - dim, dim if emission is None else emission._outputs)
 
@@ -46,9 +44,6 @@ class _Markov(Discrete):
 
         (x, u), noise = self._graph_arguments(), self._arguments.get("noise", "std")
         return Graph([x, u], **self._wiring(networks, nodes.concatenate(x, u), noise))
-
-    def _output(self, p: Parameters, x: nodes.Node) -> nodes.Node:
-        return x if self.emission is None else self.emission._applied(p.within("emission"), x)
 
 
 def _as_state_map(value: MLP, name: str) -> MLP:
@@ -71,7 +66,7 @@ class DMM(_Markov):
     noise : {"std", "variance", "logvar"}
         Whether `scale` returns s, s² or log s².
     emission : MLP, optional
-        From the state to the output, which is otherwise the state itself.
+        From x, or from ``concat(x, u)``, to the output, which is otherwise the state itself.
     x0 : array_like, shape (n,), optional
         The start; zero by default.
     """
@@ -115,7 +110,7 @@ class GatedDMM(_Markov):
     scale : MLP
         From relu(p) to the standard deviation.
     emission : MLP, optional
-        From the state to the output, which is otherwise the state itself.
+        From x, or from ``concat(x, u)``, to the output, which is otherwise the state itself.
     x0 : array_like, shape (n,), optional
         The start; zero by default.
     """

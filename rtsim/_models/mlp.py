@@ -86,8 +86,7 @@ class MLP(Function):
         hidden = hidden if isinstance(hidden, tuple) else (hidden,) * (len(self.weights) - 1)
         return list(zip(self.weights, self.biases, (*hidden, self.output), strict=True))
 
-    def _applied(self, p: Parameters, x: nodes.Node, u: nodes.Node | None = None) -> nodes.Node:
-        x = nodes.concatenate(x, u) if u and u.size else x
+    def _value(self, p: Parameters, x: nodes.Node, u: nodes.Node) -> nodes.Node:
         for i, (_, _, activation) in enumerate(self._layers):
             x = nodes.matvec(p[f"weights.{i}"], x, p.get(f"biases.{i}"))
             # An embedding would give an identity states of its own.

@@ -28,8 +28,20 @@ class Network(Continuous):
             alphabet = np.empty((1, 0))
         return as_alphabet(alphabet, "alphabet", self._inputs)
 
+    def _require_state_space_form(self) -> None:
+        """That of realization theory: ``x' = f(x, u)`` and ``y = h(x)``."""
+        self._require_time_invariance(
+            "realization theory does not apply; rt.embed gives it a clock"
+        )
+        if self._has_feedthrough:
+            raise InputError(
+                "The model's emission reads the input, and realization theory needs one that reads "
+                "the state alone; try model.replace(emission=None)."
+            )
+
     @property
     def _field_and_output(self) -> Graph:
+        self._require_state_space_form()
         x = self._field.state
         output = self._readout(state=x) if self._readout else x
         return self._field.giving(velocity=self._field.result, output=output)

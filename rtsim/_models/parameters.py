@@ -34,15 +34,19 @@ def exchanged(value: Any, name: str, changes: Arrays) -> Any:
     return value.with_parameters(inner)
 
 
+def require_parameter(name: Any, known: Arrays) -> None:
+    if name not in known:
+        listed = ", ".join(list(known)[:20]) + ", ..." * (len(known) > 20)
+        raise InputError(f"The model has no parameter {name!r}; it has {listed or 'none'}.")
+
+
 def as_changes(values: Any, known: Arrays) -> dict[str, Floats]:
     """New values of some of the `known` parameters. A number fills an array."""
     if not isinstance(values, Mapping):
         raise InputError(f"values must map parameters' names to arrays, got {describe(values)}.")
     changes = {}
     for name, value in values.items():
-        if name not in known:
-            listed = ", ".join(list(known)[:20]) + ", ..." * (len(known) > 20)
-            raise InputError(f"The model has no parameter {name!r}; it has {listed or 'none'}.")
+        require_parameter(name, known)
         array, shape = as_array(value, name), known[name].shape
         if array.ndim and array.shape != shape:
             refuse_shape(name, str(shape), array.shape)

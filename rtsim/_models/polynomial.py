@@ -129,7 +129,7 @@ class PolynomialSystem(Continuous):
             [v, letter], velocity=self._node_of(self._arguments["coefficients"], letter, v)
         )
 
-    def _output(self, p: Parameters, x: nodes.Node) -> nodes.Node:
+    def _output(self, p: Parameters, x: nodes.Node, u: nodes.Node) -> nodes.Node:
         output = self._arguments["output"]
         return x if output is None else self._node_of([output], nodes.constant(np.zeros(1)), x)
 

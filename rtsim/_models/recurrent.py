@@ -9,7 +9,7 @@ from .._graph.activations import ActivationLike
 from .._validation import ArrayLike, Floats, as_shaped, frozen, read_array, refuse_shape
 from .base import as_start, restore
 from .formula import Formula
-from .function import as_function
+from .function import as_emission
 from .mlp import MLP
 from .network import Network
 from .neural_ode import NeuralODE
@@ -46,8 +46,10 @@ class Recurrent(Network):
         net, C, offset = super().replace(**changes), None, None
         origin = net._origin and net._origin.with_emission(emission)
         if emission is not None:
-            as_function(emission, "emission", net.dim)
-            layers = emission._layers if isinstance(emission, MLP) else []
+            as_emission(emission, net.dim, net._inputs)
+            layers = (
+                emission._layers if isinstance(emission, MLP) and emission.dim == net.dim else []
+            )
             if [activation for _, _, activation in layers] == ["identity"]:
                 C, offset = (
                     emission.weights[0],
@@ -64,7 +66,7 @@ class Recurrent(Network):
         given: Floats | None = self._arguments["C"]
         return frozen(np.eye(self.dim)) if given is None else given
 
-    def _output(self, p: Parameters, x: nodes.Node) -> nodes.Node:
+    def _output(self, p: Parameters, x: nodes.Node, u: nodes.Node) -> nodes.Node:
         if (C := p.get("C")) is None and p.get("offset") is None:
             return x
         return nodes.matvec(C or nodes.constant(self.C.ravel()), x, p.get("offset"))

@@ -1,4 +1,4 @@
-"""Piecewise constant inputs."""
+"""Inputs that are piecewise constant, or piecewise linear."""
 
 from fractions import Fraction
 from functools import cached_property
@@ -13,13 +13,17 @@ from .._validation import (
     Floats,
     Immutable,
     as_array,
+    as_choice,
     as_count,
     as_measurements,
     frozen,
     read_array,
     refuse_shape,
+    require_memory,
 )
 from .alphabets import as_alphabet, fit_alphabet, nearest_letters
+
+HOLDS = ("constant", "linear")
 
 
 class Origin(NamedTuple):
@@ -38,18 +42,24 @@ class Signal(Immutable):
         Increasing times.
     values : array_like, shape (rows, m) or (batch, rows, m)
         A vector is one channel.
+    hold : {"constant", "linear"}
+        "linear" goes in a straight line from each value to the next.
     gaps : bool
         Whether NaN stands for a missing value. Only measurements may have gaps.
     """
 
     t: Floats
     values: Floats
+    hold = "constant"
     # False if `t` only numbers the rows of a table.
     _timed = True
     _origin: Origin | None = None
     _has_gaps = False
 
-    def __init__(self, t: ArrayLike, values: ArrayLike, *, gaps: bool = False) -> None:
+    def __init__(
+        self, t: ArrayLike, values: ArrayLike, hold: str = "constant", *, gaps: bool = False
+    ) -> None:
+        self._set(hold=as_choice(hold, "hold", HOLDS))
         t = as_array(t, "t")
         given = as_measurements(values, "values") if gaps else as_array(values, "values")
         if t.ndim not in (1, 2) or not t.size:
@@ -80,8 +90,33 @@ class Signal(Immutable):
     def _rows(self) -> Floats:
         return self.values.reshape(np.prod(self.values.shape[:-1]), -1)
 
+    @cached_property
+    def _slopes(self) -> Floats:
+        """From each row to the next, and zero after the last."""
+        with np.errstate(over="ignore"):
+            slopes = np.diff(self.values, axis=-2) / np.diff(self.t)[..., None]
+        if not np.isfinite(slopes).all():
+            raise InputError("u is too steep for hold='linear': a slope overflows.")
+        last = np.zeros((*slopes.shape[:-2], 1, slopes.shape[-1]))
+        return np.concatenate([slopes, last], axis=-2)
+
+    def _subdivided(self, parts: int) -> "Signal":
+        """With so many rows for each, the last included. It has at least two."""
+        size = (
+            16 * parts * (self.t.size + max(self.values.size, self.t.size * self.values.shape[-1]))
+        )
+        require_memory(size, f"u with a row for each of {parts:,} steps", "check its unit of time")
+        gaps = np.diff(self.t)
+        offsets = np.append(gaps, gaps[..., -1:], -1)[..., None] * (np.arange(parts) / parts)
+        slopes = self._slopes if self.hold == "linear" else np.zeros_like(self.values)
+        values = self.values[..., None, :] + slopes[..., None, :] * offsets[..., None]
+        t = (self.t[..., None] + offsets).reshape(*self.t.shape[:-1], -1)
+        signal = Signal(t, values.reshape(*values.shape[:-3], t.shape[-1], values.shape[-1]))
+        signal._set(_origin=self._origin)
+        return signal
+
     def quantize(self, levels: int | ArrayLike) -> "Signal":
-        """Replace each value by the nearest letter of a finite alphabet.
+        """Replace each value by the nearest letter of a finite alphabet, and hold it constant.
 
         Parameters
         ----------
@@ -103,5 +138,5 @@ class Signal(Immutable):
         return (
             f"Signal({counted(self.t.shape[-1], 'row')} from t = {self.t.min():g} to "
             f"{self.t.max():g}, {counted(self.values.shape[-1], 'channel')}"
-            f"{f', batch of {batch:,}' if batch else ''})"
+            f"{f', batch of {batch:,}' if batch else ''}{', linear' * (self.hold == 'linear')})"
         )

@@ -14,14 +14,19 @@ from .._validation import Floats
 
 @dataclass(frozen=True)
 class Parameters:
-    """Hands out a model's parameters as flat arguments, each of them made once."""
+    """Hands out a model's parameters as flat arguments, each of them made once.
+
+    Those that are `free` go by their public names, and have nodes in place of values.
+    """
 
     values: Mapping[str, Floats]
     prefix: str = ""
+    free: Mapping[str, Node] = field(default_factory=dict)
     _made: dict[str, Node] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Node:
-        key = self.prefix + name
+        if (key := self.prefix + name) in self.free:
+            return self.free[key]
         return self._made.setdefault(key, nodes.argument(self.values[key].size, "parameter", key))
 
     def get(self, name: str) -> Node | None:
@@ -32,6 +37,12 @@ class Parameters:
     def taken(self) -> dict[str, Floats]:
         """The values of those that were handed out."""
         return {key: self.values[key] for key in self._made}
+
+    @property
+    def free_here(self) -> dict[str, Node]:
+        """By their names within this part."""
+        own = (key for key in self.free if key.startswith(self.prefix))
+        return {key.removeprefix(self.prefix): self.free[key] for key in own}
 
     def within(self, part: str) -> "Parameters":
         return replace(self, prefix=f"{self.prefix}{part}.")
@@ -68,6 +79,10 @@ def bound(graph: Graph, values: Mapping[str, Floats]) -> Graph:
             made = nodes.constant(_Numbers()(node, known))
         elif node.name == "add" and is_switched_off(sources[0]):
             return sources[1]
+        elif isinstance(node, nodes.MatVec) and isinstance(sources[0], nodes.Constant):
+            W, x, bias = sources
+            is_known = isinstance(bias, nodes.Constant)
+            return nodes.matvec(W, x, bias) if is_known else nodes.matvec(W, x) + bias
         else:
             node = nodes.with_sources(node, sources)
             return node.decomposed if isinstance(node, nodes.MatVec) else node
@@ -79,11 +94,13 @@ def bound(graph: Graph, values: Mapping[str, Floats]) -> Graph:
 
 @dataclass(frozen=True, eq=False)
 class System:
-    """`equations` reads the "state" and the "input".
+    """`equations` reads the "state" and the "input", whose last entry may be the time.
 
-    It gives an ODE's "velocity", a DMM's "mean" and "std", or a function's "value". The `readout`
-    gives the "output" of a state, and is None if the two are the same. All is in the model's own
-    units. A polynomial system's coefficients are part of its graphs, and not of `parameters`.
+    It gives an ODE's "velocity", a DMM's "mean" and "std", or a function's "value". A DMM whose
+    noise is not additive also reads standard normal "noise", and gives the "next" state. The
+    `readout` gives the "output", and is None if that is the state. It has an input only if it reads
+    it. All is in the model's own units. A polynomial system's coefficients are part of its graphs,
+    and not of `parameters`.
     """
 
     equations: Graph

@@ -29,7 +29,7 @@ def as_box(value: object, name: str, size: int) -> Box:
     """A box with `size` channels."""
     if not isinstance(value, Box):
         raise InputError(f"{name} must be an rt.Box(low, high), got {describe(value)}.")
-    return Box(as_vector(value.low, name, size), as_vector(value.high, name, size))
+    return Box(*(as_vector(end, f"{name}'s box", size) for end in (value.low, value.high)))
 
 
 @dataclass(frozen=True, eq=False)

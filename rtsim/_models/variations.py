@@ -12,6 +12,8 @@ from .._validation import as_number
 from .base import Discrete, Dynamical
 from .discretized import Discretized
 from .formula import Formula
+from .general import SDE, StochasticMap, TimeVaryingODE
+from .loop import DiscreteLoop, Loop
 from .markov import DMM, GatedDMM, GeneralDMM
 from .mlp import MLP
 from .neural_ode import NeuralODE
@@ -34,6 +36,11 @@ def _reading(function: Any, gain: float, states: int) -> Any:
     return Formula.of(_scaled_graph(function._graph, gain, has_scale=False))
 
 
+def _has_scale(traced: Graph) -> bool:
+    """Or a diffusion, beside its mean or its drift."""
+    return traced.result.size == 2 * traced.state.size
+
+
 def _scaled_graph(graph: Graph, gain: float, has_scale: bool) -> Graph:
     if not has_scale:
         return graph.giving(value=with_scaled_readers(graph, graph.result, gain))
@@ -47,16 +54,17 @@ def _with_halves(model: GeneralDMM, mean: nodes.Node, scale: nodes.Node) -> Gene
 
 def hides_skip(model: Dynamical, traced: Graph) -> bool:
     """Whether importing has merged a leak or a skip connection of the graph into weights."""
-    if isinstance(model, Gated | GeneralDMM) or isinstance(getattr(model, "field", None), Formula):
+    formula = getattr(model, "field", None) or getattr(model, "formula", None)
+    if isinstance(model, Gated) or isinstance(formula, Formula):
         return False
-    drift = nodes.halves(traced.result)[0] if isinstance(model, Discrete) else traced.result
+    drift = nodes.halves(traced.result)[0] if _has_scale(traced) else traced.result
     keeps_leak = isinstance(model, ODERNN) and model.activation != "identity"
     return bypasses_layers(traced, drift, leak_allowed=keeps_leak)
 
 
 def _scaled(model: Dynamical, gain: float) -> Dynamical:
     if (origin := model._origin) and (traced := origin.graph) and hides_skip(model, traced):
-        graph = _scaled_graph(traced, gain, has_scale=isinstance(model, Discrete))
+        graph = _scaled_graph(traced, gain, _has_scale(traced))
         scaled: Dynamical = origin.recognised(model, graph)
         return scaled
     match model:
@@ -66,9 +74,11 @@ def _scaled(model: Dynamical, gain: float) -> Dynamical:
             return model.replace(A=gain * model.A)
         case Gated():
             return model.replace(U=gain * model.U)
-        case GeneralDMM():
-            graph = _scaled_graph(model.formula._graph, gain, has_scale=True)
+        case GeneralDMM() | StochasticMap() | TimeVaryingODE() | SDE():
+            graph = _scaled_graph(model.formula._graph, gain, _has_scale(model.formula._graph))
             return model.replace(formula=Formula.of(graph))
+        case Loop():
+            return model.replace(plant=_scaled(model.plant, gain))
     if not (names := _CARRIERS.get(type(model))):
         raise InputError("it is not a network whose layers are known")
     return model.replace(**{k: _reading(getattr(model, k), gain, model.dim) for k in names})
@@ -96,12 +106,31 @@ def _mapped(scale: MLP, factor: float, shift: float) -> MLP:
     return MLP(weights, biases, activations[:-1])
 
 
+def _with_deviates_scaled(model: StochasticMap | SDE, level: float) -> Dynamical:
+    graph = model.formula._graph
+    factors = np.repeat([1, level], [graph.input.size - model.noises, model.noises])
+    return model.replace(formula=Formula.of(graph.giving(value=graph(input=factors * graph.input))))
+
+
 def with_noise(model: Dynamical, level: float) -> Dynamical:
     """The standard deviation is multiplied."""
     if (level := as_number(level, "noise", zero_allowed=True)) == 1:
         return model
-    if isinstance(model, Discretized):
-        return model.replace(noise=level * model.noise)
+    match model:
+        case Discretized(net=SDE() as sde):
+            return model.replace(net=_with_deviates_scaled(sde, level))
+        case Discretized():
+            return model.replace(noise=level * model.noise)
+        case StochasticMap():
+            return _with_deviates_scaled(model, level)
+        case DiscreteLoop(plant=plant, controller=controller, sensor_noise=sensor):
+            return model.replace(
+                plant=with_noise(plant, level),
+                controller=with_noise(controller, level)
+                if isinstance(controller, Discrete)
+                else controller,
+                sensor_noise=None if sensor is None else level * sensor,
+            )
     if not isinstance(model, DMM | GatedDMM | GeneralDMM):
         raise InputError(f"{model!r} has no noise; rt.discretize gives it some.")
     kind = model._arguments.get("noise", "std")
