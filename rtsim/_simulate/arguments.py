@@ -9,23 +9,40 @@ import numpy as np
 from .._errors import InputError
 from .._models.base import Continuous, Discrete, Dynamical
 from .._models.distributions import Box, Gaussian
+from .._models.general import SDE
 from .._models.signal import Signal
 from .._models.units import as_box
 from .._results import counted
-from .._validation import Floats, as_array, as_vector, describe, read_array, refuse_shape
+from .._validation import (
+    Floats,
+    as_array,
+    as_vector,
+    describe,
+    read_array,
+    refuse_shape,
+    require_memory,
+)
+from .schedule import direction_of
 
 DEFAULT_STEPS = 200
 # How far a logger's clock may stray from one row to the next, as a share of a step.
 JITTER = 0.3
 
 
+def _refuse_sde(model: Any) -> None:
+    if isinstance(model, SDE):
+        raise InputError("An SDE needs a step: rt.discretize(sde, dt) is a DMM, for every verb.")
+
+
 def require_dynamical(model: Any) -> None:
+    _refuse_sde(model)
     if not isinstance(model, Dynamical):
         raise InputError(f"model must be a model with a state, got {describe(model)}.")
 
 
 def require_continuous(model: Any) -> Continuous:
     if not isinstance(model, Continuous):
+        _refuse_sde(model)
         hint = "; rt.sample runs a DMM" if isinstance(model, Discrete) else ""
         raise InputError(f"model must be a continuous-time model, got {describe(model)}{hint}.")
     return model
@@ -33,6 +50,7 @@ def require_continuous(model: Any) -> Continuous:
 
 def require_discrete(model: Any, name: str) -> Discrete:
     if not isinstance(model, Discrete):
+        _refuse_sde(model)
         hint = (
             "; rt.simulate runs it, and rt.discretize makes a DMM of it"
             if isinstance(model, Continuous)
@@ -53,8 +71,22 @@ def view_starts(x0: Any, *sizes: int, name: str = "x0") -> Any:
     return starts
 
 
+def steps_per_row(model: Dynamical, u: Any) -> int:
+    """More than 1 if a signal's spacing is about a multiple of a DMM's step."""
+    step = model._units.time if isinstance(model, Discrete) else None
+    if step is None or not isinstance(u, Signal) or not u._timed or u.t.shape[-1] < 2:
+        return 1
+    spacing = step_length(u, None)
+    parts = round(min(spacing / step, 2.0**53))
+    # Among many steps, a jittering clock's slack would let any spacing pass.
+    if parts < 2 or abs(spacing / step - parts) > JITTER:
+        return 1
+    step_length(u, parts * step)
+    return parts
+
+
 def checked_presence(model: Dynamical, u: Any) -> Any:
-    """The input, or the model's only letter."""
+    """The input, or the model's only letter. A DMM's signal gets a row for each step."""
     if u is None and model._letters is not None and len(model._letters) == 1:
         return model._letters[0]
     model._require_input(u)
@@ -65,7 +97,8 @@ def checked_presence(model: Dynamical, u: Any) -> Any:
             f"u has {counted(u.values.shape[-1], 'channel')}, but the model has "
             f"{counted(model._inputs, 'input')}."
         )
-    return u
+    parts = steps_per_row(model, u)
+    return u._subdivided(parts) if parts > 1 else u
 
 
 def box_corners(model: Dynamical, u: Box) -> Floats:
@@ -86,13 +119,25 @@ class SwitchedInput(NamedTuple):
     switches: Floats  # (batch, segments)
     values: Floats  # (batch, segments, ·), as the model's field reads them
     batched: bool
+    slopes: Floats | None = None  # of the values, until the next switch
 
     @staticmethod
     def held(value: Floats, start: float) -> "SwitchedInput":
         return SwitchedInput(np.array([[start]], float), value[None, None], False)
 
     def first(self, members: int) -> "SwitchedInput":
-        return SwitchedInput(self.switches[:members], self.values[:members], self.batched)
+        slopes = None if self.slopes is None else self.slopes[:members]
+        return SwitchedInput(self.switches[:members], self.values[:members], self.batched, slopes)
+
+    def read_by(self, model: Continuous) -> "SwitchedInput":
+        """With the model's own time as a last channel, if it reads that."""
+        if not model._reads_time:
+            return self
+        rate, batch = 1 / (model._units.time or 1), max(len(self.switches), len(self.values))
+        values, slopes = np.zeros((2, batch, self.values.shape[1], self.values.shape[2] + 1))
+        values[..., :-1], slopes[..., :-1] = self.values, 0 if self.slopes is None else self.slopes
+        values[..., -1], slopes[..., -1] = rate * np.nan_to_num(self.switches, posinf=0), rate
+        return self._replace(values=values, slopes=slopes)
 
 
 def _of_each_member(model: Continuous, signals: Sequence[Any], starts: Floats) -> SwitchedInput:
@@ -106,11 +151,14 @@ def _of_each_member(model: Continuous, signals: Sequence[Any], starts: Floats) -
     longest = max(part.switches.shape[1] for part in parts)
     switches = np.full((len(parts), longest), np.inf)
     values = np.empty((len(parts), longest, parts[0].values.shape[2]))
+    slopes = np.zeros_like(values)
     for member, part in enumerate(parts):
         rows = part.switches.shape[1]
         switches[member, :rows] = part.switches[0]
         values[member, :rows], values[member, rows:] = part.values[0], part.values[0, -1]
-    return SwitchedInput(switches, values, True)
+        if part.slopes is not None:
+            slopes[member, :rows], slopes[member, rows:] = part.slopes[0], part.slopes[0, -1]
+    return SwitchedInput(switches, values, True, slopes if slopes.any() else None)
 
 
 def _begun_in_time(switches: Floats, starts: Floats, t: Floats) -> Floats:
@@ -119,7 +167,8 @@ def _begun_in_time(switches: Floats, starts: Floats, t: Floats) -> Floats:
     rounding = np.minimum(2.0**-23 * np.maximum(np.abs(starts), span), 1e-5 * span)
     if (late := switches[:, 0] > starts + np.maximum(rounding, 4 * np.spacing(abs(starts)))).any():
         start, first = (row[late.argmax() % len(row)] for row in (starts, switches[:, 0]))
-        raise InputError(f"u must start by t[0] = {start}, but it starts at {first}.")
+        place = 0 if direction_of(t) > 0 else -1
+        raise InputError(f"u must start by t[{place}] = {start}, but it starts at {first}.")
     begun = switches.copy()
     begun[:, 0] = np.minimum(begun[:, 0], starts.min())
     return begun
@@ -127,7 +176,8 @@ def _begun_in_time(switches: Floats, starts: Floats, t: Floats) -> Floats:
 
 def switched_input(model: Continuous, u: Any, t: Floats) -> SwitchedInput:
     """The input of a continuous model, over the times `t`, which may have a row for each member."""
-    starts = t[:1] if t.ndim == 1 else t[:, 0]
+    earliest = 0 if direction_of(t) > 0 else -1
+    starts = t[earliest:][:1] if t.ndim == 1 else t[:, earliest]
     if isinstance(u, list | tuple) and any(isinstance(part, Signal) for part in u):
         return _of_each_member(model, u, starts)
     u = checked_presence(model, u)
@@ -151,7 +201,9 @@ def switched_input(model: Continuous, u: Any, t: Floats) -> SwitchedInput:
         first = starts if len(starts) == 1 else starts.min(keepdims=True)
         switches, values, batched = np.array([first]), constant[None, None], False
     model._units.warn_if_untrained(values)
-    return SwitchedInput(switches, model._graph_input(values), batched)
+    slopes = model._slopes_of(u)
+    slopes = None if slopes is None else _with_batch_axis(slopes, 3)
+    return SwitchedInput(switches, model._graph_input(values), batched, slopes).read_by(model)
 
 
 @dataclass(frozen=True)
@@ -190,7 +242,8 @@ def step_length(signal: Signal, expected: float | None) -> float:
     slack = 0.005 + min(2 * jitter, 0.02 + JITTER / 2 / gaps)
     if expected is not None and abs(step - expected) > slack * expected:
         raise InputError(
-            f"u has the spacing {step:g}, but the model's time is {expected:g} a step."
+            f"u has the spacing {step:g}, but the model's time is {expected:g} a step, "
+            "and that is no multiple of it."
         )
     return expected or step
 
@@ -198,7 +251,7 @@ def step_length(signal: Signal, expected: float | None) -> float:
 def input_rows(model: Discrete, u: Any) -> int | None:
     """How many steps `u` lists; None if it serves any number."""
     if isinstance(u, Signal):
-        return int(u.t.shape[-1])
+        return int(u.t.shape[-1]) * steps_per_row(model, u)
     if u is None or isinstance(u, Box):
         return None
     array = read_array(u, "u")
@@ -208,6 +261,20 @@ def input_rows(model: Discrete, u: Any) -> int | None:
 
 def steps_or_default(steps: int | None, model: Discrete, u: Any) -> int:
     return (input_rows(model, u) or DEFAULT_STEPS) if steps is None else steps
+
+
+def _with_time(model: Discrete, drive: SteppedInput, steps: int) -> SteppedInput:
+    """The last channel counts the steps since the time zero."""
+    if not model._reads_time:
+        return drive
+    batch, given, m = drive.values.shape
+    rows = max(given, steps + 1)
+    require_memory(8 * batch * rows * (m + 1), f"The times of {steps:,} steps", "lower steps")
+    values = np.empty((batch, rows, m + 1))
+    values[:, :given, :m], values[:, given:, :m] = drive.values, drive.values[:, -1:]
+    values[..., m] = drive.start_time / drive.step_length + np.arange(rows)
+    width = None if drive.width is None else np.append(drive.width, 0)
+    return replace(drive, values=values, width=width)
 
 
 def stepped_input(model: Discrete, u: Any, steps: int, whole: bool = False) -> SteppedInput:
@@ -221,17 +288,23 @@ def stepped_input(model: Discrete, u: Any, steps: int, whole: bool = False) -> S
         corners = box_corners(model, u)
         units.warn_if_untrained(corners)
         low, high = units.own_input(corners)
-        return SteppedInput(low[None, None], high - low, 0.0, step)
+        return _with_time(model, SteppedInput(low[None, None], high - low, 0.0, step), steps)
     if isinstance(u, Signal):
-        values = _with_batch_axis(u.values, 3)[:, : None if whole else steps or 1]
+        read = max(steps + model._has_feedthrough, 1)
+        values = _with_batch_axis(u.values, 3)[:, : None if whole else read]
         start_time, step = float(u.t.flat[0]), step_length(u, units.time)
     else:
         array, rows = as_array([] if u is None else u, "u"), input_rows(model, u)
-        if rows not in (None, steps) or array.ndim > 2 or array.size != (rows or 1) * m:
+        if (
+            rows not in (None, steps, steps + model._has_feedthrough)
+            or array.ndim > 2
+            or array.size != (rows or 1) * m
+        ):
             refuse_shape("u", f"({m},) or ({steps}, {m}), or be an rt.Signal", array.shape)
         values, start_time = array.reshape(1, rows or 1, m), 0.0
     units.warn_if_untrained(values)
-    return SteppedInput(np.ascontiguousarray(model._graph_input(values)), None, start_time, step)
+    own = np.ascontiguousarray(model._graph_input(values))
+    return _with_time(model, SteppedInput(own, None, start_time, step), steps)
 
 
 def whole_input(model: Discrete, u: Any) -> SteppedInput:

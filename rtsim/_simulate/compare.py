@@ -32,6 +32,7 @@ from .arguments import (
     require_continuous,
     require_dynamical,
     stepped_input,
+    steps_per_row,
     switched_input,
 )
 from .integrate import Options, integrate
@@ -39,6 +40,7 @@ from .pairing import is_timed, measured_steps, times_on_clock_of
 from .sampling_job import SamplingJob
 from .schedule import as_times
 from .simulate import ATOL, RTOL, starts_of
+from .solution import Solution
 from .start_fit import default_rows, fit_start
 from .threads import thread_count
 
@@ -146,9 +148,15 @@ class _Flow:
             letters = model.alphabet[self._drive.values[..., 0].astype(int)]
             self._plain_drive = self._drive._replace(values=self.plain._graph_input(letters))
 
-    def paths(self, starts: Floats, rows: int) -> Floats:
+    def _run(self, starts: Floats, rows: int) -> Solution:
         options = Options(1e-10, 1e-12, max_steps=10**4 + 100 * rows)
-        return integrate(self.plain, self._t[:rows], self._plain_drive, starts, options).x
+        return integrate(self.plain, self._t[:rows], self._plain_drive, starts, options)
+
+    def paths(self, starts: Floats, rows: int) -> Floats:
+        return self._run(starts, rows).x
+
+    def outputs(self, starts: Floats, rows: int) -> Floats:
+        return self._run(starts, rows).y
 
     def fit(self, x0: Any, measured: Floats, level: float, noise: Floats | None) -> Fit:
         options = Options(RTOL, ATOL, relift=isinstance(self._model, Embedding) or None)
@@ -167,6 +175,8 @@ class _Steps:
     def __init__(
         self, model: Discrete, u: Any, t: Floats | None, rows: int, x0: Any, seed: int
     ) -> None:
+        if t is None and steps_per_row(model, u) > 1 and rows == len(u.t):
+            t = u.t
         u = checked_presence(model, u)
         self._t, steps = t, measured_steps(model, u, t, rows)
         drive = stepped_input(model, u, input_rows(model, u) or int(steps[-1]) + 1)
@@ -181,6 +191,15 @@ class _Steps:
         states = np.empty((len(starts), self._steps[rows - 1] + 1, self.plain.dim))
         replace(self._job, start=np.ascontiguousarray(starts), noisy=False).fill(states)
         return states[:, self._steps[:rows]]
+
+    def outputs(self, starts: Floats, rows: int) -> Floats:
+        return self._output_of(self.paths(starts, rows))
+
+    def _output_of(self, states: Floats) -> Floats:
+        (u,) = self._job.drive.values
+        return self.plain._output_of(
+            states, u[self._steps[: states.shape[-2]].clip(max=len(u) - 1)]
+        )
 
     def fit(self, x0: Any, measured: Floats, level: float, noise: Floats | None) -> Fit:
         model, rows = self.plain, len(measured)
@@ -203,7 +222,7 @@ class _Steps:
             )
         if causes:
             warn(" ".join(causes))
-        y, drive = model._output_of(states), job.drive
+        y, drive = self._output_of(states), job.drive
         t = drive.start_time + drive.step_length * self._steps if self._t is None else self._t
         fit = Fit(_rmse(y, measured), t, y, measured, seed=job.seed)
         low, high = model._units.users_output(bands[:, self._steps, -model._outputs :])
@@ -216,9 +235,7 @@ def _fitted_start(run: _Flow | _Steps, measured: Floats, rows: int) -> Floats:
     model = run.plain
     with quietly():
         (visited,) = run.paths(model.x0[None], len(measured))
-    return fit_start(
-        lambda starts: model._output_of(run.paths(starts, rows)), measured[:rows], model.x0, visited
-    )
+    return fit_start(lambda starts: run.outputs(starts, rows), measured[:rows], model.x0, visited)
 
 
 def compare(

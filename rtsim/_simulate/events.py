@@ -52,7 +52,9 @@ def _watching_kinks(field: Graph) -> Watched:
 def _watching_stops(field: Graph, scores: Graph, locks_field: bool) -> Watched:
     """The field's kinks come first, so the two graphs number them alike."""
     results = {"velocity": field.result} if locks_field else {}
-    graph, boundaries, has_jumps = locked(field.giving(**results, scores=scores(state=field.state)))
+    graph, boundaries, has_jumps = locked(
+        field.giving(**results, scores=scores(state=field.state, input=field.input))
+    )
     events = graph.giving(events=nodes.concatenate(graph.results["scores"], *boundaries))
     kinks = sum(boundary.size for boundary in boundaries)
     return Watched(_watching_kinks(field).field if locks_field else field, events, kinks, has_jumps)

@@ -25,7 +25,8 @@ def _inputs_at(problem: Problem, members: Integers, t: Floats) -> Floats:
     else:
         segments = np.count_nonzero(problem.switches[members] <= t[:, None], axis=1)
     inputs: Floats = problem.values[members % len(problem.values), segments - 1]
-    return inputs
+    constants = problem.constants
+    return inputs if constants is None else np.hstack([inputs, _rows(constants, members)])
 
 
 def _all_dissipate(jacobians: Floats) -> bool:

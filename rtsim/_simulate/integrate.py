@@ -11,10 +11,11 @@ from .._results import counted
 from .._validation import SMALL_BYTES, Floats, as_array, require_memory
 from .advance import SWITCHING
 from .arguments import SwitchedInput
-from .devices import advancing_on, evaluate_on
+from .clock import advance_in_time, inputs_at
+from .devices import evaluate_on
 from .problem import MANY_STEPS, MAX_STEPS, OK, STOPPED, Control, Paths, Problem
 from .relifting import advance_by_network
-from .schedule import Stops, common_batch
+from .schedule import Stops, common_batch, direction_of
 from .solution import Solution
 
 # rt_status in csrc/rtsim.h, with what each means to a user.
@@ -54,6 +55,7 @@ def _posed(
     drive: SwitchedInput,
     starts: Any,
     stops: Stops | None,
+    constants: Floats | None,
     device: str,
 ) -> tuple[Problem, int]:
     """The problem and its members. The starts are copied only once the results are known to fit."""
@@ -63,9 +65,10 @@ def _posed(
         max(len(drive.switches), len(drive.values)),
         len(rows),
         1 if stops is None else len(stops.levels),
+        1 if constants is None else len(constants),
     )
     if (members := max(batches)) > 1:
-        common_batch(dict(zip(("x0", "u", "t", "stop"), batches, strict=True)))
+        common_batch(dict(zip(("x0", "u", "t", "stop", "parameters"), batches, strict=True)))
     size = 8 * members * (count * (model.dim + model._outputs) + model.dim + 16)
     if size >= SMALL_BYTES:
         job = f"{counted(members, 'member')} at {counted(count, 'time')}"
@@ -73,9 +76,8 @@ def _posed(
     # A GPU checks the starts piece by piece, since a copy of them all would outlast its work.
     is_checked_later = device != "cpu" and starts.ndim == 2 and not isinstance(model, Lifted)
     starts = np.asarray(starts, float) if is_checked_later else as_array(starts, "x0")
-    return Problem(
-        rows, starts if starts.ndim == 2 else starts[None], drive.switches, drive.values
-    ), members
+    given = rows, starts if starts.ndim == 2 else starts[None], drive.switches, drive.values
+    return Problem(*given, constants, drive.slopes, direction_of(times)), members
 
 
 def _solve(
@@ -98,7 +100,7 @@ def _solve(
         problem = problem._replace(starts=model.lift(problem.starts))
     paths = Paths.empty(members, problem.times.shape[1], model.dim, stops is not None, device)
     watched = model._lifting.relift if isinstance(model, Embedding) else None
-    method = advancing_on(device)(model._field, problem, paths, *how, watched)
+    method = advance_in_time(device, model._field, problem, paths, *how, watched)
     if by_network is not None:
         paths.take(is_lift, by_network[0])
     return paths, method
@@ -148,6 +150,18 @@ def _warn_of_troubles(reports: Any, drift: float | None, options: Options) -> No
         warn(" ".join(troubles))
 
 
+def _outputs(model: Continuous, problem: Problem, x: Floats, options: Options) -> Floats:
+    if (readout := model._readout) is None:
+        return model._units.users_output(x)
+    if not model._has_feedthrough:
+        return model._units.users_output(evaluate_on(options.device, readout, x, options.threads))
+    u = inputs_at(problem, problem.times)
+    both = np.concatenate([x, np.broadcast_to(u, (*x.shape[:2], u.shape[2]))], axis=2)
+    y = evaluate_on(options.device, readout, both, options.threads)
+    y[np.isnan(x[..., 0])] = np.nan
+    return model._units.users_output(y)
+
+
 def integrate(
     model: Continuous,
     times: Floats,
@@ -156,9 +170,10 @@ def integrate(
     options: Options,
     stops: Stops | None = None,
     padding: Any = None,
+    constants: Floats | None = None,
 ) -> Solution:
-    """`padding` marks the times that only fill a member's row."""
-    problem, members = _posed(model, times, drive, starts, stops, options.device)
+    """`padding` marks times that only fill a member's row, and `by_member` gives `constants`."""
+    problem, members = _posed(model, times, drive, starts, stops, constants, options.device)
     (x, reports, stop_x), method = _solve(model, problem, members, options, stops)
     status = reports["status"]
     ok = not np.count_nonzero(status if stops is None else status * (status != STOPPED))
@@ -170,14 +185,12 @@ def integrate(
         stop_x[status == 0] = x[status == 0, -1]
     if padding is not None:
         times, x[padding] = np.where(padding, np.nan, times), np.nan
-    if members > 1 or starts.ndim == 2 or drive.batched or times.ndim == 2:
+    y = _outputs(model, problem, x, options)
+    if members > 1 or starts.ndim == 2 or drive.batched or times.ndim == 2 or constants is not None:
         names = _NAME_ARRAYS[OK if ok and stops is None else status.max()].take(status)
         reached, steps = (np.ascontiguousarray(reports[name]) for name in ("reached", "steps"))
     else:
-        x, stop_x = x[0], None if stop_x is None else stop_x[0]
+        x, y, stop_x = x[0], y[0], None if stop_x is None else stop_x[0]
         reached, steps = reports["reached"].item(), reports["steps"].item()
         names = _STATUS_NAMES[status.item()]
-    readout = model._readout
-    y = x if readout is None else evaluate_on(options.device, readout, x, options.threads)
-    y = model._units.users_output(y)
     return Solution(times, x, y, names, reached, steps, ok, method, drift, stop_x)

@@ -42,6 +42,11 @@ class Problem(NamedTuple):
     starts: Floats
     switches: Floats
     values: Floats
+    # They follow the values in the graphs' input.
+    constants: Floats | None = None
+    # `advance_in_time` deals with these two: the values' rates of change, and -1 for backwards.
+    slopes: Floats | None = None
+    direction: int = 1
 
 
 class Paths(NamedTuple):

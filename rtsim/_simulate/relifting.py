@@ -4,7 +4,8 @@ import numpy as np
 
 from .._models.embedding import Lifted
 from .._validation import Floats
-from .devices import advancing_on, evaluate_on
+from .clock import advance_in_time
+from .devices import evaluate_on
 from .problem import Control, Paths, Problem
 from .schedule import Stops
 
@@ -27,7 +28,9 @@ def advance_by_network(
     if stops is not None:
         stops = stops._replace(scores=lift.giving(scores=stops.scores(state=lift.result)))
     paths = Paths.empty(members, problem.times.shape[1], network.dim, stops is not None, device)
-    method = advancing_on(device)(network._field, problem, paths, control, method, threads, stops)
+    method = advance_in_time(
+        device, network._field, problem, paths, control, method, threads, stops
+    )
 
     def lifted(x: Floats) -> Floats:
         v = evaluate_on(device, lift, x, threads)

@@ -1,11 +1,13 @@
 """Monte Carlo statistics of a deep Markov model."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from .._errors import InputError, warn
 from .._models.base import Discrete
+from .._models.by_member import by_member
 from .._models.distributions import Box, Gaussian
 from .._models.signal import Signal
 from .._results import brief, counted
@@ -71,7 +73,7 @@ def _statistics(records: Floats) -> tuple[Floats, Floats, Floats]:
 
 def _noise_reads_state(dmm: Discrete) -> bool:
     step = dmm._transition
-    return step.results["std"] in step.depending_on(step.state)
+    return bool(dmm._noises) or step.results["std"] in step.depending_on(step.state)
 
 
 def require_size(dmm: Discrete, steps: int, samples: int, kept_bytes: int, levels: int) -> None:
@@ -88,9 +90,9 @@ def require_size(dmm: Discrete, steps: int, samples: int, kept_bytes: int, level
 def ensemble_from(
     job: SamplingJob, steps: int, samples: int, levels: Floats, keep: int = 0, client: Any = None
 ) -> Ensemble:
-    for name, batch in (("x0", len(job.start)), ("u", len(job.drive.values))):
-        if batch not in (1, samples):
-            raise InputError(f"{name} has a batch of {batch}, but samples is {samples}.")
+    for name, rows in (("x0", job.start), ("u", job.drive.values), ("parameters", job.constants)):
+        if rows is not None and len(rows) not in (1, samples):
+            raise InputError(f"{name} has a batch of {len(rows)}, but samples is {samples}.")
     dmm, drive, n = job.model, job.drive, job.model.dim
     paths = np.empty((keep, steps + 1, n), job.dtype)
     ranked = min(samples, QUANTILE_MEMBERS) if len(levels) else 0
@@ -148,6 +150,7 @@ def sample(
     quantiles: ArrayLike = (),
     threads: int | None = None,
     client: Any = None,
+    parameters: Mapping[str, ArrayLike] | None = None,
     device: str = "cpu",
 ) -> Ensemble:
     """Sample a DMM's paths, and gather their statistics at every step.
@@ -173,6 +176,8 @@ def sample(
         All available cores by default. The result does not depend on it.
     client : distributed.Client, optional
         Spreads the members over a cluster, with the same result.
+    parameters : dict, optional
+        For some names of the model's `parameters`, a value for each sample on the first axis.
     device : {"cpu", "cuda"}
         A GPU draws the same noise, so a path is the same to rounding.
     """
@@ -187,5 +192,7 @@ def sample(
     drive, start = stepped_input(dmm, u, steps), random_start(dmm, x0)
     if (device := as_device(device)) != "cpu" and client is not None:
         raise InputError("client spreads a job over CPUs, so it cannot go with device='cuda'.")
-    job = SamplingJob(dmm, drive, *start, as_seed(seed), dtype, thread_count(threads), device)
+    dmm, constants = by_member(dmm, parameters)
+    how = as_seed(seed), dtype, thread_count(threads), device
+    job = SamplingJob(dmm, drive, *start, *how, constants)
     return ensemble_from(job, steps, samples, levels, keep, client)

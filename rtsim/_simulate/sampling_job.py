@@ -44,6 +44,8 @@ class SamplingJob:
     dtype: str
     threads: int
     device: str = "cpu"
+    # As `by_member` gives them.
+    constants: Floats | None = None
     first_step: int = 0
     noisy: bool = True
 
@@ -93,7 +95,7 @@ class SamplingJob:
     def sampler(
         self, steps: int, readout: Graph | None, block: int = 0, paths: NDArray[Any] = _NO_PATHS
     ) -> _kernels.Sampler:
-        noise = self.model._transition.arguments.get("noise")
+        noise = self.transition.arguments.get("noise")
         return _kernels.Sampler(
             self._tape,
             None if readout is None else tape_of(readout, self.dtype),
@@ -106,6 +108,7 @@ class SamplingJob:
             start_std=self.start_std,
             input=self.drive.values,
             input_width=self.drive.width,
+            constants=self.constants,
             paths=paths,
         )
 

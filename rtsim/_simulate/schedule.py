@@ -8,7 +8,7 @@ from .._errors import InputError
 from .._graph import nodes
 from .._graph.graph import Graph
 from .._models.base import Continuous
-from .._models.events import as_events
+from .._models.events import arguments_of_events, as_events
 from .._validation import ArrayLike, Floats, as_array, as_shaped, refuse_shape
 
 _LONGEST_SPAN = 1e300
@@ -38,19 +38,29 @@ def as_times(t: ArrayLike) -> tuple[Floats, Any]:
     # The usual [start, end] needs no array operations.
     if times.shape == (2,) and 0 <= times.item(1) - times.item(0) <= _LONGEST_SPAN:
         return times, padding
-    if np.count_nonzero(falls := times[..., 1:] < times[..., :-1]):
-        *member, at = np.argwhere(falls)[0].tolist()
+    falls = times[..., 1:] < times[..., :-1]
+    if np.count_nonzero(falls) and (rises := times[..., 1:] > times[..., :-1]).any():
+        *member, at = max(np.argwhere(turns)[0].tolist() for turns in (falls, rises))
         before, after = times[*member, at : at + 2]
         place = f"index {at + 1}" + (f" of member {member[0]}" if member else "")
-        raise InputError(f"t must not decrease, got {after} after {before} at {place}.")
+        raise InputError(
+            f"t must not decrease and increase by turns, got {after} after {before} at {place}."
+        )
     ends = (
         (times.item(0), times.item(-1))
         if times.ndim == 1
         else (times.min().item(), times.max().item())
     )
-    if ends[1] - ends[0] > _LONGEST_SPAN:
+    if abs(ends[1] - ends[0]) > _LONGEST_SPAN:
         raise InputError(f"t must span less than 1e300, got {ends[0]} to {ends[1]}.")
     return times, padding
+
+
+def direction_of(times: Floats) -> int:
+    """1, or -1 if they decrease."""
+    if times.ndim == 1:
+        return -1 if times.item(-1) < times.item(0) else 1
+    return -1 if (times[:, -1] < times[:, 0]).any() else 1
 
 
 def common_batch(batches: dict[str, int]) -> int:
@@ -72,8 +82,11 @@ class Stops(NamedTuple):
 
 def as_stops(stop: Any, model: Continuous) -> Stops:
     events = as_events(stop, "stop", batched=True)
-    graphs, levels = zip(*(event._score(model) for event in events), strict=True)
+    x, u = arguments_of_events(model)
+    scores, levels = zip(*(event._scores(model, x, u) for event in events), strict=True)
     common_batch({f"stop[{i}]": np.size(level) for i, level in enumerate(levels)})
-    x = nodes.argument(model.dim)
-    scores = nodes.concatenate(*(graph(state=x) for graph in graphs))
-    return Stops(Graph([x], scores=scores), np.column_stack(np.broadcast_arrays(*levels)))
+    table = np.column_stack(np.broadcast_arrays(*levels))
+    return Stops(
+        Graph([x, u], scores=nodes.concatenate(*scores)).without_unread_input(),
+        np.repeat(table, [score.size for score in scores], axis=1),
+    )

@@ -1,14 +1,15 @@
 """The verb that integrates a continuous model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._errors import InputError
 from .._models.base import Continuous
+from .._models.by_member import by_member
 from .._models.embedding import Embedding
-from .._models.events import Exceeds
+from .._models.events import Event
 from .._models.signal import Signal
 from .._validation import ArrayLike, as_choice, as_count, as_number, describe
 from .advance import SWITCHING
@@ -60,7 +61,8 @@ def simulate(
     max_steps: int | None = None,
     relift: bool | None = None,
     threads: int | None = None,
-    stop: Exceeds | Sequence[Exceeds] | None = None,
+    stop: Event | Sequence[Event] | None = None,
+    parameters: Mapping[str, ArrayLike] | None = None,
     device: str = "cpu",
 ) -> Solution:
     """Integrate a continuous-time network or a polynomial system.
@@ -70,6 +72,7 @@ def simulate(
     model : ODERNN, ODELSTM, GRUODE, LEM, NeuralODE or PolynomialSystem
     t : array_like
         The times to report, the start first. ``[start, end]`` stores nothing in between.
+        Decreasing times run backwards.
         It may have a row for each member, and the rows may differ in length.
     u : array_like of shape (m,), Signal, or a list with a Signal for each member, optional
     x0 : array_like, shape (n,) or (batch, n), optional
@@ -87,8 +90,10 @@ def simulate(
         polynomial field as it is.
     threads : int, optional
         All available cores by default. The result does not depend on it.
-    stop : Exceeds, or a list of them, optional
+    stop : Exceeds or Leaves, or a list of them, optional
         A member ends at the first time that one of these holds, with the status "stopped".
+    parameters : dict, optional
+        For some names of the model's `parameters`, a value for each member on the first axis.
     device : {"cpu", "cuda"}
         A GPU has "dopri5" and "vern8", and refuses a model that is too stiff for them.
     """
@@ -101,5 +106,7 @@ def simulate(
         threads,
         as_device(device),
     )
-    stops, drive = None if stop is None else as_stops(stop, model), switched_input(model, u, times)
-    return integrate(model, times, drive, starts_of(model, x0), options, stops, padding)
+    drive, starts = switched_input(model, u, times), starts_of(model, x0)
+    model, constants = by_member(model, parameters)
+    stops = None if stop is None else as_stops(stop, model)
+    return integrate(model, times, drive, starts, options, stops, padding, constants)

@@ -94,6 +94,8 @@ def reduce(
             "net must be an ODERNN, an ODELSTM, a GRUODE, an LEM, a NeuralODE or a "
             f"PolynomialSystem; got {describe(net)}."
         )
+    if isinstance(net, Network):
+        net._require_state_space_form()
     if not isinstance(net, (*WIRED, NeuralODE, PolynomialSystem)):
         emission = None if net._readout is None else Formula.of(net._readout)
         net = NeuralODE(Formula.of(net._field), emission=emission, x0=net.x0)._in_units(net._units)

@@ -50,6 +50,7 @@ def _kernel(
         numbers,
         METHOD=METHODS.index(method),
         CHANNELS=problem.values.shape[2],
+        CONSTANTS=field.input.size - problem.values.shape[2],
         STOPS=0 if stops is None else stops.levels.shape[1],
         HAS_JUMPS=watched is not None and watched.has_jumps,
         INTERPOLATES=watched is not None or problem.times.shape[1] > 2,
@@ -79,7 +80,8 @@ def advance_on_card(
     """As `advance`. The starts are checked here, piece by piece."""
     used = _chosen(method, field, control)
     kernel = _kernel(field, problem, control, used, stops, relift)
-    given: list[Floats] = [*problem, np.empty((1, 0)) if stops is None else stops.levels]
+    optional = problem.constants, stops and stops.levels
+    given: list[Floats] = [*problem[:4], *(np.empty((1, 0)) if a is None else a for a in optional)]
     sizes = method == "auto", problem.times.shape[1], problem.switches.shape[1]
     rate, rtol, atol, max_steps = control
 

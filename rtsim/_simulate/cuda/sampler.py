@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 WORK_PER_STEP = 2**31
 _RECORD_BYTES, _MERGED_AT_ONCE = 32, 16
 _MOST_SCRATCH_BYTES = 2**29
+_NONE = np.empty((1, 0))
 
 
 def chain_kernel(driver: str, job: "SamplingJob") -> Kernel:
@@ -27,7 +28,10 @@ def chain_kernel(driver: str, job: "SamplingJob") -> Kernel:
         "transition": routine_for(job.transition, job.dtype),
         "readout": routine_for(model._readout, job.dtype),
     }
-    return Kernel(driver, routines, 2 * model.dim + job.columns + job.transition.input.size)
+    step, constants = job.transition, 0 if job.constants is None else job.constants.shape[1]
+    noises = step.arguments["noise"].size if "noise" in step.arguments else 0
+    numbers = 2 * model.dim + job.columns + step.input.size + noises
+    return Kernel(driver, routines, numbers, NOISES=noises, CONSTANTS=constants)
 
 
 class CardSampler:
@@ -39,7 +43,10 @@ class CardSampler:
         self._kernel = kernel = chain_kernel("sample", job)
         fitting = _MOST_SCRATCH_BYTES // max(kernel.scratch_bytes, 1)
         self._warps = max(min(kernel.resident_warps, fitting), 1)
-        most = min(WORK_PER_STEP // kernel.cost, MOST_PIECE_BYTES // (8 * job.columns))
+        most = min(
+            WORK_PER_STEP // kernel.cost,
+            MOST_PIECE_BYTES // (8 * (job.columns + job.transition.input.size)),
+        )
         self.members_per_piece = max(most // (WARP * self._warps), 1) * WARP * self._warps
 
     def run(self, first: int, count: int, poll: Poll, records: Floats | None = None) -> int:
@@ -48,7 +55,8 @@ class CardSampler:
             slice(first, first + count),
             min(self._warps, warps_for(count)),
         )
-        start, inputs = (a if len(a) == 1 else a[members] for a in (job.start, job.drive.values))
+        arrays = job.start, job.drive.values, _NONE if job.constants is None else job.constants
+        start, inputs, constants = (a if len(a) == 1 else a[members] for a in arrays)
         paths, n, done = self._paths[members], job.model.dim, 0
         step_bytes = warps * (job.columns + 1) * _RECORD_BYTES + paths[:, :1].nbytes
         length = max(MOST_PIECE_BYTES // (step_bytes + inputs[:, :1].nbytes), 1)
@@ -58,9 +66,10 @@ class CardSampler:
             ends, undefined = queue.empty(8 * n * count * (self._steps > length)), queue.zeros(8)
             starts = queue.upload(start), queue.upload(job.start_std), n * (len(start) > 1)
             width = queue.upload(job.drive.width)
+            own = queue.upload(constants), constants.shape[1] * (len(constants) > 1)
             for done in range(0, self._steps or 1, length):
                 steps, step = min(length, self._steps - done), job.first_step + done
-                u = inputs[:, min(step, inputs.shape[1] - 1) :][:, : steps or 1]
+                u = inputs[:, min(step, inputs.shape[1] - 1) :][:, : steps + 1]
                 rows = slice(done, done + steps + 1)
                 with queue.scope():
                     kept = queue.empty(paths[:, rows].nbytes)
@@ -68,7 +77,7 @@ class CardSampler:
                     sums = queue.zeros(warps * series * _RECORD_BYTES)
                     drive = queue.upload(u), width, u.shape[1], u[0].size * (len(u) > 1)
                     results = kept, len(paths), paths.shape[2], ends, sums, undefined
-                    fields = job.seed, first, count, step, steps, *starts, *drive, *results
+                    fields = job.seed, first, count, step, steps, *starts, *drive, *own, *results
                     self._kernel.run(queue, warps, packed(*fields))
                     if records is not None:
                         records[rows] = self._merged(queue, sums, series, warps)

@@ -24,8 +24,9 @@ class CardSplitter:
     def __init__(self, job: SamplingJob, gains: Floats, chains: int, moves: int) -> None:
         self._job, self._gains, self._chains, self._moves = job, gains, chains, moves
         self._kernel, n, width = chain_kernel("split", job), job.model.dim, job.drive.width
-        per_step = n + (0 if width is None else len(width))
-        self._deviates = n * (job.start_std is not None) + len(gains) * per_step
+        drawn = 0 if width is None else len(width)
+        ends = n * (job.start_std is not None) + drawn * job.model._has_feedthrough
+        self._deviates = ends + len(gains) * (drawn + (job.model._noises or n))
         self._run_bytes = 8 * chains * moves * (self._deviates + 1)
 
     def runs(self, first: int, count: int, least_probability: float, coldest: float) -> Floats:
