@@ -26,11 +26,15 @@ def _tick(model: Continuous, inputs: Floats) -> float:
 def certify_within(model: Dynamical, corners: Floats) -> Certificate:
     """For inputs between two corners, which a change of units may have rounded.
 
-    The bound is not yet `sharpened`.
+    The time, if the model reads it, runs from its lower corner for ever. The bound is not yet
+    `sharpened`.
     """
     rounding = 4 * EPSILON * np.abs(corners).sum(axis=0)
     tick = _tick(model, corners) if isinstance(model, Continuous) else None
-    return prove(BoxedModel(model, Range(corners[0] - rounding, corners[1] + rounding), tick))
+    low, high = corners[0] - rounding, corners[1] + rounding
+    if model._reads_time:
+        low[-1], high[-1] = corners[0, -1], np.inf
+    return prove(BoxedModel(model, Range(low, high), tick))
 
 
 def certify(dmm: Discrete, u: ArrayLike | Signal | Box | None = None) -> Certificate:

@@ -43,7 +43,7 @@ def _output_range(job: SamplingJob, steps: int, paths: int = _RANGE_PATHS) -> Fl
 
 
 def _held_output_range(job: SamplingJob, steps: int) -> Floats | None:
-    if len(drives := held_inputs(job.drive)) == 1:
+    if job.model._reads_time or len(drives := held_inputs(job.drive)) == 1:
         return None
     steps = max(steps, _LEAST_HELD_STEPS)
     low, high = np.stack(
@@ -87,6 +87,8 @@ def _paths_decay(job: SamplingJob, runs: Ensemble) -> bool:
 
 
 def _inputs(model: Discrete, drive: SteppedInput) -> Inputs:
+    if model._reads_time:
+        return Inputs(drive.corners).over_long_times()
     if model._letters is None:
         return Inputs(drive.corners)
     letters = np.unique(drive.values)
@@ -133,7 +135,7 @@ def study_chain(
             output_range=_output_range(job, steps),
             held_output_range=_held_output_range(job, steps),
             equilibria=equilibria_under(model, inputs.middle, runs.quantiles[:, -1])
-            if model.dim <= MOST_STATES
+            if model.dim <= MOST_STATES and not model._reads_time
             else None,
             second_moment=runs._final_second_moment,
             diverged_share=share(runs.diverged, runs.samples),

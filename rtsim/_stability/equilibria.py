@@ -86,7 +86,7 @@ def _described(
         gain, offset = map(float, affine_form(model.mean, np.r_[x, u])._given(u).norms(p))
         bounds = offset / (1 + gain), offset / (1 - gain) if gain < 1 else np.inf
     ranked, attracts = values[np.argsort(-excess, kind="stable")], _attracts(model, residual, root)
-    return Equilibrium(x, model._output_of(x), ranked, attracts, root.isolated, bounds)
+    return Equilibrium(x, model._output_of(x, u), ranked, attracts, root.isolated, bounds)
 
 
 def _relaxed(model: Dynamical, residual: Residual, x: Floats) -> Floats:
@@ -173,6 +173,7 @@ def equilibria(
         The smallest first. Of those that are not isolated, only one is listed.
     """
     require_dynamical(model)
+    model._require_time_invariance("it need have no equilibria")
     if model.dim > MOST_STATES:
         raise InputError(f"model has {model.dim:,} states, and the most is {MOST_STATES}.")
     u = checked_presence(model, u)

@@ -10,7 +10,7 @@ from .._errors import InputError, warn
 from .._models.base import Discrete
 from .._models.derived import DerivedDMM
 from .._models.distributions import Box, Gaussian, is_any_input
-from .._models.events import Exceeds, as_events, margins
+from .._models.events import Event, as_events, margins
 from .._models.signal import Signal
 from .._results import Estimate, counted
 from .._simulate.arguments import box_corners, random_start, require_discrete, stepped_input
@@ -55,7 +55,7 @@ def as_floor(value: Any) -> float:
 def escape_probability(
     dmm: Discrete,
     steps: int,
-    event: Exceeds | Sequence[Exceeds],
+    event: Event | Sequence[Event],
     u: ArrayLike | Signal | Box | None = None,
     x0: ArrayLike | Gaussian | None = None,
     *,
@@ -71,7 +71,7 @@ def escape_probability(
     ----------
     dmm : DMM, GatedDMM or what `discretize` returns
     steps : int
-    event : Exceeds, or a list of them
+    event : Exceeds or Leaves, or a list of them
         A list means any of them.
     u : array_like, Signal, Box or Uniform, optional
         A `Box` is searched for the worst input. `Uniform` draws afresh at each step.
@@ -96,6 +96,7 @@ def escape_probability(
     job = SamplingJob(scored, drive, start, start_std, seed, "float64", threads, device)
     worst = None
     if is_any_input(u):
+        dmm._require_time_invariance("no worst input is searched for; pass rt.Uniform or a signal")
         with progress_to(None):
             found = worst_input(job, readout, steps, floor)
         job, worst = under(job, found), np.clip(dmm._units.users_input(found), *box_corners(dmm, u))

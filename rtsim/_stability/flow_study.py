@@ -127,9 +127,13 @@ def study_flow(
     blown_up = int(np.isin(run.status, _BLOWN_UP).sum())
 
     with quietly(), progress_to(None), np.errstate(all="ignore"):
-        values = switched.values if box is None else model._graph_input(box[None])
+        m = switched.values.shape[2] - model._reads_time
+        values = switched.values[..., :m] if box is None else model._graph_input(box[None])
         inputs = _inputs(model, letters, values)
         corners = held_inputs(SteppedInput(inputs.corners[None], None, 0, 1))
+        if model._reads_time:
+            span = t[[0, -1], None] / (model._units.time or 1)
+            inputs = Inputs(np.hstack([inputs.corners, span])).over_long_times()
         held = (
             [corner.values[0, 0] for corner in corners]
             if inputs.letters is None
@@ -141,7 +145,7 @@ def study_flow(
         verdict = judge(certificate, far, from_start, blown_up)
         is_unstable = verdict.verdict == "unstable"
         is_remote = is_unstable and not (blown_up or runs._is_growing)
-        steady = (SwitchedInput.held(level, t[0]) for level in held)
+        steady = (SwitchedInput.held(level, t[0]).read_by(model) for level in held)
         ends = [integrate(model, t, level, starts[:_FEW], options).y for level in steady]
         few = switched.first(_FEW)
         return Study(
@@ -153,7 +157,7 @@ def study_flow(
             output_range=_range(run.y),
             held_output_range=_range(np.array(ends)) if len(held) > 1 else None,
             equilibria=equilibria_under(model, inputs.middle, run.x[:_GROUPS, -1])
-            if model.dim <= MOST_STATES
+            if model.dim <= MOST_STATES and not model._reads_time
             else None,
             second_moment=runs._final_second_moment,
             diverged_share=share(blown_up, samples),

@@ -9,8 +9,8 @@ from .._engine.tape import evaluate
 from .._results import Estimate
 from .._simulate.arguments import SteppedInput
 from .._simulate.sampling_job import SamplingJob
-from .._validation import Floats
 from .cloning import BLOCK, Cloning, population
+from .estimates.chain import Chain
 
 _MOST_CORNERS = 8
 _MARGIN_FROM_START = 0.02
@@ -25,14 +25,13 @@ def held_inputs(drive: SteppedInput) -> list[SteppedInput]:
     return [replace(drive, values=corner[None, None], width=None) for corner in corners]
 
 
-def _next_moments(job: SamplingJob, x: Floats) -> list[Floats]:
-    """``concat(mean, std)`` under each held input."""
-    return [evaluate(job.model._transition, x, held.values[0]) for held in held_inputs(job.drive)]
-
-
 def noise_floor(job: SamplingJob) -> float:
-    """E‖x‖² one step from the origin; zero if a path that gets there stays."""
-    mean, std = np.hsplit(np.vstack(_next_moments(job, np.zeros((1, job.model.dim)))), 2)
+    """E‖x‖² one step from the origin, or about that; zero if a path that gets there stays."""
+    moments, origin = Chain.of(job.model, 1).transition, np.zeros((1, job.model.dim))
+    found = np.vstack(
+        [evaluate(moments, origin, held.values[0]) for held in held_inputs(job.drive)]
+    )
+    mean, std = np.hsplit(found, 2)
     return float(np.nan_to_num((mean**2 + std**2).sum(axis=1).max(), nan=1, posinf=1))
 
 

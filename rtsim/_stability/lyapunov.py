@@ -32,7 +32,8 @@ def _tangent_chain(model: Discrete) -> DerivedDMM:
     square = nodes.dot(moved, moved)
     unit = nodes.spread(square.map("sqrt").map("reciprocal"), n) * moved
     growth = square.map("maximum", np.finfo(float).tiny).map("log")
-    result = nodes.concatenate(growth, following, nodes.spread(square, n).map("where", unit, noise))
+    fresh = noise if noise.size == n else noise[np.arange(n) % noise.size]
+    result = nodes.concatenate(growth, following, nodes.spread(square, n).map("where", unit, fresh))
     return DerivedDMM(Graph([state, step.input, noise], next=result))
 
 

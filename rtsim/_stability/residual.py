@@ -75,7 +75,7 @@ class Residual:
         if isinstance(model, Continuous):
             return Residual(model._field, u)
         assert isinstance(model, Discrete)
-        whole = model._transition
+        whole = model._noise_free_transition
         mean, x = whole.results["mean"], whole.state
         # Adding x and taking it away again would round a small step to zero.
         others = [term for term in mean.sources if term is not x] if mean.name == "add" else []

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._graph import nodes
-from .._graph.graph import Graph
+from .._graph.noise import is_affine_in
 from .._results import Estimate
 from .._simulate.sampling_job import SamplingJob
 from .._simulate.threads import Poll, progress_to, run_tasks
@@ -80,27 +79,13 @@ def _gains(job: SamplingJob, steps: int, pilot: int) -> Floats:
     return np.ascontiguousarray(1 / np.fmax(np.fmin(spread, widest), 1e-9 * widest))
 
 
-def _degrees(graph: Graph) -> dict[nodes.Node, int]:
-    """Of each node in the state: 0 if it is constant, 1 if it is affine, and otherwise more."""
-
-    def degree(node: nodes.Node, of_sources: list[int]) -> int:
-        if isinstance(node, nodes.Affine) and not abs(node.weight).max():
-            return 0
-        if node.name == "multiply":
-            return sum(of_sources)
-        is_linear = node.name in ("affine", "gather", "add", "subtract", "identity")
-        return min(max(of_sources, default=0) * (1 if is_linear else 2), 2)
-
-    return graph.values(degree, state=1)
-
-
 def _is_gaussian(job: SamplingJob) -> bool:
     """Then each margin's slope at each step points along its one route."""
-    step, margins = job.model._transition, job.model._readout
+    step, margins = job.model._step, job.model._readout
     if job.drive.width is not None or margins is None:
         return False
-    degrees, mean, std = _degrees(step), step.results["mean"], step.results["std"]
-    return degrees[mean] < 2 and not degrees[std] and _degrees(margins)[margins.result] < 2
+    is_linear = is_affine_in(step, step.state, step.arguments["noise"])
+    return is_linear and is_affine_in(margins, margins.state)
 
 
 def _has_missed(plain: Runs, tempered: Runs) -> bool:

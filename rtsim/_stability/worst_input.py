@@ -49,16 +49,18 @@ class _Climbers:
 
     def slopes(self, u: Floats, noise: Floats, chosen: Floats) -> tuple[Floats, Floats, Floats]:
         """The chosen margin, and its direction of ascent in u and in the noise; time is first."""
-        n, m = noise.shape[2], u.shape[2]
+        n, m = len(self._start), u.shape[2]
         states = [np.tile(self._start, (len(chosen), 1))]
         for u_now, noise_now in zip(u, noise, strict=True):
             states.append(evaluate(self._step, states[-1], u_now, noise_now))
-        heights = (evaluate(self._margins, states[-1]) * chosen).sum(axis=1)
-        by_state = evaluate(self._from_margins, states[-1], chosen)
-        found = np.empty((*u.shape[:2], 2 * n + m))
+        end = (states[-1], u[-1])[: len(self._margins.arguments)]
+        heights = (evaluate(self._margins, *end) * chosen).sum(axis=1)
+        by_state, at_once = np.hsplit(evaluate(self._from_margins, *end, chosen), [n])
+        found = np.empty((*u.shape[:2], n + m + noise.shape[2]))
         for k in reversed(range(len(u))):
             found[k] = evaluate(self._back, states[k], u[k], noise[k], by_state)
             by_state = found[k, :, :n]
+        found[-1, :, n : n + at_once.shape[1]] += at_once
         found = np.nan_to_num(found, posinf=1e100, neginf=-1e100).clip(-1e100, 1e100)
         heights[np.isnan(heights)] = -np.inf
         return heights, found[..., n : n + m], found[..., n + m :]
@@ -69,7 +71,7 @@ class _Climbers:
         plan = np.array(list(itertools.product(_FIRST_HEATS, _RADII, range(events))))
         heat, radius, chosen = plan[:, :1], plan[:, 1:2], np.eye(events)[plan[:, 2].astype(int)]
         u = np.where(heat > 0, rng.uniform(low, high, (steps, len(plan), len(low))), held)
-        noise = heat * rng.standard_normal((steps, len(plan), len(self._start)))
+        noise = heat * rng.standard_normal((steps, len(plan), self._step.arguments["noise"].size))
         # Each entry's stride halves when its slope changes sign, so it can settle inside the box.
         stride, last_sign = np.where(heat > 0, 1, 0.1) * np.ones_like(u), np.zeros_like(u)
         best, record = u.copy(), np.full(len(plan), -np.inf)
@@ -99,7 +101,10 @@ class _Search:
     def __init__(self, job: SamplingJob, margins: Graph, steps: int) -> None:
         self._job, self._margins, self._steps, self._box = job, margins, steps, job.drive.corners
         self._rng, step = np.random.default_rng(job.seed), job.model._transition
-        hot = step.giving(mean=step.results["mean"], std=_HEAT * step.results["std"])
+        if noise := step.arguments.get("noise"):
+            hot = step.giving(next=step(noise=_HEAT * noise))
+        else:
+            hot = step.giving(mean=step.results["mean"], std=_HEAT * step.results["std"])
         hot_start = None if job.start_std is None else _HEAT * job.start_std
         self._hot_job = replace(job, model=DerivedDMM(hot, margins), start_std=hot_start)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._graph import nodes
 from ..._graph.graph import Graph
+from ..._models.base import Discrete
 from ..._models.derived import DerivedDMM
 from ..._simulate.arguments import SteppedInput
 from ..._simulate.sampling_job import SamplingJob
@@ -22,6 +23,18 @@ class Chain:
     equations: Graph
     threads: int
     dt: float | None = None
+    # A step whose noise is not additive. Paths take it, and `equations` is only a likeness.
+    drawing: Graph | None = None
+
+    @staticmethod
+    def of(model: Discrete, threads: int) -> "Chain":
+        step = model._transition
+        if not model._noises:
+            return Chain(step, threads)
+        noise, quiet = step.arguments["noise"], model._noise_free_transition
+        drawn = step(noise=nodes.constant(np.random.default_rng(0).standard_normal(noise.size)))
+        mean = quiet.results["mean"]
+        return Chain(quiet.giving(mean=mean, std=drawn - mean), threads, drawing=step)
 
     @property
     def dim(self) -> int:
@@ -49,6 +62,8 @@ class Chain:
     @cached_property
     def step(self) -> Graph:
         """It reads its noise. Without any it still names one deviate, as the sampler needs."""
+        if self.drawing is not None:
+            return self.drawing
         graph, (mean, std) = self.transition, self.transition.results.values()
         noise = nodes.argument(self.dim if self.is_noisy else 1, "noise")
         following = std * noise + mean if self.is_noisy else mean

@@ -45,7 +45,8 @@ def depends_on_input(
     """By the model's structure; or by paths from x, on which a small state may carry the input."""
     if not inputs.vary:
         return False
-    if _input_multiplies_state(boxed, np.ptp(inputs.corners, axis=0) > 0):
+    varying = np.ptp(inputs.corners, axis=0) > 0
+    if _input_multiplies_state(boxed, np.pad(varying, (0, boxed.graph.input.size - len(varying)))):
         return True
     u = np.stack([rng.permutation(inputs.drawn(len(x), rng)) for _ in range(4)])
     states, largest = np.broadcast_to(x, (len(u), *x.shape)), np.abs(x).max(axis=1)

@@ -13,6 +13,8 @@ from ..._models.base import Dynamical
 from ..._results import Estimate
 from ..._validation import Floats
 from ..cloning import BLOCK
+from ..intervals import UNKNOWN
+from ..proofs.boxed_model import BoxedModel
 from ..proofs.certificate import Certificate
 from ..proofs.far_field import FarField
 from ..proofs.fit import unit_rows
@@ -49,10 +51,15 @@ class FarGrowth:
     least_scale: float = 1
 
     @cached_property
+    def _boxed(self) -> BoxedModel:
+        return self.certificate._boxed.for_estimates()
+
+    @cached_property
     def _chain(self) -> Chain:
         model: Any = self.model
-        tick = self.certificate._boxed.tick
-        return Chain(model._transition if tick is None else model._field, self.threads, tick)
+        if (tick := self._boxed.tick) is None:
+            return Chain.of(model, self.threads)
+        return Chain(model._field, self.threads, tick)
 
     @cached_property
     def _scale(self) -> float:
@@ -67,7 +74,8 @@ class FarGrowth:
         axes = np.stack([sign * np.eye(min(n, count), n) for sign in (1, -1)], axis=1).reshape(
             -1, n
         )
-        known = np.vstack([axes[:32], *self.certificate._suspects, axes[32:]])
+        suspects = (found[..., :n] for found in self.certificate._suspects)
+        known = np.vstack([axes[:32], *suspects, axes[32:]])
         known = known[np.isfinite(known).all(axis=1) & known.any(axis=1)][: count // 3]
         directions = self.rng.standard_normal((count, n))
         directions[: 3 * len(known) : 3] = known
@@ -89,7 +97,18 @@ class FarGrowth:
         return Estimate(*np.minimum([growth.value, growth.low, growth.high], most).tolist())
 
     def finding(self) -> Finding:
-        boxed = self.certificate._boxed
+        """The searches set the time as freely as an input. So growth may need one that never is."""
+        found = self._finding()
+        if not self.model._reads_time or found.verdict != "unstable":
+            return found
+        with suppress(Obstacle):
+            if found.growth.low > 0 and not self._boxed.derived(FarField).skeleton().blends:
+                return found
+        reason = "It grows far out at some times, but the model reads the time, which moves on."
+        return found._replace(growth=UNKNOWN, verdict="inconclusive", reason=reason)
+
+    def _finding(self) -> Finding:
+        boxed = self._boxed
         far = boxed.derived(FarField)
         try:
             for node in boxed.mean_and_scale:
@@ -108,7 +127,7 @@ class FarGrowth:
         return self._by_paths(skeleton, None)
 
     def _by_leading_terms(self, cause: str) -> Finding:
-        x, is_defined = self._directions, self.certificate._boxed.is_defined
+        x, is_defined = self._directions, self._boxed.is_defined
         leading = leading_terms(self._chain.equations, x[-32:], self.inputs.drawn(32, self.rng))
         is_in_reach = leading.settled_radius < _FARTHEST_SCALE
         if leading.highest_power < 1 + 1e-6 and is_in_reach:
@@ -151,6 +170,7 @@ class FarGrowth:
     def _by_drift(self, undecided: Finding, skeleton: Skeleton | None, is_sure: bool) -> Finding:
         # Noise that grows with x, even as its root, can outweigh any bounded drift.
         is_calm = skeleton is not None and not (skeleton.noise_grows or skeleton.noise_slope.any())
+        is_calm &= not (self._boxed.bounds_noise and skeleton and skeleton.blends)
         drift = Drift(self._chain, self.inputs, self._directions, self.rng)
         return drift.finding(undecided, max(self._scale, self.typical), is_calm and is_sure)
 
@@ -161,7 +181,7 @@ class FarGrowth:
         """On the skeleton if that is exact, and otherwise on the model itself at a huge radius."""
         x, tick, rng = self._directions, self._chain.dt, self.rng
         if skeleton is None or skeleton.blends:
-            radius, chain, boxed = _FAR * self._scale, self._chain, self.certificate._boxed
+            radius, chain, boxed = _FAR * self._scale, self._chain, self._boxed
             is_switched = depends_on_input(boxed, chain, self.inputs, radius * x[: 4 * BLOCK], rng)
             return Search(chain, self.inputs, (radius, _HEADROOM * radius), x, is_switched, rng)
         graph = skeleton.graph

@@ -44,7 +44,7 @@ class Lead(NamedTuple):
         if inputs.letters is None or inputs.users_letters is None:
             # The way back to the user's units must not round a corner out of the box.
             inward = 0 if model._units.u is None else 1e-12 * (inputs.middle - self.cycle)
-            cycle = model._units.users_input(self.cycle + inward)
+            cycle = model._units.users_input((self.cycle + inward)[:, : model._inputs])
         else:
             distances = np.abs(self.cycle[:, None] - inputs.letters).sum(axis=2)
             cycle = inputs.users_letters[distances.argmin(axis=1)]

@@ -8,6 +8,7 @@ import numpy as np
 from ..._validation import Floats, Integers
 
 _LONGEST_DWELL = 256
+_LONG = 1000
 
 
 class Schedules(NamedTuple):
@@ -46,6 +47,12 @@ class Inputs:
     letters: Floats | None = None
     # The same letters, as a user writes them.
     users_letters: Floats | None = None
+
+    def over_long_times(self) -> "Inputs":
+        """The last channel is the time, and a verdict concerns far more of it than any run."""
+        corners = self.corners.copy()
+        corners[1, -1] += _LONG * max(np.ptp(corners[:, -1]), 1)
+        return Inputs(corners)
 
     @property
     def vary(self) -> bool:

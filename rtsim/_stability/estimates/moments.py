@@ -16,7 +16,10 @@ _FREE_STEPS, _SCOUT_STEPS, _FIRST_SETTLING_STEPS, _SETTLERS = 32, 48, 128, 8 * B
 def _cloning(
     chain: Chain, radii: tuple[float, float], cycle: Floats, rng: np.random.Generator
 ) -> Cloning:
-    return Cloning(chain.job(chain.transition, np.zeros((1, chain.dim)), cycle[None], rng), radii)
+    return Cloning(
+        chain.job(chain.drawing or chain.transition, np.zeros((1, chain.dim)), cycle[None], rng),
+        radii,
+    )
 
 
 def _drawn(members: Floats, count: int, rng: np.random.Generator) -> Floats:

@@ -1,21 +1,24 @@
 """A model under a box of inputs, as the proofs see it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from ..._algebras.interval import INTERVALS, Range
+from ..._engine.tape import evaluate
 from ..._graph import nodes
 from ..._graph.graph import Graph
 from ..._graph.jets import expanded
 from ..._graph.nodes import Node
-from ..._models.base import Dynamical
+from ..._models.base import Discrete, Dynamical
 from .skeleton import Obstacle
 
 T = TypeVar("T")
+# Beyond all that the random stream gives.
+_LARGEST_DEVIATE = 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +27,53 @@ class BoxedModel:
     inputs: Range  # as the graph reads them
     # For a flow, the unit of time in which the proofs count: a power of two, in the model's time.
     tick: float | None = None
+    # Noise that is not additive joins the state, as a proof needs; or, for estimates, the input.
+    bounds_noise: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return BoxedModel, (self.model, self.inputs, self.tick)
+        return BoxedModel, (self.model, self.inputs, self.tick, self.bounds_noise)
+
+    def for_estimates(self) -> "BoxedModel":
+        if not (count := getattr(self.model, "_noises", 0)):
+            return self
+        low, high = (
+            np.append(end, np.full(count, side * _LARGEST_DEVIATE))
+            for end, side in ((self.inputs.low, -1), (self.inputs.high, 1))
+        )
+        return replace(self, inputs=Range(low, high), bounds_noise=True)
+
+    @property
+    def dim(self) -> int:
+        return self.graph.state.size
+
+    @property
+    def moment_of_noise(self) -> float:
+        """What the deviates among the states add to E‖x‖²."""
+        added = self.dim - self.model.dim
+        return added * self._noise_unit**2 if added else 0
+
+    @cached_property
+    def _noise_unit(self) -> float:
+        """A power of two near the noise's effect, so that the deviates do not swamp a bound."""
+        step = cast(Discrete, self.model)._transition
+        count, u = step.arguments["noise"].size, np.clip(0, self.inputs.low, self.inputs.high)
+        moved = evaluate(step, np.zeros(self.model.dim), u, np.eye(count + 1, count))
+        size = np.abs(moved - moved[-1]).max()
+        return float(2.0 ** np.round(np.log2(size))) if 1e-100 < size < 1e100 else 1.0
+
+    def _additive(self, step: Graph) -> Graph:
+        """With this step's deviates as further states, the next step's are additive noise."""
+        if (noise := step.arguments.get("noise")) is None:
+            return step
+        if self.bounds_noise:
+            u = nodes.argument(step.input.size + noise.size, "input")
+            mean = step(input=u[: step.input.size], noise=u[step.input.size :])
+            return Graph([step.state, u], mean=mean, std=mean.like(0))
+        n, unit = step.state.size, self._noise_unit
+        state = nodes.argument(n + noise.size)
+        mean = nodes.concatenate(step(state=state[:n], noise=1 / unit * state[n:]), noise.like(0))
+        std = nodes.constant(np.repeat([0, unit], [n, noise.size]))
+        return Graph([state, step.input], mean=mean, std=std)
 
     @cached_property
     def _derived(self) -> dict[Any, Any]:
@@ -68,7 +115,7 @@ class BoxedModel:
         """
         model: Any = self.model
         if self.tick is None:
-            return model._transition.rewritten(self._plain)  # type: ignore[no-any-return]
+            return self._additive(model._transition).rewritten(self._plain)
         field: Graph = model._field.rewritten(self._plain)
         return field.giving(mean=self.tick * field.result, std=field.result.like(0))
 
@@ -92,7 +139,7 @@ class BoxedModel:
 
     def ranges_within(self, radius: Any) -> dict[Node, Range]:
         """The range of each node, while ``|x| <= radius``, entry by entry."""
-        state = Range.between(-radius, radius, self.model.dim)
+        state = Range.between(-radius, radius, self.dim)
         return self.graph.values(INTERVALS, state=state, input=self.inputs)
 
     @cached_property

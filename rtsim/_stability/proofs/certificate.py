@@ -61,7 +61,7 @@ def conclusions(
     rates = [(boxed.users_rate(proof.claim.rate), proof.contracts) for proof in proofs]
     return (
         min((rate for rate, _ in rates), default=inf),
-        min((proof.bound for proof in proofs), default=inf) * (1 + room),
+        min((proof.bound for proof in proofs), default=inf) * (1 + room) - boxed.moment_of_noise,
         min((rate for rate, contracts in rates if contracts), default=None),
     )
 

@@ -26,7 +26,7 @@ def _surely_positive(exponent: Skeleton, directions: Floats) -> NDArray[np.bool_
 
 
 def scale_explodes(boxed: BoxedModel) -> bool:
-    (mean, scale), n = boxed.mean_and_scale, boxed.model.dim
+    (mean, scale), n = boxed.mean_and_scale, boxed.dim
     if scale.name != "exp":
         return False
     far = boxed.derived(FarField)

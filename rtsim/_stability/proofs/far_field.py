@@ -93,6 +93,8 @@ class FarField:
             first = int(parts[0].growth.any())
             nothing = Part.zero(node.size), Range.between(0, 0, node.size)
             return self._gated(nothing, sources[1 - first], node.sources[first])
+        if isinstance(node, nodes.Argument):
+            raise Obstacle("it reads the time, which has no bound")
         raise Obstacle("its polynomial field may grow faster than linearly")
 
     def _gated(

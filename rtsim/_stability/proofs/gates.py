@@ -120,7 +120,7 @@ class _Cells:
                 found = ~((node.weight != 0) @ ~sources[0])
             return np.asarray(found | np.isfinite(self._boxed.ranges[node].size))
 
-        bounded = np.zeros(self._boxed.model.dim, bool)
+        bounded = np.zeros(self._boxed.dim, bool)
         for count in range(1, len(self.updates) + 1):
             known = self._boxed.graph.values(rule, state=bounded.copy())
             for states, *needed in self.updates:
@@ -143,7 +143,7 @@ class Gated:
         if not is_gated or boxed.ranges[scale].size.max() > 0 or cells.rounds is None:
             raise Obstacle
         boxed.require_defined()
-        limits = np.full(boxed.model.dim, np.inf)
+        limits = np.full(boxed.dim, np.inf)
         for _ in range(cells.rounds):
             # A path comes within any box that is larger than its limits.
             ranges = boxed.ranges_within(round_up(limits))

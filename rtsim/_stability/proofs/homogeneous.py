@@ -27,7 +27,7 @@ _Split = tuple[Part, Range]
 
 class _Writer:
     def __init__(self, boxed: BoxedModel) -> None:
-        self._boxed, n = boxed, boxed.model.dim
+        self._boxed, n = boxed, boxed.dim
         self.arguments = [state := nodes.argument(n + 1)]
         self.x, self.t = Part(state[:n], np.ones(n)), Part(state[n], np.ones(1))
 
@@ -82,7 +82,7 @@ class _Writer:
 
 def homogeneous(boxed: BoxedModel) -> Skeleton:
     boxed.require_defined()
-    writer, n, results = _Writer(boxed), boxed.model.dim, boxed.graph.results.values()
+    writer, n, results = _Writer(boxed), boxed.dim, boxed.graph.results.values()
     known: dict[Node, _Split] = {boxed.graph.state: (writer.x, Range.between(0, 0, n))}
     fill_in(known, in_order(results, known), writer)
     mean, std = (

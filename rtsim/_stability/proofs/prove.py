@@ -119,7 +119,7 @@ def _attempts(searches: _Searches) -> list[_Attempt]:
     boxes = [on("gated far field", "branch and bound", branch_and_bound)] * steps
     is_small = all(map(searches.is_small, kinds))
     quadratic = by_solver + by_gradients if is_small else by_gradients + by_solver
-    is_flat = searches.boxed.model.dim <= _FEW_STATES
+    is_flat = searches.boxed.dim <= _FEW_STATES
     last = _Attempt("branch and bound", searches.by_sublevel, "bound")
     return [*simple, *(boxes + quadratic if is_flat else quadratic + boxes), last]
 

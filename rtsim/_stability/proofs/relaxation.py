@@ -36,7 +36,7 @@ class Relaxation:
 
     def __init__(self, boxed: BoxedModel) -> None:
         boxed.require_defined()
-        graph, n = boxed.graph, boxed.model.dim
+        graph, n = boxed.graph, boxed.dim
         if len(graph.nodes) > _MOST_NODES or n >= MOST_SIDE:
             raise Obstacle("skipped as too large")
         self._boxed, self._facts, self._sizes = boxed, list[tuple[Ball, Ball]](), list[float]()

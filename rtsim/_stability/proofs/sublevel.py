@@ -127,7 +127,7 @@ def _floor(sampling: Sampling, W: Ridges) -> tuple[float, float]:
 
 def sublevel_bound(boxed: BoxedModel, far: Piecewise, to_beat: float) -> Sublevel:
     """From the far field's function come the basis, most of the ridges and the rate."""
-    budget, n = _BOXES_PER_FAR_BOX * far.boxes, boxed.model.dim
+    budget, n = _BOXES_PER_FAR_BOX * far.boxes, boxed.dim
     if budget > 2 * _MOST_BOXES:
         raise Obstacle
     skeleton, budget = homogeneous(boxed), min(max(budget, _MOST_BOXES // 10), _MOST_BOXES)
