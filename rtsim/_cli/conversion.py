@@ -11,6 +11,7 @@ from .._io.importing.assembly import KINDS
 from .._io.importing.blueprints import PLACEHOLDER
 from .._io.importing.checkpoints import CHECKPOINT_SUFFIXES, is_checkpoint, read_tensors
 from .._io.importing.conversion import Conversion
+from .._io.importing.stacks import ROOT, recurrent_layers
 from .._io.loading import is_onnx, load
 from .._io.model_files import save
 from .._models.base import Model
@@ -67,6 +68,8 @@ def _show_checkpoint(path: str, as_json: bool) -> None:
     width = max(map(len, tensors))
     for name, value in tensors.items():
         click.echo(f"  {name:{width}}  {value.shape}")
+    for name, kind in recurrent_layers(tensors).items():
+        click.echo(f"{'The module' if name == ROOT else name} is torch's {kind}.")
     click.echo("\nTo make a model of it, complete this command:\n\n  " + " \\\n    ".join(command))
     click.echo(_ADVICE)
 
@@ -99,6 +102,7 @@ def _layers(name: str, help: str) -> options.Decorator:
 @_layers("--decay", "An ODE-LSTM's U0.")
 @click.option("--gates", multiple=True, metavar="LAYERS...", help="Candidate, forget, input, z'.")
 @click.option("--squash", metavar=PLACEHOLDER, help="An ODE-LSTM's activation of x.")
+@click.option("--recurrent", metavar="NAME", help="A GRU or LSTM; or an RNN, as 'NAME tanh'.")
 @_kind
 @click.option("--noise", type=click.Choice(NOISES), default="std", help="What the scale is.")
 @_layers("--emission", "The read-out; or a file that holds it.")

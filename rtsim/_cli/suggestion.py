@@ -8,6 +8,7 @@ from pathlib import Path
 from .._io.files import natural_order
 from .._io.importing.blueprints import PLACEHOLDER
 from .._io.importing.checkpoints import Tensors
+from .._io.importing.stacks import recurrent_layers, top_output
 
 # The first that matches a layer's name gives its role.
 _ROLES = {
@@ -82,6 +83,8 @@ def _chain(layers: list[str]) -> str:
 
 def suggested_command(path: str, tensors: Tensors) -> list[str]:
     """Its parts, one for each line."""
+    if recurrent := recurrent_layers(tensors):
+        return _command(path, tensors, _of_recurrent(recurrent, tensors))
     roles, lines = _layers_by_role(tensors), []
     field = roles.get("field", [])
     if set(field) == {"U0", *(letter + gate for letter in "UW" for gate in "1234")}:
@@ -92,6 +95,22 @@ def suggested_command(path: str, tensors: Tensors) -> list[str]:
     elif "mean" in roles and "scale" not in roles:
         lines = ["--kind map"]
     lines += [f"--{role} {_chain(roles[role])}" for role in reversed(_ROLES) if roles.get(role)]
+    return _command(path, tensors, lines)
+
+
+def _of_recurrent(recurrent: dict[str, str], tensors: Tensors) -> list[str]:
+    """The layers that follow the first recurrent one, in a chain, are taken for its head."""
+    name, kind = next(iter(recurrent.items()))
+    lines = [f"--recurrent {shlex.quote(name + f' {PLACEHOLDER}' * (kind == 'RNN'))}"]
+    matrices = [k for k, tensor in tensors.items() if tensor.ndim == 2 and k.endswith(".weight")]
+    layers = _in_order([key.removesuffix(".weight") for key in matrices], tensors)
+    top = top_output(name, tensors)
+    if layers and _shapes(layers, tensors)[0][1] == top.stop - top.start:
+        lines.append(f"--emission {_chain(layers)}")
+    return lines
+
+
+def _command(path: str, tensors: Tensors, lines: list[str]) -> list[str]:
     if starts := sorted(filter(_START.fullmatch, tensors)):
         lines.append(f"--x0 {shlex.join(starts)}")
     out = f"{Path(path).stem}.rtsim.safetensors"

@@ -18,12 +18,14 @@ from ..._models.odelstm import ODELSTM
 from ..._validation import Floats, as_array
 from .assembly import continuous_of, warn_if_negative
 from .checkpoints import Tensors, plain_name
+from .stacks import stack_of, top_output
 
 PLACEHOLDER = "ACT"
 _CHOICES = f"one of {', '.join(ACTIVATIONS)}"
 _FORMS = (
     "--mean and --scale for a DMM; --gate, --proposal, --linear and --scale for a gated one; "
-    "--mean with --kind map; --field for an ODE; or --decay, --gates and --squash for an ODE-LSTM"
+    "--mean with --kind map; --field for an ODE; --decay, --gates and --squash for an ODE-LSTM; "
+    "or --recurrent for torch's RNN, GRU and LSTM"
 )
 
 
@@ -45,6 +47,8 @@ class Parts:
         self._tensors, self._used = tensors, set[str]()
         # The tensors on either side of each gap in a network, and the number of values there.
         self._gaps: list[tuple[str | None, str | None, int]] = []
+        # Where the output of recurrent layers lies in a state of some size.
+        self._top: tuple[slice, int] | None = None
 
     def _key(self, name: str, option: str) -> str:
         for key in (f"{stem}{end}" for stem in (name, plain_name(name)) for end in (".weight", "")):
@@ -117,6 +121,26 @@ class Parts:
         except InputError as error:
             raise InputError(f"The layers of {option} do not fit each other: {error}") from None
 
+    def stack(self, text: str) -> Dynamical:
+        """From a recurrent layer's name, and an RNN's activation."""
+        name, *words = text.split() or [""]
+        activation = _as_named_activation(" ".join(words), "--recurrent") if words else None
+        try:
+            model = stack_of(name, activation, self._tensors, self._take)
+        except (KeyError, ValueError) as error:
+            if isinstance(error, InputError):
+                raise
+            raise InputError(f"The tensors of {name} do not fit each other: {error}.") from None
+        self._top = top_output(name, self._tensors), model.dim
+        return model
+
+    def emission(self, text: str) -> MLP:
+        """After recurrent layers, one as wide as their output reads the last layer's h."""
+        mlp = self.mlp(text, "--emission")
+        if self._top is None or mlp.dim != len(read := np.eye(self._top[1])[self._top[0]]):
+            return mlp
+        return mlp.replace(weights=[mlp.weights[0] @ read, *mlp.weights[1:]])
+
     def _left_out(self, unused: list[str]) -> Iterator[str]:
         """Those that fit into a gap of a network, and stand in it or beside it in the file."""
         places = {key: place for place, key in enumerate(self._tensors)}
@@ -177,6 +201,7 @@ class Blueprint:
     decay: str | None
     gates: tuple[str, ...] | None
     squash: str | None
+    recurrent: str | None
 
     @property
     def given(self) -> dict[str, Any]:
@@ -214,9 +239,11 @@ class Blueprint:
                 mean = mlp("mean")
                 model = DMM(mean, MLP([np.zeros((mean._outputs, mean.dim))]))
             case "field", None | "ode", "std":
-                model = continuous_of(NeuralODE(mlp("field"))._field)
+                model = continuous_of((net := NeuralODE(mlp("field")))._field, net._inputs)
             case "decay gates squash", None | "ode", "std":
                 model = self._lstm(parts)
+            case "recurrent", None | "map", "std":
+                model = parts.stack(self.given["recurrent"])
             case _:
                 raise InputError(f"A checkpoint needs {_FORMS}. 'rtsim info' suggests the command.")
         warn_if_negative(model)

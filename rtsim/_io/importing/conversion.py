@@ -82,9 +82,7 @@ class Conversion:
             state = given.get("state_argument")
             model = load(path, kind=self._kind, noise=self._noise, state_argument=state)
         if (emission := given.get("emission")) is not None:
-            function = (
-                load(emission) if "emission" in self.files else parts.mlp(emission, "--emission")
-            )
+            function = load(emission) if "emission" in self.files else parts.emission(emission)
             model = model.replace(emission=function)
         if "x0" in given:
             words = np.array(given["x0"], object).ravel()

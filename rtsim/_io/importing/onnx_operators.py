@@ -9,6 +9,7 @@ import onnx
 
 from ..._graph.functions import FUNCTIONS
 from . import operations as ops
+from .onnx_recurrent import OPERATORS, recurrent
 from .trace import Symbols, Trace, Unsupported, Value, call
 
 # They only move values about, so the evaluator runs them, on the symbols' numbers.
@@ -103,6 +104,7 @@ def rules_for(trace: Trace, bounded_norms: bool) -> dict[str, Callable[..., Valu
         return Symbols(trace, np.concatenate([trace.symbols(part).numbers for part in parts], axis))
 
     return {row.onnx: partial(call, name) for name, row in FUNCTIONS.items() if row.onnx} | {
+        **{name: partial(recurrent, name) for name in OPERATORS},
         "Gemm": _gemm,
         "MatMul": ops.matmul,
         "Add": lambda a, b: a + b,
@@ -116,6 +118,9 @@ def rules_for(trace: Trace, bounded_norms: bool) -> dict[str, Callable[..., Valu
         "Min": _folded("minimum"),
         "Clip": _clip,
         "Less": lambda a, b: call("greater", b, a),
+        "Ceil": ops.ceil,
+        "Round": ops.rounded,
+        "Mod": lambda a, b, fmod=0: ops.remainder(a, b, bool(fmod)),
         "LessOrEqual": lambda a, b: call("greater_equal", b, a),
         "Not": lambda x: 1 - x,
         "And": lambda a, b: a * b,
@@ -123,6 +128,7 @@ def rules_for(trace: Trace, bounded_norms: bool) -> dict[str, Callable[..., Valu
         "Sign": ops.sign,
         "Sinh": ops.sinh,
         "Cosh": ops.cosh,
+        **{name: getattr(ops, name.lower()) for name in ("Asin", "Acos", "Asinh", "Atanh")},
         "LeakyRelu": lambda x, alpha=0.01: ops.leaky_relu(x, alpha),
         "PRelu": ops.leaky_relu,
         "Elu": lambda x, alpha=1: ops.elu(x, alpha),
