@@ -3,13 +3,15 @@
 from . import plot
 from ._errors import DeviceError, Error, InputError, Warning
 from ._graph.activations import Activation
+from ._io.feedback import feedback
+from ._io.importing.sympy_models import from_sympy
 from ._io.importing.torch_modules import from_torch, to_torch
 from ._io.loading import load
 from ._io.model_files import save
 from ._io.tables.read_signal import read_signal
 from ._models.discretized import discretize
 from ._models.distributions import Box, Gaussian, Uniform
-from ._models.events import Exceeds
+from ._models.events import Exceeds, Leaves
 from ._models.gru_ode import GRUODE
 from ._models.lem import LEM
 from ._models.markov import DMM, GatedDMM
@@ -53,6 +55,7 @@ __all__ = [
     "GatedDMM",
     "Gaussian",
     "InputError",
+    "Leaves",
     "NeuralODE",
     "PolynomialSystem",
     "Signal",
@@ -66,6 +69,8 @@ __all__ = [
     "embed",
     "equilibria",
     "escape_probability",
+    "feedback",
+    "from_sympy",
     "from_torch",
     "load",
     "norm_conditions",
