@@ -27,10 +27,30 @@ def is_state_name(name: str) -> bool:
     return _leaning(name) == 2
 
 
+def is_input_name(name: str) -> bool:
+    return _leaning(name) == -2
+
+
+def input_among(names: Sequence[str], fits: Callable[[str], bool]) -> str:
+    """Whether the input is before or after the state's tensors: "us..." or "s...u"."""
+    states = "s" * (len(names) - 1)
+    orders, first, last = ["u" + states, states + "u"], _leaning(names[0]), _leaning(names[-1])
+    # Beside an h and a c, an x is a cell's input.
+    is_cell = first == 1 and _leaning(names[1]) == 2
+    by_name = orders[1] if last == -2 != first else orders[0] if first == -2 or is_cell else ""
+    if by_name and fits(by_name):
+        return by_name
+    if len(fitting := list(filter(fits, orders))) < 2:
+        return (*fitting, by_name or orders[0])[0]
+    raise InputError(
+        f"either of its arguments {names[0]!r} and {names[-1]!r} may be the input; name that u."
+    )
+
+
 def is_step(sizes: list[int], states: int, kind: str | None) -> bool:
     """Whether results of these sizes suit a model with so many states."""
     is_pair = sizes[0] == states or (kind is not None and sizes == [2 * states])
-    return (sum(sizes) == states and kind != "dmm") or (kind not in ("ode", "map") and is_pair)
+    return sum(sizes) == states or (kind not in ("ode", "map") and is_pair)
 
 
 def order_of(

@@ -21,6 +21,8 @@ MOVES = {
     *("cat", "stack", "clone", "index", "index_select", "gather", "flip", "roll", "repeat"),
     *("index_put", "index_copy", "slice_scatter", "select_scatter", "scatter", "take"),
 }
+# They are linear in their floats, so torch itself gives their matrices.
+LINEAR = {"cumsum", "index_add", "scatter_add", "trace", "avg_pool1d", "avg_pool2d"}
 # Their results depend on a shape alone.
 BY_SHAPE = {
     *("empty_like", "zeros_like", "ones_like", "full_like", "is_same_size"),
@@ -52,9 +54,10 @@ def _product_plus(bias: Value, a: Value, b: Value, *, beta: float = 1, alpha: fl
 
 
 def _divide(a: Value, b: Value, *, rounding_mode: str | None = None) -> Value:
-    if rounding_mode:
-        raise Unsupported("rounds")
-    return ops.divide(a, b)
+    quotient = ops.divide(a, b)
+    if rounding_mode is None:
+        return quotient
+    return quotient.map("floor") if rounding_mode == "floor" else ops.truncated(quotient)
 
 
 def _batch_norm(x: Symbols, gain: Any, shift: Any, mean: Any, variance: Any, *rest: Any) -> Value:
@@ -109,6 +112,70 @@ def _solve(A: Value, B: Value, *, left: bool = True, check_errors: bool = False)
     return (ops.solve(A, B[..., None])[..., 0] if is_vector else ops.solve(A, B),)
 
 
+def _solve_triangular(
+    A: Value, B: Value, *, upper: bool, left: bool = True, unitriangular: bool = False
+) -> Value:
+    n = A.shape[-1]
+    kept = np.tri(n, k=-unitriangular, dtype=bool)
+    kept, unit = kept.T if upper else kept, np.eye(n) * unitriangular
+    A = ops.where(kept, A, unit) if isinstance(A, Symbols) else np.where(kept, A, unit)
+    return ops.solve(A, B) if left else _transposed(ops.solve(_transposed(A), _transposed(B)))
+
+
+def _transposed(A: Value, *axes: int) -> Value:
+    axes = axes or (-1, -2)
+    return A.moved(np.swapaxes, *axes) if isinstance(A, Symbols) else A.swapaxes(*axes)
+
+
+def _cholesky(A: Symbols, *, upper: bool = False, **_: Any) -> Value:
+    return (_transposed(ops.cholesky(_transposed(A))) if upper else ops.cholesky(A),)
+
+
+def _cholesky_solve(B: Value, L: Value, upper: bool = False) -> Value:
+    first = _solve_triangular(_transposed(L) if upper else L, B, upper=False)
+    return _solve_triangular(L if upper else _transposed(L), first, upper=True)
+
+
+def _group_norm(x: Symbols, gain: Value, shift: Value, *settings: Any) -> Value:
+    batch, channels, _, groups, eps = settings
+    found = ops.layer_norm(x.reshape((batch, groups, -1)), range(-1, 0), eps, None, None, False)
+    found = found.reshape((batch, channels, -1))
+    found = found if gain is None else found * gain[:, None]
+    return ((found if shift is None else found + shift[:, None]).reshape(x.shape),)
+
+
+def _trilinear(*given: Any) -> Value:
+    """The product of three tensors, each with some axes added, summed over some."""
+    a, b, c = (
+        value.moved(np.expand_dims, axes)
+        if isinstance(value, Symbols)
+        else np.expand_dims(value, axes)
+        for value, axes in zip(given[:3], given[3:6], strict=True)
+    )
+    return ops.total(a * c * b, given[6], False)
+
+
+def _convolution(x: Value, weight: Value, bias: Value, *settings: Any) -> Value:
+    """torch finds what each tap reads, by convolving the symbols' numbers with unit kernels."""
+    *geometry, groups = settings
+    trace = next(part.trace for part in (x, weight, bias) if isinstance(part, Symbols))
+    is_transposed, (batch, channels, *sizes), kernel = geometry[3], x.shape, weight.shape[2:]
+    units = torch.eye(taps := math.prod(kernel), dtype=torch.float64).reshape(taps, 1, *kernel)
+    zero = trace.symbols(0.0).numbers
+    numbers = torch.tensor(trace.symbols(x).numbers - zero, dtype=torch.float64)
+    read = torch.ops.aten.convolution(
+        numbers.reshape(-1, 1, *sizes), units.transpose(0, int(is_transposed)), None, *geometry, 1
+    )
+    patches = Symbols(trace, read.round().long().numpy() + zero)
+    rows = weight.reshape((groups, weight.shape[0] // groups, -1))
+    if is_transposed:
+        by_tap = rows.reshape((groups, channels // groups, -1, taps))
+        rows = _transposed(by_tap, 1, 2).reshape((groups, -1, channels // groups * taps))
+    found = ops.matmul(rows, patches.reshape((batch, groups, rows.shape[-1], -1)))
+    found = found.reshape((batch, -1, *read.shape[2:]))
+    return found if bias is None else found + bias.reshape((-1, *[1] * len(kernel)))
+
+
 def _as_truth(x: Value) -> Value:
     return 1 - call("equal", x, 0)
 
@@ -144,6 +211,44 @@ def rules(bounded_norms: bool) -> dict[str, Callable[..., Value]]:
         "_log_softmax": lambda x, axis, _: ops.log_softmax(x, axis),
         "_linalg_solve_ex": _solve,
         "linalg_inv_ex": lambda A, **_: (ops.solve(A, np.eye(A.shape[-1])),),
+        "linalg_solve_triangular": _solve_triangular,
+        "linalg_cholesky_ex": _cholesky,
+        "cholesky_solve": _cholesky_solve,
+        "_linalg_det": lambda A: (ops.determinant(A),),
+        "_trilinear": _trilinear,
+        "prod": lambda x, axes=None, keepdim=False, dtype=None: _extreme("multiply")(
+            x, axes, keepdim
+        ),
+        "any": lambda x, *rest, **named: _extreme("maximum")(_as_truth(x), *rest, **named),
+        "all": lambda x, *rest, **named: _extreme("minimum")(_as_truth(x), *rest, **named),
+        "isnan": lambda x: 1 - call("equal", x, x),
+        **{
+            name: getattr(ops, name) for name in ("asin", "acos", "asinh", "atanh", "erfc", "hypot")
+        },
+        "ceil": ops.ceil,
+        "trunc": ops.truncated,
+        "round": lambda x, decimals=0: ops.divide(ops.rounded(x * 10.0**decimals), 10.0**decimals),
+        "remainder": ops.remainder,
+        "fmod": partial(ops.remainder, truncates=True),
+        "floor_divide": partial(_divide, rounding_mode="floor"),
+        "convolution": _convolution,
+        "_cdist_forward": lambda a, b, order, _: ops.norm(
+            order, a[..., None, :] - b[..., None, :, :], [-1], False
+        ),
+        "exp2": lambda x: call("power", 2, x),
+        "var_mean": lambda x, axes=None, **named: (
+            _variance(x, axes, **named),
+            _total(True)(x, axes, named.get("keepdim", False)),
+        ),
+        "_safe_softmax": lambda x, axis, dtype=None: ops.softmax(x, axis),
+        "native_group_norm": _group_norm,
+        # What autograd calls, where torch's own decomposition has a needless choice or none exists.
+        "tanh_backward": lambda weights, y: weights * (1 - y * y),
+        "sigmoid_backward": lambda weights, y: weights * (y * (1 - y)),
+        "softplus_backward": lambda weights, x, beta, threshold: (
+            weights * call("sigmoid", beta * x)
+        ),
+        "threshold_backward": lambda weights, x, threshold: weights * call("step", x - threshold),
         "lerp": ops.lerp,
         **dict.fromkeys(("mm", "bmm", "mv", "dot", "matmul"), ops.matmul),
         **dict.fromkeys(("addmm", "addmv", "baddbmm"), _product_plus),

@@ -14,7 +14,7 @@ from .trace import Symbols, Unsupported, Value, call
 
 # Whole powers up to this one are products, and so stay polynomial.
 _LARGEST_POWER = 16
-MOST_UNKNOWNS = 16
+MOST_UNKNOWNS, _MOST_MINORS = 16, 6
 
 
 def _is_about(value: Any, wanted: float) -> bool:
@@ -136,6 +136,30 @@ def solve(A: Value, B: Value) -> Value:
     return systems.by_rows(lambda row: nodes.solve(row[:-n], row[-n:])).moved(np.swapaxes, -1, -2)
 
 
+def cholesky(A: Symbols) -> Symbols:
+    """The lower factor, for stacks of matrices. It is NaN where there is none."""
+    if (n := A.shape[-1]) > MOST_UNKNOWNS:
+        raise Unsupported(f"has {n} rows, and the most is {MOST_UNKNOWNS}")
+    lower = A.trace.symbols(np.zeros(A.shape)).numbers.copy()
+    for k in range(n):
+        root = A[..., :1, 0].map("sqrt")
+        column = divide(A[..., 1:, 0], root)
+        lower[..., k:, k] = np.concatenate([root.numbers, column.numbers], -1)
+        A = A[..., 1:, 1:] - column[..., :, None] * column[..., None, :]
+    return Symbols(A.trace, lower)
+
+
+def determinant(A: Symbols) -> Value:
+    """By minors, which has no pivot that could vanish."""
+    if (n := A.shape[-1]) > _MOST_MINORS:
+        raise Unsupported(f"has {n} rows, and the most is {_MOST_MINORS}")
+    if n == 1:
+        return A[..., 0, 0]
+    others = np.array([np.delete(np.arange(n), column) for column in range(n)])
+    minors = determinant(A[..., 1:, :][..., others].moved(np.swapaxes, -2, -3))
+    return total((-1.0) ** np.arange(n) * (A[..., 0, :] * minors), [-1], False)
+
+
 def total(x: Symbols, axes: Iterable[int] | None, keep: bool, is_mean: bool = False) -> Symbols:
     """The sum or the mean over some axes, or with None over all."""
     rows, shape = _as_rows(x, axes, keep)
@@ -146,6 +170,19 @@ def total(x: Symbols, axes: Iterable[int] | None, keep: bool, is_mean: bool = Fa
 
 def _is_fixed(value: Value) -> bool:
     return not isinstance(value, Symbols) or value.is_fixed
+
+
+def _stacked_products(a: Value, b: Value) -> Symbols:
+    """One by one, so that each is a layer, which is dropped if no result needs it."""
+    trace = a.trace if isinstance(a, Symbols) else b.trace
+    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+
+    def matrix(value: Value, index: tuple[int, ...]) -> Value:
+        own = index[len(index) - value.ndim + 2 :]
+        return value[tuple(i % size for i, size in zip(own, value.shape, strict=False))]
+
+    found = [trace.symbols(matmul(matrix(a, i), matrix(b, i))).numbers for i in np.ndindex(stack)]
+    return Symbols(trace, np.reshape(found, (*stack, a.shape[-2], b.shape[-1])))
 
 
 def matmul(a: Value, b: Value) -> Any:
@@ -159,6 +196,10 @@ def matmul(a: Value, b: Value) -> Any:
             return b.mapped(a) if a.ndim == 2 else b.mapped(a[None])[0]
         found = b.moved(np.swapaxes, -1, -2).mapped(a if a.ndim == 2 else a[None])
         return found.moved(np.swapaxes, -1, -2) if a.ndim == 2 else found[..., 0]
+    if min(a.ndim, b.ndim) >= 2 and any(
+        _is_fixed(m) and math.prod(m.shape[-2:]) > 8 for m in (a, b)
+    ):
+        return _stacked_products(a, b)
     if b.ndim == 1:
         return total(a * b, [-1], False)
     return total(a[..., None] * (b if a.ndim == 1 else b[..., None, :, :]), [-2], False)
@@ -204,3 +245,54 @@ def sinh(x: Symbols) -> Value:
 
 def cosh(x: Symbols) -> Value:
     return 0.5 * (x.map("exp") + (-x).map("exp"))
+
+
+def atanh(x: Symbols) -> Value:
+    return 0.5 * (x.map("log1p") - (-x).map("log1p"))
+
+
+def asinh(x: Symbols) -> Value:
+    """``log(x + √(1 + x²))`` would cancel below zero."""
+    square = x * x
+    found = (x.map("abs") + divide(square, 1 + (1 + square).map("sqrt"))).map("log1p")
+    return where(call("greater", x, 0), found, -found)
+
+
+def hypot(a: Value, b: Value) -> Value:
+    return call("sqrt", a * a + b * b)
+
+
+def _cosine_of_arcsine(x: Symbols) -> Value:
+    return ((1 - x) * (1 + x)).map("sqrt")
+
+
+def asin(x: Symbols) -> Value:
+    return x.map("atan2", _cosine_of_arcsine(x))
+
+
+def acos(x: Symbols) -> Value:
+    return call("atan2", _cosine_of_arcsine(x), x)
+
+
+def erfc(x: Symbols) -> Value:
+    return 2 * (-math.sqrt(2) * x).map("normal_cdf")
+
+
+def ceil(x: Symbols) -> Symbols:
+    return -(-x).map("floor")
+
+
+def truncated(x: Symbols) -> Value:
+    return where(call("greater", 0, x), ceil(x), x.map("floor"))
+
+
+def rounded(x: Symbols) -> Value:
+    """Halves go to the even neighbour."""
+    nearest = (x + 0.5).map("floor")
+    return nearest - call("equal", remainder(x, 2), 0.5)
+
+
+def remainder(a: Value, b: Value, truncates: bool = False) -> Value:
+    """With the sign of b, or if it `truncates` that of a."""
+    quotient = divide(a, b)
+    return a - b * (truncated(quotient) if truncates else quotient.map("floor"))

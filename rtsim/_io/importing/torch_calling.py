@@ -1,22 +1,23 @@
-"""Call a module with states and inputs in whichever way its `forward` takes them."""
+"""Call a module or a function with states and inputs, to trace it or to check the import."""
 
-import inspect
+import itertools
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch.distributions import Distribution
 
 from ..._errors import InputError
 from ..._graph import nodes
 from ..._validation import Floats, describe
-from .argument_roles import TIME_NAMES, is_state_name, is_step, order_of
 from .torch_running import Following, InDouble, Watching, locate, place_name
 from .trace import Symbols, Trace
 
-_MOST_SIZES_TRIED = 24
+# Checks run at another time than the trace did, and a batch of them gets this for every deviate.
+TIME, DEVIATE = 7.3, 0.3
 _STATISTICS = torch.nn.modules.batchnorm._BatchNorm, torch.nn.modules.dropout._DropoutNd
 
 
@@ -32,72 +33,24 @@ def require_eval(module: torch.nn.Module, root: str) -> None:
             )
 
 
-def _parameters(module: torch.nn.Module) -> list[inspect.Parameter]:
-    if isinstance(module, torch.jit.ScriptModule):
-        method: Any = module.forward
-        names = [argument.name for argument in method.schema.arguments[1:]]
-        return [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
-    listed = inspect.signature(module.forward).parameters.values()
-    return [
-        argument
-        for argument in listed
-        if argument.kind not in (argument.KEYWORD_ONLY, argument.VAR_KEYWORD)
-    ]
+def _flattened(result: Any, keys: tuple[str, ...]) -> list[Any]:
+    if isinstance(result, Mapping) and keys and result.keys() >= set(keys):
+        result = [result[key] for key in keys]
+    if isinstance(result, tuple | list):
+        return [leaf for part in result for leaf in _flattened(part, keys)]
+    return [result.rsample() if isinstance(result, Distribution) else result]
 
 
-def convention_of(
-    module: torch.nn.Module, states: int, inputs: int, kind: str | None, state_argument: Any
-) -> str:
-    """A letter for each argument: t, x, u, v for ``concat(x, u)``, or p for the halves of x."""
-    if isinstance(module, torch.nn.RNNCellBase):
-        return "up" if isinstance(module, torch.nn.LSTMCell) else "ux"
-    listed = _parameters(module)
-    names = [argument.name for argument in listed]
-    needed = sum(
-        argument.default is argument.empty and argument.kind != argument.VAR_POSITIONAL
-        for argument in listed
-    )
-    is_open = any(argument.kind == argument.VAR_POSITIONAL for argument in listed)
-    times = [i for i, name in enumerate(names[: 2 + bool(inputs)]) if name in TIME_NAMES]
-    time = None
-    if kind == "ode" and times and needed > 1 and (not times[0] or len(names) > 1 + bool(inputs)):
-        time = times[0]
-    elif kind == "ode" and needed > 1 + bool(inputs) and "u" not in names[:2]:
-        time = None if is_state_name(names[1]) and not inputs else 0
-    rest = [name for i, name in enumerate(names) if i != time]
-    hides_state = not inputs and any(map(is_state_name, rest[1:2])) and not is_state_name(rest[0])
-    if needed - (time is not None and time < needed) > 1 + bool(inputs) or hides_state:
-        raise InputError(
-            f"its forward takes ({', '.join(names)}). It must take (x), or (x, u) with the input's "
-            "size as inputs=; with kind='ode', it may also take the time t."
-        )
-
-    def with_time(letters: str) -> str:
-        return letters if time is None else f"{letters[:time]}t{letters[time:]}"
-
-    def fits(order: str) -> bool:
-        try:
-            n = states or infer_states(module, inputs, with_time(order), kind)
-            return _returns_state(Call(module, "module", n, inputs, with_time(order)), kind)
-        except InputError:
-            return False
-
-    if not inputs or (len(rest) < 2 and not is_open):
-        return with_time("v" if inputs else "x")
-    if is_open and sum(a.kind != a.VAR_POSITIONAL for a in listed) - (time is not None) < 2:
-        rest = ["x", "u"]
-    return with_time(order_of(rest[:2], state_argument, fits))
-
-
-def _tensors(result: Any, like: torch.Tensor) -> list[torch.Tensor]:
+def _tensors(result: Any, like: torch.Tensor, keys: tuple[str, ...]) -> list[torch.Tensor]:
+    """Any distribution but a lone diagonal Gaussian is drawn from."""
     while isinstance(result, torch.distributions.Independent):
         result = result.base_dist
-    if isinstance(result, torch.distributions.Normal):
+    if type(result) is torch.distributions.Normal:
         return [result.loc, result.scale]
-    parts = list(result) if isinstance(result, tuple | list) else [result]
+    parts = _flattened(result, keys)
     if not parts or not all(isinstance(part, torch.Tensor | int | float) for part in parts):
         raise InputError(
-            f"it must return a tensor, (mean, scale) or a Normal; got {describe(result)}."
+            f"it must return a tensor, (mean, scale) or a distribution; got {describe(result)}."
         )
     return [part if isinstance(part, torch.Tensor) else like.new_full((), part) for part in parts]
 
@@ -110,13 +63,31 @@ class Traced(NamedTuple):
 
 @dataclass(frozen=True)
 class Call:
+    """The `convention` has a letter for each argument of `forward`.
+
+    That is t, x, u, v for ``concat(x, u)``, p for the `parts` of x together, or s for one part.
+    """
+
     module: torch.nn.Module
+    forward: Callable[..., Any]
     root: str
     states: int
     inputs: int
-    convention: str
+    convention: str = "x"
+    # The sizes of the state's tensors, and their names if they come as a dictionary.
+    parts: tuple[int, ...] = ()
+    keys: tuple[str, ...] = ()
     # False for a module that takes only single vectors.
     is_batched: bool = True
+    # True for one that differentiates by its state, and leaves it to its caller to allow that.
+    needs_gradients: bool = False
+
+    def _arguments(self, t: torch.Tensor, x: torch.Tensor, u: torch.Tensor) -> list[Any]:
+        x = x.requires_grad_() if self.needs_gradients else x
+        parts = x.split(self.parts or self.states, -1)  # type: ignore[no-untyped-call]
+        whole, singly = dict(zip(self.keys, parts, strict=False)) or parts, iter(parts)
+        given = {"t": t, "x": x, "u": u, "p": whole, "v": torch.cat([x, u], -1)}
+        return [next(singly) if letter == "s" else given[letter] for letter in self.convention]
 
     def _run(
         self,
@@ -132,11 +103,9 @@ class Call:
         )
         prepare(t, states, inputs)
         try:
-            with mode, Watching(mode):
-                given = {"t": t, "x": states, "u": inputs, "p": states.chunk(2, -1)}
-                given["v"] = torch.cat([states, inputs], -1)
-                result = self.module(*(given[letter] for letter in self.convention))
-                tensors = _tensors(result, states)
+            with torch.set_grad_enabled(self.needs_gradients), mode, Watching(mode):
+                result = self.forward(*self._arguments(t, states, inputs))
+                tensors = _tensors(result, states, self.keys)
         except InputError:
             raise
         except Exception as error:
@@ -159,11 +128,13 @@ class Call:
     def workable(self) -> tuple["Call", list[int]]:
         """On batches if it takes them, and the sizes of its results for one member."""
         failure = None
-        for call in (self, replace(self, is_batched=False)):
+        for needs_gradients, is_batched in itertools.product((False, True), (True, False)):
+            call = replace(self, is_batched=is_batched, needs_gradients=needs_gradients)
             try:
                 results, _ = call._run(InDouble(self.module), *call._example())
                 # A module for single vectors may get through a batch of one by chance.
-                call(*(np.zeros((self.states + 2, size)) for size in (self.states, self.inputs)))
+                x, u = (np.full((self.states + 2, n), 0.5) for n in (self.states, self.inputs))
+                call(x, u)
             except CallFailed as error:
                 failure = failure or error
             else:
@@ -185,17 +156,24 @@ class Call:
                 mode.follow(mode._copy(tensor), symbols.reshape(tensor.shape))
 
         tensors, result = self._run(mode, *self._example(), prepare=prepare)
-        is_normal = isinstance(result, torch.distributions.Distribution)
+        is_normal = isinstance(result, Distribution)
         results = [mode.symbols(tensor).moved(np.ravel) for tensor in tensors]
         return Traced(results, is_normal, mode.lost)
 
-    def __call__(self, x: Floats, u: Floats) -> Floats:
+    def with_hidden(self, x: Floats, u: Floats, is_timed: bool) -> Floats:
+        """As a call, where the time, if it `is_timed`, and the deviates follow the inputs in u."""
+        u, times, deviates = np.hsplit(u, [self.inputs, self.inputs + is_timed])
+        rows = zip(x[:, None], u[:, None], times, deviates, strict=True)
+        return np.vstack([self(a, b, [*t, TIME][0], [*drawn, 0]) for a, b, t, drawn in rows])
+
+    def __call__(
+        self, x: Floats, u: Floats, time: float = TIME, deviates: Sequence[float] = (DEVIATE,)
+    ) -> Floats:
         """Its results side by side, with a row for each member."""
         found = []
         for pair in [(x, u)] if self.is_batched else zip(x, u, strict=True):
-            mode, rows = InDouble(self.module), len(x) if self.is_batched else 1
-            # At another time than it was traced at.
-            results, _ = self._run(mode, pair[0], pair[1], time=7.3)
+            mode, rows = InDouble(self.module, deviates), len(x) if self.is_batched else 1
+            results, _ = self._run(mode, pair[0], pair[1], time)
             parts = [mode._copy(tensor).numpy(force=True) for tensor in results]
             if parts[0].size % rows or (self.is_batched and rows not in parts[0].shape):
                 raise CallFailed(f"for {rows} states it returns the shape {parts[0].shape}.")
@@ -218,23 +196,3 @@ def first_width(module: torch.nn.Module) -> int | None:
             if size := getattr(part, name, None):
                 return int(np.prod(size))
     return None
-
-
-def _returns_state(call: Call, kind: str | None) -> bool:
-    try:
-        return is_step(call.workable()[1], call.states, kind)
-    except CallFailed:
-        return False
-
-
-def infer_states(module: torch.nn.Module, inputs: int, convention: str, kind: str | None) -> int:
-    """The one size, among those of its weights, for which it returns a state of that size."""
-    sizes = {size for weight in module.parameters() for size in weight.shape}
-    candidates = sorted({n for size in sizes for n in (size, size - inputs, 2 * size) if n > 0})
-    calls = (Call(module, "module", n, inputs, convention) for n in candidates[:_MOST_SIZES_TRIED])
-    fitting = [call.states for call in calls if _returns_state(call, kind)]
-    if len(fitting) != 1:
-        raise InputError(
-            "the size of its state does not show in its weights; give states= and inputs=."
-        )
-    return fitting[0]

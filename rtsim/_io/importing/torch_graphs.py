@@ -67,6 +67,14 @@ class Dynamics(nn.Module):
     def __init__(self, model: Dynamical, graph: Graph) -> None:
         super().__init__()
         units, readout = model._units, model._readout
+        model._require_time_invariance("it has no forward(x, u)")
+        if model._has_feedthrough:
+            raise InputError("The model's emission reads the input; convert that alone instead.")
+        self._noises = 0
+        if noise := graph.arguments.get("noise"):
+            u, self._noises = nodes.argument(graph.input.size + noise.size, "input"), noise.size
+            following = graph(input=u[: graph.input.size], noise=u[graph.input.size :])
+            graph = Graph([graph.state, u], next=following)
         self.step = Evaluation(graph)
         self.emission = _in_units(
             nn.Identity() if readout is None else Evaluation(readout), None, units.y
@@ -94,6 +102,10 @@ class Dynamics(nn.Module):
                 .argmin(-1, keepdim=True)
                 .to(x.dtype)
             )
+        if self._noises:
+            return self.step(
+                torch.cat([x, u, x.new_empty(*x.shape[:-1], self._noises).normal_()], -1)
+            )
         result = self.step(torch.cat([x, u], -1))
         if not self._is_discrete:
             return self._rate * result
@@ -114,4 +126,4 @@ def module_of(model: Model) -> nn.Module:
             return Dynamics(model, model._transition)
         case Continuous():
             return Dynamics(model, model._field)
-    raise NotImplementedError(model)
+    raise InputError("An SDE needs a step: convert rt.discretize(sde, dt) instead.")

@@ -5,6 +5,8 @@ surround them: loops, hooks, parametrisations. What does not depend on the state
 """
 
 import functools
+import math
+import os
 import traceback
 from collections.abc import Callable, Iterable, Sequence
 from types import FrameType
@@ -12,6 +14,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 import torch
+from torch._C._functorch import get_unwrapped, is_functorch_wrapped_tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._mode_utils import no_dispatch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -20,9 +23,10 @@ from torch.utils._pytree import tree_leaves
 from ..._errors import InputError
 from ..._validation import Integers
 from . import aten
+from .torch_draws import DRAWS
 from .trace import Symbols, Trace, Unsupported
 
-_TORCH_FOLDER = torch.__path__[0]
+_TORCH_FOLDER, _OWN_FOLDER = torch.__path__[0], os.path.dirname(__file__)
 # They hand a tensor's values to code that cannot be followed.
 _ESCAPES = {
     *("numpy", "tolist", "item", "__array__", "__dlpack__", "__float__", "__int__", "__index__"),
@@ -30,11 +34,20 @@ _ESCAPES = {
     *("__deepcopy__", "apply_", "map_", "map2_"),
 }
 _FROM_LISTS = ("tensor", "as_tensor", "asarray", "new_tensor", "new")
+# By the count of their arguments.
+_FILLS = {"full": 2, "full_like": 2, "new_full": 3}
+_MOST_LINEAR_ENTRIES = 2048
 Frames = Iterable[tuple[FrameType, int]]
 
 
 def _address(tensor: torch.Tensor) -> int:
     return tensor.untyped_storage().data_ptr()
+
+
+def _unwrapped(value: Any) -> Any:
+    while isinstance(value, torch.Tensor) and is_functorch_wrapped_tensor(value):
+        value = get_unwrapped(value)
+    return value
 
 
 def _whole_storage(tensor: torch.Tensor) -> torch.Tensor:
@@ -51,10 +64,14 @@ def _map_tensors(function: Callable[[torch.Tensor], Any], value: Any) -> Any:
 
 
 class InDouble(TorchDispatchMode):
-    """Every operator gets float64 copies of floats, and of the module's own tensors."""
+    """Every operator gets float64 copies of floats, and of the module's own tensors.
 
-    def __init__(self, module: torch.nn.Module) -> None:
+    Nothing is really drawn: the `deviates` are handed out in turn, over and over.
+    """
+
+    def __init__(self, module: torch.nn.Module, deviates: Sequence[float] = (0.3,)) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
+        self._deviates, self._drawn = np.array(deviates, float), 0
         owned = (*module.parameters(), *module.buffers())
         self._owned = {_address(tensor) for tensor in owned if tensor.layout == torch.strided} - {0}
         # What its code takes a tensor's type to be.
@@ -76,7 +93,16 @@ class InDouble(TorchDispatchMode):
         whole = self._copies[_address(tensor)][1]
         return whole.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
 
+    def _draw(self, shape: Any) -> torch.Tensor:
+        places = self._drawn + np.arange(math.prod(shape))
+        self._drawn += len(places)
+        with no_dispatch():
+            return torch.tensor(self._deviates.take(places, mode="wrap").reshape(tuple(shape)))
+
     def promoted(self, tensor: torch.Tensor) -> torch.Tensor:
+        # torch.func's wrappers have no storage, and what they wrap is promoted further down.
+        if is_functorch_wrapped_tensor(tensor):
+            return tensor
         is_narrow = tensor.is_floating_point() and tensor.dtype != torch.float64
         is_owned = tensor.layout == torch.strided and _address(tensor) in self._owned
         return self._copy(tensor) if is_narrow or is_owned else tensor
@@ -89,12 +115,21 @@ class InDouble(TorchDispatchMode):
             # A distribution checks its arguments so. A negative scale is judged later.
             if func is torch.ops.aten._is_all_true.default:
                 return torch.tensor(True)
+            if (name := func.overloadpacket.__name__) in DRAWS and "out" not in (kwargs or {}):
+                with self:
+                    return DRAWS[name](self._draw, aten.settings(func, args, kwargs or {}))
             return self._dispatch(func, *_map_tensors(self._copy, (args, kwargs or {})))
 
     def _dispatch(self, func: Any, args: Any, kwargs: Any) -> Any:
         if getattr(kwargs.get("dtype"), "is_floating_point", False):
             kwargs["dtype"] = torch.float64
         return func(*args, **kwargs)
+
+
+def _is_checking_constraint() -> bool:
+    """A distribution looks whether its covariance is one, which decides nothing of the result."""
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(None))
+    return torch.distributions.constraints.__file__ in files
 
 
 class Watching(TorchFunctionMode):
@@ -112,6 +147,12 @@ class Watching(TorchFunctionMode):
         if name == "rms_norm" and (*args, kwargs.get("eps"))[min(len(args), 3)] is None:
             eps = torch.finfo(torch.promote_types(below.dtype, torch.float32)).eps
             args, kwargs = args[:3], kwargs | {"eps": eps}
+        # torch would take the number out of a tensor that it fills with, such as the time.
+        if len(args) == _FILLS.get(name) and isinstance(args[-1], torch.Tensor):
+            with self:
+                return args[-1] + func(*args[:-1], 0.0, **kwargs)
+        if name == "__bool__" and _is_checking_constraint():
+            return True
         # Some functions compare types before they dispatch.
         with no_dispatch():
             args, kwargs = _map_tensors(below.promoted, (args, kwargs))
@@ -132,10 +173,12 @@ def locate(module: torch.nn.Module, root: str, frames: Frames) -> tuple[str, str
     """The innermost part that is running, and the user's line in it, if that is not torch's."""
     names = {id(part): name for name, part in module.named_modules()}
     for frame, line in frames:
+        file = frame.f_code.co_filename
+        at = "" if file.startswith((_TORCH_FOLDER, _OWN_FOLDER)) else f" at {file}, line {line}"
         if id(part := frame.f_locals.get("self")) in names:
-            file = frame.f_code.co_filename
-            place = f"{place_name(names[id(part)], root)} is a {type(part).__name__}"
-            return place, "" if file.startswith(_TORCH_FOLDER) else f" at {file}, line {line}"
+            return f"{place_name(names[id(part)], root)} is a {type(part).__name__}", at
+        if at and type(module) is torch.nn.Module:
+            return f"{root} is a function", at
     return root, ""
 
 
@@ -180,6 +223,12 @@ class Following(InDouble):  # type: ignore[no-untyped-call]
         if tensor.numel():
             self._shadow(tensor)[...] = self._trace.symbols(value).numbers
 
+    def _draw(self, shape: Any) -> torch.Tensor:
+        tensor = super()._draw(shape)
+        with no_dispatch():
+            self.follow(tensor, self._trace.draw(tuple(shape)))
+        return tensor
+
     def _value(self, tensor: torch.Tensor) -> Any:
         if self._is_followed(tensor):
             return Symbols(self._trace, self._shadow(tensor).copy())
@@ -197,7 +246,7 @@ class Following(InDouble):  # type: ignore[no-untyped-call]
         raise self.refusal
 
     def note_escape(self, name: str, values: Sequence[Any]) -> None:
-        followed = [self._value(value) for value in values if self._is_followed(value)]
+        followed = [self._value(v) for v in map(_unwrapped, values) if self._is_followed(v)]
         cause = "makes the Python code depend on the state's value, the input's or the time's"
         if name in _FROM_LISTS:
             cause = "copies values that vary out of a list, as plain numbers; use torch.stack"
@@ -207,7 +256,7 @@ class Following(InDouble):  # type: ignore[no-untyped-call]
     def _dispatch(self, func: Any, args: Any, kwargs: Any) -> Any:
         name, run = func.overloadpacket.__name__, functools.partial(super()._dispatch, func)
         if aten.is_random(func, args, kwargs):
-            cause = "draws random numbers. Call module.eval() first, and return (mean, scale)"
+            cause = "draws random numbers that are not normal or uniform; call module.eval() first"
             self._refuse(name, cause)
         if func is torch.ops.aten.view.dtype and self._is_followed(args[0]):
             if not args[1].is_floating_point:
@@ -286,6 +335,8 @@ class Following(InDouble):  # type: ignore[no-untyped-call]
             if settings.get("accumulate") or "reduce" in settings:
                 raise Unsupported("is not supported where it adds or multiplies")
             return self._moved(func, args, kwargs)
+        if name in aten.LINEAR:
+            return self._linear(func, args, kwargs)
         plain = getattr(getattr(torch.ops.aten, name, None), func._overloadname, None)
         if plain is None or plain not in _decompositions():
             raise Unsupported("is not supported")
@@ -298,6 +349,26 @@ class Following(InDouble):  # type: ignore[no-untyped-call]
         if found is NotImplemented:
             raise Unsupported("is not supported")
         return tuple(map(self.symbols, tree_leaves(found)))
+
+    def _linear(self, func: Any, args: Any, kwargs: Any) -> Any:
+        """Each column of its matrix is what it makes of a unit vector."""
+        places = [
+            i for i, a in enumerate(args) if isinstance(a, torch.Tensor) and a.is_floating_point()
+        ]
+        if not places or any(self._is_followed(a) for i, a in enumerate(args) if i not in places):
+            raise Unsupported("chooses entries by the state's value")
+        sizes, columns = [args[i].numel() for i in places], []
+        if sum(sizes) > _MOST_LINEAR_ENTRIES:
+            raise Unsupported(f"reads more than {_MOST_LINEAR_ENTRIES:,} values")
+        for unit in torch.eye(sum(sizes), dtype=torch.float64):
+            parts = dict(zip(places, unit.split(sizes), strict=True))
+            given = [
+                parts[i].reshape(a.shape).clone() if i in parts else a for i, a in enumerate(args)
+            ]
+            columns.append(func(*given, **kwargs).numpy(force=True))
+        numbers = np.concatenate([self.symbols(args[i]).numbers.ravel() for i in places])
+        matrix = np.reshape(columns, (len(columns), -1)).T
+        return Symbols(self._trace, numbers).mapped(matrix).reshape(columns[0].shape)
 
     def _moved(self, func: Any, args: Any, kwargs: Any) -> Symbols:
         def numbers(value: Any) -> torch.Tensor:

@@ -4,16 +4,17 @@ Each value of each node has a number, and a symbolic array holds such numbers. S
 and joining are NumPy's, and cost nothing.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from ..._engine.tape import apply
 from ..._errors import InputError
 from ..._graph import nodes
+from ..._graph.entries import pruned
 from ..._graph.graph import Graph, fill_in, in_order
 from ..._graph.nodes import Node
 from ..._validation import Integers
@@ -21,6 +22,10 @@ from .simplify import Simplifier
 
 # Symbols, or an array or a number that is known.
 Value: TypeAlias = Any
+_HIDDEN = {
+    "time": "it depends on the time t, which only the field of an ODE or an SDE may read.",
+    "noise": "it draws random numbers, which only the step of a DMM may; an SDE has kind='sde'.",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +55,7 @@ class Trace:
         self._by_numbers: dict[bytes, Node] = {}
         self._simplifier, self._reads = Simplifier(), dict[Node, frozenset[nodes.Argument]]()
         self.state, self.input = nodes.argument(states), nodes.argument(inputs, "input")
-        self.time = nodes.argument(1, "time")
+        self.time, self.draws = nodes.argument(1, "time"), list[Node]()
 
     def numbers(self, node: Node) -> Integers:
         if node not in self._numbers:
@@ -71,6 +76,15 @@ class Trace:
 
     def opaque(self, shape: Any, cause: str) -> "Symbols":
         return Symbols(self, self.numbers(Opaque(int(np.prod(shape)), (), cause)).reshape(shape))
+
+    def draw(self, shape: Any) -> "Symbols":
+        """Standard normal deviates."""
+        self.draws.append(nodes.argument(int(np.prod(shape)), "noise", f"draw {len(self.draws)}"))
+        return self.symbols(self.draws[-1]).reshape(shape)
+
+    @property
+    def noises(self) -> int:
+        return sum(draw.size for draw in self.draws)
 
     def arguments_of(self, symbols: "Symbols") -> frozenset[nodes.Argument]:
         """Those that the symbols may depend on. Whatever is opaque may depend on the state."""
@@ -120,21 +134,30 @@ class Trace:
         result = self._simplifier.mapped(function, *(self.node(a.ravel()[firsts]) for a in arrays))
         return Symbols(self, self.numbers(result)[sets].reshape(arrays[0].shape))
 
-    def graph(self, *results: "Symbols") -> Graph:
-        """Several results are concatenated, and stay the sources of the whole."""
+    def graph(self, *results: "Symbols", hidden: Collection[str] = ()) -> Graph:
+        """Several results are concatenated, and stay the sources of the whole.
+
+        If `hidden` allows them, the "time", where it is read, and the "noise" follow the input.
+        """
         parts = [self.node(result.numbers) for result in results]
         value = nodes.concatenate(*parts) if parts[1:] else parts[0]
-        graph = Graph([self.state, self.input], value=value)
+        graph = pruned(Graph([self.state, self.input], value=value))
         for node in graph.nodes:
             if isinstance(node, Opaque):
                 raise InputError(node.cause)
-            if node is self.time:
-                raise InputError(
-                    "it depends on the time t. Add a state whose derivative is 1, and read that."
-                )
+            if getattr(node, "role", None) in _HIDDEN.keys() - set(hidden):
+                raise InputError(_HIDDEN[cast(nodes.Argument, node).role])
             if not _has_usable_numbers(node):
                 raise InputError("its weights must be finite, but it has NaN or infinite ones.")
-        return graph
+        is_random = not set(self.draws).isdisjoint(graph.nodes)
+        tail = [self.input, *[self.time] * (self.time in graph.nodes), *self.draws * is_random]
+        if len(tail) == 1:
+            return graph
+        ends = np.cumsum([0, *(node.size for node in tail)])
+        u = nodes.argument(int(ends[-1]), "input")
+        known = {node: u[ends[i] : ends[i + 1]] for i, node in enumerate(tail)}
+        value = fill_in(known, graph.nodes, nodes.with_sources)[graph.result]
+        return Graph([self.state, u], value=value)
 
 
 def _has_usable_numbers(node: Node) -> bool:
