@@ -1,18 +1,20 @@
 """Builds that need no code: variations of one model, of files, or of random DMMs."""
 
+import contextlib
 import glob
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
-from .._errors import InputError
+from .._errors import InputError, quietly
 from .._io.files import PathLike, as_path, natural_order, readable
 from .._io.importing.checkpoints import CHECKPOINT_SUFFIXES
 from .._io.importing.conversion import Conversion
 from .._models.base import Dynamical
 from .._models.variations import with_activation, with_gain, with_noise
+from .._settings import require_known
 from .._stability.weights import random_dmm, require_room_for_dmm
 from .identity import file_digest
 
@@ -28,9 +30,20 @@ class Family:
         """It removes the axes that it has applied."""
         raise NotImplementedError
 
+    def parameter_names(self) -> list[str]:
+        """Each may be an axis too."""
+        return list(self._base({}).parameters)
+
+    def require_axes(self, names: Iterable[str], where: str) -> None:
+        if set(names) - set(self.AXES):
+            require_known(names, (*self.AXES, *self.parameter_names()), where)
+
     def __call__(self, **point: Any) -> Dynamical:
-        # Gain comes first, while an imported model still knows its source's weights.
-        model = with_gain(self._base(point), point.get("gain", 1))
+        # These two come first, while an imported model still knows its source's weights.
+        model = self._base(point)
+        if values := {k: v for k, v in point.items() if k not in (*self.AXES, "file")}:
+            model = model.with_parameters(values)
+        model = with_gain(model, point.get("gain", 1))
         if "activation" in point:
             model = with_activation(model, point["activation"])
         return with_noise(model, point.get("noise", 1))
@@ -100,6 +113,13 @@ class OfFiles(Family):
     def identity(self) -> Any:
         shared = {key: _content(path) for key, path in self._convert.files.items()}
         return [list(map(_content, self.files)), self._convert.settings | shared]
+
+    def parameter_names(self) -> list[str]:
+        """Those of the first file that opens."""
+        for name in self.names:
+            with contextlib.suppress(InputError), quietly():
+                return list(self._base({"file": name}).parameters)
+        return []
 
     def _base(self, point: dict[str, Any]) -> Any:
         try:

@@ -35,7 +35,8 @@ def _plain(value: Any) -> Any:
         case Model():
             return [type(value).__name__, _plain(value._arguments), _plain(value._units.given())]
         case Signal():
-            return ["Signal", _plain(value.t), _plain(value.values), value._timed]
+            hold = [value.hold] * (value.hold != "constant")
+            return ["Signal", _plain(value.t), _plain(value.values), value._timed, *hold]
         case Immutable():
             return [type(value).__name__, _plain(vars(value))]
         case Mapping():

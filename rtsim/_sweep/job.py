@@ -9,7 +9,7 @@ import numpy as np
 
 from .._errors import DeviceError, Error, collected_warnings
 from .._models.distributions import Uniform, is_any_input
-from .._models.events import Exceeds
+from .._models.events import Event
 from .._results import Estimate
 from .._simulate.compare import compare
 from .._simulate.threads import progress_to
@@ -58,7 +58,7 @@ class Job:
     grid: Grid
     seed: int
     options: dict[str, Any]
-    escape: list[Exceeds] | None
+    escape: list[Event] | None
     measured: Any
     floor: float = FLOOR
     device: str = "cpu"

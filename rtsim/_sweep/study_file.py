@@ -16,7 +16,7 @@ from .._io.files import PathLike, failing_as, read_text, readable
 from .._io.tables.dialect import Dialect
 from .._io.tables.read_signal import read_signal
 from .._models.distributions import Box, Uniform
-from .._models.events import Exceeds
+from .._models.events import Event, Exceeds, Leaves
 from .._settings import as_settings, require_known
 from .._stability.weights import FACTORISATIONS
 from .._validation import as_count, as_number, as_seed, require_within
@@ -49,7 +49,11 @@ _INPUT = {
 _OF_TABLE = {"time", "dt", *(field.name for field in fields(Dialect))}
 _RANGE = {"from": "a number", "to": "a number", "count": _WHOLE, "log": "true or false"}
 _STUDY = {"steps": _WHOLE, "samples": _WHOLE, "x0": "numbers", "floor": "a number"}
-_ESCAPE = {"level": "a number", "weights": "numbers", "of": "text"}
+_ESCAPE = {
+    "level": "a number",
+    **dict.fromkeys(("weights", "low", "high"), "numbers"),
+    "of": "text",
+}
 _CHOICES: dict[str, Any] = {"activation": ACTIVATIONS, "factorisation": FACTORISATIONS}
 _PATHS = ("out", "files", "table", "weights", "emission")
 _LARGEST_FILE = 2**24
@@ -141,8 +145,13 @@ def _input(given: dict[str, Any], folder: Path) -> dict[str, Any]:
     return found
 
 
-def _event(given: Any) -> Exceeds:
-    _require(event := as_settings(given, "[escape]", _ESCAPE), "[escape]", "level")
+def _event(given: Any) -> Event:
+    event = as_settings(given, "[escape]", _ESCAPE)
+    if event.keys() & {"low", "high"} and not event.keys() & {"level", "weights"}:
+        return Leaves(Box(event.pop("low", -np.inf), event.pop("high", np.inf)), **event)
+    _require(event, "[escape]", "level")
+    if event.keys() & {"low", "high"}:
+        raise InputError("[escape] takes either level, or low and high.")
     return Exceeds(**event)
 
 
@@ -175,7 +184,7 @@ def _parsed(text: str) -> dict[str, Any]:
 def _interpreted(text: str, folder: Path) -> StudyFile:
     _require(top := as_settings(_parsed(text), "the study file", _TOP), "it", "models")
     build, axes = _build(top, folder), top.get("axes", {})
-    require_known(axes, build.AXES, "[axes]")
+    build.require_axes(axes, "[axes]")
     source = as_settings(top.get("input", {}), "[input]", _INPUT)
     arguments: dict[str, Any] = {
         "build": build,

@@ -14,7 +14,7 @@ from .._errors import InputError, warn
 from .._io.files import PathLike
 from .._models.base import Dynamical
 from .._models.distributions import Box, Uniform
-from .._models.events import Exceeds, as_events
+from .._models.events import Event, as_events
 from .._settings import require_known
 from .._simulate.cluster import require_client
 from .._simulate.devices import as_device
@@ -55,7 +55,7 @@ def _as_grid(grid: Any, build: Callable[..., Any]) -> Grid:
     if not isinstance(axes := {} if grid is None else grid, Mapping):
         raise InputError(f"grid must map names to values, got {describe(grid)}.")
     if isinstance(build, Family):
-        require_known(axes, build.AXES, "grid")
+        build.require_axes(axes, "grid")
     if not (axes := {"file": build.names, **axes} if isinstance(build, OfFiles) else axes):
         raise InputError("grid must have at least one axis.")
     found = Grid(axes)
@@ -121,7 +121,7 @@ def sweep(
     seed: int | None = None,
     threads: int | None = None,
     device: str = "cpu",
-    escape: Exceeds | Sequence[Exceeds] | None = None,
+    escape: Event | Sequence[Event] | None = None,
     floor: float | None = None,
     measured: Any = None,
     structure: Mapping[str, Any] | None = None,
@@ -133,7 +133,8 @@ def sweep(
     ----------
     build : callable, model or path
         ``build(**point)`` returns a model. In its place, a model, a folder of model files or a
-        pattern is varied along the axes gain, noise, activation and seed.
+        pattern is varied along the axes gain, noise, activation and seed, and along any of its
+        parameters by name.
     grid : dict
         The values on each axis. An axis named u goes to the study.
     out : str or path, optional
@@ -146,7 +147,7 @@ def sweep(
         The local cores to use; all by default.
     device : {"cpu", "cuda"}
         That of `study` and `escape_probability`.
-    escape : Exceeds, or a list of them, optional
+    escape : Exceeds or Leaves, or a list of them, optional
         Adds the probability of this event, or of any of them, within the study's steps.
     floor : float, optional
         That of `escape_probability`.

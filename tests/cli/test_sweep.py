@@ -178,3 +178,14 @@ def test_a_bad_study_file(run, old, new, message):
 def test_bad_options(run, options, message):
     assert message in run(f"sweep study.toml {options}", 2).err
     assert not Path("results").exists()
+
+
+def test_a_parameter_is_an_axis_and_the_event_may_be_a_band(run):
+    rt.save(linear_dmm([[0.0]]), "one.safetensors")
+    Path("band.toml").write_text(
+        'seed = 0\n[models]\nfiles = "one.safetensors"\n[study]\nsteps = 1\n'
+        '[axes]\n"scale.biases.0" = [1.0, 2.0]\n[escape]\nlow = [-2]\nhigh = [inf]\n'
+    )
+    run("sweep band.toml --out band.csv")
+    found = pd.read_csv("band.csv")["escape"]
+    np.testing.assert_allclose(found, stats.norm.cdf([-2, -1]), rtol=0.15)
