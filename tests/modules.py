@@ -188,7 +188,10 @@ def assert_same_step(model, module, tolerance=1e-8):
 
 def export(module, path, shapes=((3, N), (3, M)), **options):
     with warnings.catch_warnings(action="ignore"):
-        examples = tuple(map(torch.ones, shapes))
+        # A list of shapes is one argument of several tensors.
+        examples = tuple(
+            tuple(map(torch.ones, s)) if isinstance(s, list) else torch.ones(s) for s in shapes
+        )
         torch.onnx.export(
             module.eval(), examples, path, **{"dynamo": False, "verbose": False} | options
         )

@@ -174,3 +174,35 @@ def test_the_tanks(run, file, activations):
     assert_allclose(
         run(f"compare {name}.rtsim.safetensors {table} --json")["rmse"], known["rmse"], rtol=1e-6
     )
+
+
+@pytest.mark.parametrize(
+    ("layer", "options", "activation"),
+    [
+        (nn.RNN, {"num_layers": 2, "nonlinearity": "relu"}, "relu"),
+        (nn.GRU, {"num_layers": 3, "bias": False}, ""),
+        (nn.LSTM, {"num_layers": 2}, ""),
+        (nn.LSTM, {"num_layers": 2, "proj_size": 2}, ""),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:LSTM with projections")
+def test_recurrent_layers_and_their_head(run, layer, options, activation):
+    parts = {"core": layer(3, 3, **options), "fc": nn.Linear(options.get("proj_size", 3), 1)}
+    torch.save(nn.ModuleDict(parts).state_dict(), "rnn.pt")
+    assert f"core is torch's {layer.__name__}" in run("info rnn.pt").out
+    u = torch.randn(7, 3)
+    found = rt.sample(completed(run, "rnn.pt", f"{activation} identity"), 7, 2, u).y_mean[1:]
+    assert_allclose(found, parts["fc"](parts["core"](u)[0]).detach(), atol=1e-6)
+
+
+@pytest.mark.parametrize("cell", [nn.GRUCell, nn.LSTMCell])
+def test_a_bare_cell(run, cell):
+    torch.save((module := cell(2, 3)).state_dict(), "cell.pt")
+    models = completed(run, "cell.pt", ""), rt.from_torch(module, kind="map")
+    assert_allclose(*(rt.sample(model, 5, 2, [0.3, -1]).mean for model in models), atol=1e-13)
+
+
+def test_a_bidirectional_layer_is_refused(run):
+    torch.save(nn.GRU(2, 3, bidirectional=True).state_dict(), "both.pt")
+    refusal = run("convert both.pt --out m.safetensors --recurrent . --no-units", status=2)
+    assert "bidirectional" in refusal.err

@@ -83,6 +83,7 @@ EXACT = {
     "greater_equal": lambda a, b: a >= b,
     "equal": lambda a, b: a == b,
     "where": lambda c, a, b: a if c else b,
+    "floor": mp.floor,
 }
 IEEE = {
     **{
@@ -90,7 +91,7 @@ IEEE = {
         for name in (
             *("add", "subtract", "multiply", "divide", "reciprocal", "sqrt", "power", "exp", "log"),
             *("log1p", "expm1", "sin", "cos", "tan", "atan", "atan2", "tanh", "abs", "minimum"),
-            *("maximum", "greater", "greater_equal", "equal", "where"),
+            *("maximum", "greater", "greater_equal", "equal", "where", "floor"),
         )
     },
     "erf": special.erf,

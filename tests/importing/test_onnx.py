@@ -130,8 +130,7 @@ def test_matmul_with_add_and_constant_nodes(path):
 @pytest.mark.parametrize(
     ("node", "message"),
     [
-        (helper.make_node("Floor", ["x"], ["y"], "stair"), r"Floor, at node 0 \('stair'\)"),
-        (helper.make_node("LSTM", ["x", "W", "W"], ["y"], hidden_size=1), "LSTM"),
+        (helper.make_node("Hardmax", ["x"], ["y"], "top"), r"Hardmax, at node 0 \('top'\)"),
         (helper.make_node("Relu", ["x"], ["y"], domain="ai.other"), "not supported"),
         (helper.make_node("RandomNormalLike", ["x"], ["y"]), "RandomNormalLike"),
         (helper.make_node("MatMul", ["x", "absent"], ["y"]), "absent"),

@@ -192,8 +192,9 @@ def test_torchdiffeqs_signature():
     net = rt.from_torch(module, kind="ode")
     assert module.evaluations == 0
     assert_allclose(net.rhs()(0, [1, 2]), torch_results(module, 0.0, np.array([1.0, 2])))
-    with pytest.raises(rt.InputError, match="depends on the time t"):
-        rt.from_torch(Timed(forcing=1), kind="ode")
+    forced = Timed(forcing=1)
+    expected = torch_results(forced, 0.7, np.array([1.0, 2]))
+    assert_allclose(rt.from_torch(forced, kind="ode").rhs()(0.7, [1, 2]), expected)
 
 
 def test_an_ode_rnn_is_recognised():
@@ -245,8 +246,7 @@ def test_the_module_and_torchs_generator_stay_as_they_were():
     ("last", "message"),
     [
         (nn.Conv1d(1, 1, 1), r"module\[1\] is a Conv1d"),
-        (nn.Sequential(nn.Unflatten(1, (1, 3)), nn.Conv1d(1, 1, 1)), r"\[1\]\[1\].*'convolution'"),
-        (nn.Sequential(nn.Unflatten(1, (1, 3)), nn.AvgPool1d(2)), r"\[1\] is a AvgPool1d"),
+        (nn.Sequential(nn.Unflatten(1, (1, 3)), nn.MaxPool1d(2)), r"\[1\]\[1\] is a MaxPool1d"),
         (nn.Softplus(threshold=2), "threshold"),
         (nn.Dropout(), r"module\[1\].*eval"),
         (nn.BatchNorm1d(3), r"module\[1\].*eval"),
@@ -262,9 +262,9 @@ def test_layers_that_are_refused(last, message):
     ("step", "message"),
     [
         (lambda s, x, u: torch.lgamma(x), r"module\.inner is a Wrapped.*'lgamma'.*line \d+"),
-        (lambda s, x, u: x.round(), "'round'"),
+        (lambda s, x, u: x.sort()[0], "'sort'"),
         (lambda s, x, u: x if x.sum() > 0 else -x, "depend on the state's value"),
-        (lambda s, x, u: x + torch.randn_like(x), "random numbers"),
+        (lambda s, x, u: x + torch.bernoulli(x.sigmoid()), "random numbers"),
         (lambda s, x, u: x - x.mean(0), "differs from it"),
         (lambda s, x, u: torch.tensor(np.sin(x.numpy())), "operation .numpy."),
         (lambda s, x, u: x * torch.nan, "finite"),
@@ -283,7 +283,7 @@ def test_steps_that_are_refused(step, message):
     [
         ({"states": 3, "inputs": M}, "Called with states=3 and inputs=2"),
         ({"states": N}, "inputs="),
-        ({**SIZES, "kind": "sde"}, "kind must be one of"),
+        ({**SIZES, "kind": "pde"}, "kind must be one of"),
         ({**SIZES, "noise": "var"}, "noise must be one of"),
         ({**SIZES, "emission": nn.Linear(3, 1)}, "Cannot import emission"),
         ({**SIZES, "emission": np.eye(N)}, "emission must be a torch.nn.Module"),

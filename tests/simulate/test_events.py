@@ -46,6 +46,10 @@ KINKS = {
     "step": (lambda s: s.map("step"), lambda s: np.maximum(s, 0)),
     "greater": (lambda s: s.map("greater", -s).map("where", 2, 1), lambda s: s + np.maximum(s, 0)),
     "greater_equal": (lambda s: s.map("greater_equal", 0), lambda s: np.maximum(s, 0)),
+    "floor": (
+        lambda s: (3 * s).map("floor"),
+        lambda s: np.floor(3 * s) * (s - (np.floor(3 * s) + 1) / 6),
+    ),
     "minimum": (lambda s: s.map("minimum", 3 * s), lambda s: np.where(s > 0, 1, 3) * s**2 / 2),
     "maximum": (lambda s: s.map("maximum", 3 * s), lambda s: np.where(s > 0, 3, 1) * s**2 / 2),
 }
