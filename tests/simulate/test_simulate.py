@@ -152,7 +152,6 @@ def test_solution_prints_and_plots():
     [
         ({"model": random_dmm()}, "rt.sample runs a DMM"),
         ({"t": [0, 1, 0.5]}, "t must not decrease"),
-        ({"t": [1, 0]}, "t must not decrease"),
         ({"t": [0, np.nan]}, "t must be finite"),
         ({"t": 5}, "t must have shape"),
         ({"u": None}, "u is needed"),
