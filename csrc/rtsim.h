@@ -149,6 +149,7 @@ typedef struct {
     const rt_tape *tape;
     int64_t stops, kinks; /* no stops with `across` */
     int has_jumps;
+    int gives_up; /* a member whose locks keep failing ends with RT_MAX_STEPS */
     const double *levels; /* a member stops once a score exceeds its level */
     int64_t level_stride;
     double *stop_state; /* members x states; only written for those that stop */

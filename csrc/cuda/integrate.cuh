@@ -121,7 +121,7 @@ KERNEL integrate(ARGUMENT launch call, ARGUMENT integration job, ARGUMENT field 
         }
         if (c.is_active && has_stalled(step, c.elapsed).holds)
             c.retire(is_finite(error) ? RT_STEP_UNDERFLOW : RT_NON_FINITE);
-        if (c.is_active && c.attempts >= job.max_steps)
+        if (c.is_active && (c.attempts >= job.max_steps || (GIVES_UP && watching.unlocked.value > 0)))
             c.retire(RT_MAX_STEPS);
     }
     if (thread >= job.count)

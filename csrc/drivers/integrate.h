@@ -52,6 +52,8 @@ INLINE void settle_lanes(integrator *s, uint64_t accepted, uint64_t stopped)
     EACH_VECTOR(t) {
         stalled |= tile_bits(has_stalled(l->step.v[t], l->elapsed.v[t]), t);
         exhausted |= tile_bits(l->attempts.v[t] >= (double)l->job->max_steps, t);
+        if (l->job->events && l->job->events->gives_up)
+            exhausted |= tile_bits(s->watching.unlocked.v[t] > 0, t);
     }
     EACH_LANE(lane, stalled & l->active)
         retire(l, lane, isfinite(s->error.lane[lane]) ? RT_STEP_UNDERFLOW : RT_NON_FINITE);

@@ -104,7 +104,7 @@ class Integrator:
     def __init__(
         self,
         stepping: tuple[Any, ...],
-        control: tuple[float, float, float, int],
+        control: tuple[float, float, float, int, bool],
         problem: tuple[Any, ...],
         paths: tuple[Floats, Any, Floats | None],
         lift: Tape | None,

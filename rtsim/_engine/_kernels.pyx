@@ -76,7 +76,7 @@ cdef extern from "rtsim.h" nogil:
     ctypedef struct rt_events:
         const rt_tape *tape
         int64_t stops, kinks
-        int has_jumps
+        int has_jumps, gives_up
         const double *levels
         int64_t level_stride
         double *stop_state
@@ -425,7 +425,7 @@ cdef class Integrator:
         if ceilings is not None:
             self.c.ceilings = <double *>_array(ceilings, 2).data
         self.c.lift, self.c.may_switch, self.c.resumes = _optional_tape(lift), may_switch, resumes
-        self.c.rate, self.c.rtol, self.c.atol, self.c.max_steps = control
+        self.c.rate, self.c.rtol, self.c.atol, self.c.max_steps, _ = control
         self._take_stepping(stepping, paths.stop_x)
 
         cdef _Array times = _array(problem.times, 2), start = _array(problem.starts, 2)
@@ -469,7 +469,7 @@ cdef class Integrator:
     cdef _take_events(self, events, stop_x):
         cdef Tape tape
         cdef _Array table
-        tape, levels, self.events.kinks, self.events.has_jumps = events
+        tape, levels, self.events.kinks, self.events.has_jumps, self.events.gives_up = events
         self.events.tape, self.c.events = &tape.c, &self.events
         if levels is not None:
             table = _array(levels, 2)

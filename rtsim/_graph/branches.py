@@ -43,5 +43,7 @@ def locked(graph: Graph) -> Locked:
         return nodes.with_sources(node, sources)
 
     results = graph.rewritten(rule).results
-    has_jumps = any(node.function.is_jump for node in functions)
+    # An equality has no branches, but jumps at the kink of a clamp that it compares.
+    moving = graph.depending_on(graph.state)
+    has_jumps = any(node.function.is_jump and node in moving for node in graph.maps)
     return Locked(Graph([*graph.arguments.values(), thresholds], **results), boundaries, has_jumps)

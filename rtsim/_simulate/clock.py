@@ -5,6 +5,7 @@ moves, as the time itself does, is ``a + b τ``, where a and b are held and the 
 state. So a kink in time is located like any other.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from .._graph import nodes
 from .._graph.graph import Graph, once_per_graph
 from .._validation import Floats
-from .devices import advancing_on
+from .devices import advance_on
 from .problem import Control, Paths, Problem
 from .schedule import Stops
 
@@ -59,7 +60,7 @@ def advance_in_time(
     relift: Graph | None = None,
 ) -> str:
     """As `advance`, for any direction and any slopes."""
-    advance, slopes, sign = advancing_on(device), problem.slopes, problem.direction
+    advance, slopes, sign = partial(advance_on, device), problem.slopes, problem.direction
     if slopes is None and sign > 0:
         return advance(field, problem, paths, control, method, threads, stops, relift)
     moving = () if slopes is None else tuple(np.flatnonzero(slopes.any(axis=(0, 1))).tolist())

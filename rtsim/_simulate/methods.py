@@ -122,7 +122,7 @@ def choose_stepping(
             "a jump; use 'auto'."
         )
     lower = across_tape if across else stages_tape
-    graph, events = events_of(graph, stops, control.tolerance, lambda g: lower(g, kind))
+    graph, events = events_of(graph, stops, control, lambda g: lower(g, kind))
     field, series = taylor_tapes(graph, kind) if method == "taylor" else (lower(graph, kind), None)
     orders = (0, 0) if series is None else _taylor_orders(control.digits)
 

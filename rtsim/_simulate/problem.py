@@ -25,6 +25,8 @@ class Control(NamedTuple):
     rtol: float
     atol: float
     max_steps: int
+    # Whether paths may follow a jump of the field, which makes each step dearer.
+    slides: bool = False
 
     @property
     def tolerance(self) -> float:
@@ -48,6 +50,10 @@ class Problem(NamedTuple):
     slopes: Floats | None = None
     direction: int = 1
 
+    def of_members(self, chosen: Any) -> "Problem":
+        arrays: Any = (a if a is None or len(a) == 1 else a[chosen] for a in self[:-1])
+        return Problem._make([*arrays, self.direction])
+
 
 class Paths(NamedTuple):
     x: Floats  # (members, times, states)
@@ -63,6 +69,13 @@ class Paths(NamedTuple):
             else {name: np.zeros(members, kind) for name, kind in CARD_REPORTS.items()}
         )
         return Paths(np.empty((members, times, dim)), reports, stop_x)
+
+    def put(self, members: Any, theirs: "Paths") -> None:
+        self.x[members] = theirs.x
+        for name in CARD_REPORTS:
+            self.reports[name][members] = theirs.reports[name]
+        if self.stop_x is not None and theirs.stop_x is not None:
+            self.stop_x[members] = theirs.stop_x
 
     def take(self, members: Any, other: "Paths") -> None:
         self.x[members] = other.x[members]

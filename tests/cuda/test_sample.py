@@ -164,3 +164,14 @@ def test_a_study_and_a_sweep_that_compiles_once(card):
         )
     assert list(on_card["verdict"]) == ["stable", "stable", "unstable"]
     assert_allclose(on_card["y_var"], on_cpu["y_var"], 1e-12)
+
+
+def test_a_loop_with_sensor_noise_and_parameters_by_member(card):
+    controller = rt.MLP([np.ones((1, 3))], output="tanh")
+    loop = rt.feedback(rt.random_dmm(2, inputs=1, seed=0), controller, sensor_noise=0.2)
+    values = {"controller.weights.0": np.random.default_rng(0).normal(size=(77, 1, 3))}
+    options = {"seed": 0, "keep": 41, "quantiles": [0.5], "parameters": values}
+    assert_same_on_both(1e-11, loop, 7, 77, 0.3, **options)
+    arguments = loop, 5, rt.Leaves(rt.Box(-2.5, 2.5)), 0.3
+    wanted, found = (rt.escape_probability(*arguments, seed=0, device=d) for d in ("cpu", "cuda"))
+    assert max(wanted.low, found.low) < min(wanted.high, found.high)

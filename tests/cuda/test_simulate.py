@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import sympy
 from numpy.testing import assert_allclose
 
 import rtsim as rt
@@ -175,3 +176,15 @@ def test_the_study_of_a_flow(card):
     )
     assert (found.verdict, found.basis) == (wanted.verdict, wanted.basis)
     assert_allclose(found.ensemble.mean, wanted.ensemble.mean, atol=1e-5)
+
+
+def test_members_stick_under_their_own_friction_until_a_ramp_frees_them(card):
+    x, v, u, friction = sympy.symbols("x v u friction")
+    field = [v, u - friction * sympy.sign(v)]
+    pulled, values = (
+        rt.from_sympy(field, [x, v], u, parameters={friction: 1}),
+        np.arange(1, 40) / 10,
+    )
+    ramp = rt.Signal([0, 3], [0, 3], hold="linear")
+    run = simulate(pulled, [0, 3], ramp, parameters={"friction": values})
+    assert_allclose(run.x[:, -1, 0], np.maximum(3 - values, 0) ** 3 / 6, atol=1e-7)

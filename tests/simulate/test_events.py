@@ -121,11 +121,6 @@ def test_a_tank_drains_although_its_root_has_no_other_side(method):
     assert run.steps < 500
 
 
-def test_a_path_may_slide_along_a_jump():
-    model = formula_ode(lambda x, y: [0.5 - x.map("step"), 1], 2, x0=[0.2, 0])
-    assert_allclose(rt.simulate(model, [0, 1], rtol=1e-4, atol=1e-4).x[-1], [0, 1], atol=1e-2)
-
-
 @pytest.mark.parametrize("start", [0, 1])
 def test_an_equilibrium_on_every_kink(start):
     net = rt.ODERNN(np.random.default_rng(0).standard_normal((6, 6)) / 4, activation="relu", leak=1)

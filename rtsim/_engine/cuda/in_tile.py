@@ -122,8 +122,7 @@ class InTile(Writer):
 
     def _product(self, step: Instruction, dying: list[Integers]) -> None:
         height, columns = len(step.writes), len(step.reads)
-        members = _MEMBERS if height >= 32 else 4
-        rows, unit = self._rows(step.reads), members * self._pack
+        rows, unit = self._rows(step.reads), _MEMBERS * self._pack
         panels = -(-height // _TALLEST_PANEL)
         chunks = -(-height // (panels * unit))
         if panels == 1:
@@ -132,6 +131,6 @@ class InTile(Writer):
         padded[:height] = step.values
         self._place(np.zeros(-self.number_count % self._pack, np.int64))
         weights = self._place(padded.reshape(panels, -1, 1 + columns).transpose(0, 2, 1))
-        shape = f"{height}, {columns}, {members}, {chunks}, {int(step.parameter > 0)}"
+        shape = f"{height}, {columns}, {_MEMBERS}, {chunks}, {int(step.parameter > 0)}"
         operands = f"{self._take_rows(step.writes)}, [&](int i) {{ return {rows}; }}"
         self.lines.append(f"product<{shape}>(tile, {operands}, numbers + {weights});")

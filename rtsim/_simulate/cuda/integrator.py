@@ -38,7 +38,7 @@ def _kernel(
     stops: Stops | None,
     relift: Graph | None,
 ) -> Kernel:
-    watched = watched_events(field, stops, control.tolerance)
+    watched = watched_events(field, stops, control)
     velocity = routine_for(field if watched is None else watched.field)
     events = routine_for(watched and watched.events)
     assert velocity is not None
@@ -53,6 +53,7 @@ def _kernel(
         CONSTANTS=field.input.size - problem.values.shape[2],
         STOPS=0 if stops is None else stops.levels.shape[1],
         HAS_JUMPS=watched is not None and watched.has_jumps,
+        GIVES_UP=watched is not None and watched.gives_up,
         INTERPOLATES=watched is not None or problem.times.shape[1] > 2,
         UNROLLS_STAGES=not velocity.tile_rows
         and _STAGES[method] * (velocity.cost + 10 * velocity.results) <= MOST_UNROLLED_COST,
@@ -83,7 +84,7 @@ def advance_on_card(
     optional = problem.constants, stops and stops.levels
     given: list[Floats] = [*problem[:4], *(np.empty((1, 0)) if a is None else a for a in optional)]
     sizes = method == "auto", problem.times.shape[1], problem.switches.shape[1]
-    rate, rtol, atol, max_steps = control
+    rate, rtol, atol, max_steps, _ = control
 
     def task(queue: Queue, piece: slice) -> None:
         parts = [array if len(array) == 1 else array[piece] for array in given]
