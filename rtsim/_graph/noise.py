@@ -78,6 +78,23 @@ def _mean_and_slope(node: Node, pairs: list[tuple[Tangent, Tangent]]) -> tuple[T
     return _scaled(node, place, means[place]), _scaled(node, place, slopes[place])
 
 
+def _if_additive(step: Graph, labels: Integers) -> dict[Node, Integers] | None:
+    """Each node's deviates, where the noise has these labels."""
+    deviates = fill_in({step.arguments["noise"]: labels}, step.nodes, _deviates)
+    own = deviates[step.result][deviates[step.result] != _QUIET]
+    is_tangled = any((found == _TANGLED).any() for found in deviates.values())
+    return None if is_tangled or len(np.unique(own)) < len(own) else deviates
+
+
+def additive_deviates(step: Graph) -> Integers:
+    """Some that are additive and diagonal together, while the others are held."""
+    labels = np.full(step.arguments["noise"].size, _QUIET)
+    for deviate in range(len(labels)):
+        labels[deviate] = deviate
+        labels[deviate] = deviate if _if_additive(step, labels) else _QUIET
+    return np.flatnonzero(labels != _QUIET)
+
+
 def additive_if_possible(step: Graph) -> Graph:
     """From a graph of the state, the input and the "noise" that gives the "next" state.
 
@@ -85,9 +102,7 @@ def additive_if_possible(step: Graph) -> Graph:
     "mean" and a "std" instead.
     """
     noise = step.arguments["noise"]
-    deviates = fill_in({noise: np.arange(noise.size)}, step.nodes, _deviates)
-    own = deviates[step.result][deviates[step.result] != _QUIET]
-    if len(np.unique(own)) < len(own) or any((d == _TANGLED).any() for d in deviates.values()):
+    if not (deviates := _if_additive(step, np.arange(noise.size))):
         return step
     known: dict[Node, tuple[Tangent, Tangent]] = {
         noise: (None, noise.like(1) if noise.size else None)

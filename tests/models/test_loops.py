@@ -200,3 +200,13 @@ def test_a_run_stops_where_it_leaves_a_box():
     spiral = rt.from_sympy([1, -2], [x, y])
     found = rt.simulate(spiral, [0, 5], stop=rt.Leaves(rt.Box([-1, -3], [2, np.inf])))
     assert found.stop_time == pytest.approx(1.5)
+
+
+@pytest.mark.parametrize("sensor_noise", [0, 0.1])
+def test_a_plant_that_gives_a_variance_is_proved_with_a_filter(sensor_noise):
+    smoothing = rt.from_sympy(
+        integral / 2 + y, integral, [y, r], kind="map", output=sp.tanh(integral)
+    )
+    loop = rt.feedback(rt.random_dmm(2, inputs=1, seed=0), smoothing, sensor_noise=sensor_noise)
+    assert (certificate := rt.certify(loop)).check()
+    assert certificate.moment_bound >= rt.sample(loop, 100, 4096, seed=0).second_moment[-1]

@@ -13,12 +13,24 @@ from ..._graph import nodes
 from ..._graph.graph import Graph
 from ..._graph.jets import expanded
 from ..._graph.nodes import Node
+from ..._graph.noise import additive_deviates, additive_if_possible
 from ..._models.base import Discrete, Dynamical
 from .skeleton import Obstacle
 
 T = TypeVar("T")
 # Beyond all that the random stream gives.
 _LARGEST_DEVIATE = 7
+
+
+def _holds_root(std: Node) -> bool:
+    return std.name == "sqrt" or (std.name == "gather" and any(map(_holds_root, std.sources)))
+
+
+def _variance(std: Node) -> Node:
+    """In a loop, only some states may have one of their own."""
+    if std.name == "gather":
+        return nodes.with_sources(std, list(map(_variance, std.sources)))
+    return std.sources[0] if std.name == "sqrt" else std * std
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,17 +74,21 @@ class BoxedModel:
         return float(2.0 ** np.round(np.log2(size))) if 1e-100 < size < 1e100 else 1.0
 
     def _additive(self, step: Graph) -> Graph:
-        """With this step's deviates as further states, the next step's are additive noise."""
+        """With its other deviates as further states, all of the next step's noise is additive."""
         if (noise := step.arguments.get("noise")) is None:
             return step
         if self.bounds_noise:
             u = nodes.argument(step.input.size + noise.size, "input")
             mean = step(input=u[: step.input.size], noise=u[step.input.size :])
             return Graph([step.state, u], mean=mean, std=mean.like(0))
-        n, unit = step.state.size, self._noise_unit
-        state = nodes.argument(n + noise.size)
-        mean = nodes.concatenate(step(state=state[:n], noise=1 / unit * state[n:]), noise.like(0))
-        std = nodes.constant(np.repeat([0, unit], [n, noise.size]))
+        n, unit, plain = step.state.size, self._noise_unit, additive_deviates(step)
+        others = np.setdiff1d(np.arange(noise.size), plain)
+        state, drawn = nodes.argument(n + len(others)), nodes.argument(len(plain), "noise")
+        deviates = nodes.gather([drawn, 1 / unit * state[n:]], np.argsort(np.r_[plain, others]))
+        following = Graph([state, step.input, drawn], next=step(state=state[:n], noise=deviates))
+        mean, std = additive_if_possible(following).results.values()
+        rest = nodes.constant(np.ones(len(others)))
+        mean, std = nodes.concatenate(mean, rest.like(0)), nodes.concatenate(std, rest.like(unit))
         return Graph([state, step.input], mean=mean, std=std)
 
     @cached_property
@@ -115,7 +131,10 @@ class BoxedModel:
         """
         model: Any = self.model
         if self.tick is None:
-            return self._additive(model._transition).rewritten(self._plain)
+            step = self._additive(model._transition).rewritten(self._plain)
+            mean, std = step.results.values()
+            is_mixed = std.name != "sqrt" and _holds_root(std)
+            return step.giving(mean=mean, std=_variance(std).map("sqrt")) if is_mixed else step
         field: Graph = model._field.rewritten(self._plain)
         return field.giving(mean=self.tick * field.result, std=field.result.like(0))
 
