@@ -95,3 +95,13 @@ def test_an_activation_without_a_closed_form_is_refused():
     for convert in (rt.to_torch, type(CUSTOM).to_sympy):
         with pytest.raises(rt.InputError, match="embedding"):
             convert(CUSTOM)
+
+
+def test_to_torch_with_the_time_and_an_emission_that_reads_the_input():
+    x, u, t = sympy.symbols("x u t")
+    model = rt.from_sympy(t * u - x, x, u, output=x * u).with_units(u=(1.0, 2.0), time=4.0)
+    module, state, given = rt.to_torch(model), torch.tensor([[3.0]]), torch.tensor([[5.0]])
+    assert module(state, given, 20.0).item() == (5 * 2 - 3) / 4
+    assert module.emission(state.double(), given, 20.0).item() == 6
+    with pytest.raises(rt.InputError, match="t is needed"):
+        module(state, given)

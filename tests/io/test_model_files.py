@@ -50,6 +50,16 @@ def test_format_2_still_opens(name):
     assert_allclose(behaviour(loaded), expected, atol=1e-9)
 
 
+def test_format_2_s_loops_still_open():
+    """Round x' = t + u, and round an SDE with a step of 1 whose controller draws noise."""
+    folder = FORMAT_1.with_name("format_2")
+    flow = rt.simulate(rt.load(folder / "continuous_loop.safetensors"), [0, 2])
+    assert flow.y[-1, 0] == pytest.approx(1 + np.exp(-2))
+    chain = rt.sample(rt.load(folder / "discrete_loop.safetensors"), 2, 100_000, seed=0)
+    # x is two shocks of variance 4, and the square of a deviate.
+    assert_allclose([chain.y_mean[-1, 0], chain.y_var[-1, 0]], [1, 10], rtol=0.03)
+
+
 @pytest.mark.parametrize("name", ["model.onnx", "model.pt", "model.npz"])
 def test_a_saved_model_opens_whatever_its_name(saved, name):
     assert isinstance(rt.load(saved.rename(saved.with_name(name))), rt.ODERNN)

@@ -110,6 +110,17 @@ def test_a_discretised_field_reads_the_time_too():
     assert_allclose(rt.sample(stepped, 40, 2).mean[1:, 0], np.cos(np.arange(40) / 20).cumsum() / 20)
 
 
+def test_a_table_may_be_held_linearly(tmp_path):
+    (tmp_path / "ramp.csv").write_text("t,u\n0,0\n4,4\n")
+    signal = rt.read_signal(tmp_path / "ramp.csv", "u", time="t", hold="linear")
+    assert rt.simulate(LAG, [0, 3], signal).x[-1, 0] == pytest.approx(ramp_response(3))
+
+
+def test_a_pulse_in_time_is_not_stepped_over():
+    pulses = rt.from_sympy(sp.Piecewise((1, sp.Mod(t, 1) < 0.25), (0, True)), x)
+    assert rt.simulate(pulses, [0, 100]).x[-1, 0] == pytest.approx(25)
+
+
 def test_times_keep_one_direction():
     with pytest.raises(rt.InputError, match="t must"):
         rt.simulate(LAG, [0, 2, 1], 0.0)

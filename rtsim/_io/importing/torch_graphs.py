@@ -59,6 +59,15 @@ def _in_units(module: nn.Module, u: Any, y: Any) -> nn.Sequential:
     )
 
 
+class _ReadingInput(nn.Module):
+    def __init__(self, readout: nn.Module, own_input: Any) -> None:
+        super().__init__()
+        self.readout, self._own_input = readout, own_input
+
+    def forward(self, x: torch.Tensor, u: torch.Tensor | None = None, t: Any = None) -> Any:
+        return self.readout(torch.cat([x, self._own_input(x, u, t)], -1))
+
+
 class Dynamics(nn.Module):
     x0: torch.Tensor
     letters: torch.Tensor | None
@@ -67,19 +76,19 @@ class Dynamics(nn.Module):
     def __init__(self, model: Dynamical, graph: Graph) -> None:
         super().__init__()
         units, readout = model._units, model._readout
-        model._require_time_invariance("it has no forward(x, u)")
-        if model._has_feedthrough:
-            raise InputError("The model's emission reads the input; convert that alone instead.")
         self._noises = 0
         if noise := graph.arguments.get("noise"):
             u, self._noises = nodes.argument(graph.input.size + noise.size, "input"), noise.size
             following = graph(input=u[: graph.input.size], noise=u[graph.input.size :])
             graph = Graph([graph.state, u], next=following)
         self.step = Evaluation(graph)
-        self.emission = _in_units(
+        self.emission: nn.Module = _in_units(
             nn.Identity() if readout is None else Evaluation(readout), None, units.y
         )
+        if model._has_feedthrough:
+            self.emission = _ReadingInput(self.emission, self._own_input)
         self._inputs, self._rate = model._inputs, 1 / (units.time or 1)
+        self._reads_time = model._reads_time
         self._is_discrete = isinstance(model, Discrete)
         self.register_buffer("x0", torch.tensor(model.x0))
         self.register_buffer(
@@ -87,10 +96,10 @@ class Dynamics(nn.Module):
         )
         self.register_buffer("scaling", torch.tensor(np.array(units.u or [[0.0], [1.0]])))
 
-    def forward(self, x: torch.Tensor, u: torch.Tensor | None = None) -> Any:
+    def _own_input(self, x: torch.Tensor, u: torch.Tensor | None, t: Any) -> torch.Tensor:
+        """As the graphs read it."""
         if u is None and self._inputs:
             raise InputError("u is needed: the model has an input.")
-        x = x.to(self.x0.dtype)
         u = x[..., :0] if u is None else u.to(x.dtype).expand(*x.shape[:-1], -1)
         if self.letters is None:
             u = (u - self.scaling[0]) / self.scaling[1]
@@ -102,6 +111,15 @@ class Dynamics(nn.Module):
                 .argmin(-1, keepdim=True)
                 .to(x.dtype)
             )
+        if not self._reads_time:
+            return u
+        if t is None:
+            raise InputError("t is needed: the model reads the time.")
+        time = self._rate * torch.as_tensor(t, dtype=x.dtype)
+        return torch.cat([u, time.expand(*x.shape[:-1], 1)], -1)
+
+    def forward(self, x: torch.Tensor, u: torch.Tensor | None = None, t: Any = None) -> Any:
+        u = self._own_input(x := x.to(self.x0.dtype), u, t)
         if self._noises:
             return self.step(
                 torch.cat([x, u, x.new_empty(*x.shape[:-1], self._noises).normal_()], -1)

@@ -48,18 +48,18 @@ def _find_in_file(
         raise
 
 
-def _signal(found: Found, dt: float | None, dialect: Dialect, gaps: bool) -> Signal:
+def _signal(found: Found, dt: float | None, dialect: Dialect, hold: str, gaps: bool) -> Signal:
     columns, time = found.columns, found.time
     marks = marks_of([*columns, *filter(None, [time])], dialect.decimal, found.trust)
     pairs = zip(columns, marks, strict=False)
     values = np.column_stack([numbers_of(column, mark, gaps) for column, mark in pairs])
     if time is None:
-        signal = Signal((dt or 1.0) * np.arange(len(values)), values, gaps=gaps)
+        signal = Signal((dt or 1.0) * np.arange(len(values)), values, hold, gaps=gaps)
         signal._set(_timed=dt is not None)
         return signal
     t, origin = times_of(time, marks[-1], dialect.time_format)
     kept = last_at_each_time(time, t, values)
-    signal = Signal(t[kept], values[kept], gaps=gaps)
+    signal = Signal(t[kept], values[kept], hold, gaps=gaps)
     signal._set(_origin=origin)
     return signal
 
@@ -70,6 +70,7 @@ def read_signal(
     *,
     time: Column | None = None,
     dt: float | None = None,
+    hold: str = "constant",
     gaps: bool = False,
     header: int | str | None = "infer",
     skiprows: int | Sequence[int] = 0,
@@ -97,6 +98,8 @@ def read_signal(
     dt : float, optional
         The time between rows, in place of `time`. With neither, the rows are only numbered,
         which serves a DMM but not a continuous model.
+    hold : {"constant", "linear"}
+        As in `Signal`.
     gaps : bool
         Whether a cell may be empty. It then gives NaN, which only measurements may hold.
     header, skiprows, skipfooter, delimiter, decimal, comment, encoding
@@ -120,4 +123,4 @@ def read_signal(
     file = None if hasattr(path, "iloc") else readable(path)
     find = array_tables.read_columns if file is None else _find_in_file
     with failing_as(f"Cannot read {file or 'the table'}"):
-        return _signal(find(file or path, wanted, clock, dialect), step, dialect, gaps)
+        return _signal(find(file or path, wanted, clock, dialect), step, dialect, hold, gaps)
