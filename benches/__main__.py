@@ -13,12 +13,13 @@ def main() -> None:
     import rtsim as rt
 
     from .against_peers import print_ratios
-    from .other_goals import print_other_goals
+    from .other_goals import other_goals, print_goals
     from .whole_jobs import print_stiff, print_studies
     from .work_precision import draw
     from .workloads import integrations, samplings
+    from .written_models import written_models
 
-    known = [*samplings(), *integrations(), "stiff", "studies", "other"]
+    known = [*samplings(), *integrations(), "stiff", "studies", "other", "written"]
     parser = argparse.ArgumentParser(prog="python -m benches", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"of {', '.join(known)}; all by default")
     parser.add_argument("--seed", type=int, default=0, help="of the weights, inputs and odd sizes")
@@ -38,7 +39,9 @@ def main() -> None:
         if name in (given.names or known):
             show(given.seed)
     if "other" in (given.names or known):
-        print_other_goals(CORES)
+        print_goals(other_goals(CORES))
+    if "written" in (given.names or known):
+        print_goals(written_models())
 
 
 main()

@@ -1,6 +1,6 @@
 """The goals beside throughput: starting up, one trajectory, threads, growth and embedding."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -143,14 +143,12 @@ def _embedding() -> Row:
     )
 
 
-def print_other_goals(cores: list[int]) -> None:
-    print("\n| What | Measured | Goal |\n|---|---|---|")
+def other_goals(cores: list[int]) -> list[Row]:
     threads = _two_threads(cores[-2:]) if len(cores) > 1 else ()
-    for what, value, goal, met in (
-        *_starting(),
-        _one_trajectory(),
-        *threads,
-        *_growth(),
-        _embedding(),
-    ):
+    return [*_starting(), _one_trajectory(), *threads, *_growth(), _embedding()]
+
+
+def print_goals(rows: Iterable[Row]) -> None:
+    print("\n| What | Measured | Goal |\n|---|---|---|")
+    for what, value, goal, met in rows:
         print(f"| {what} | {value} | {goal}{'' if met else ', missed'} |")

@@ -20,7 +20,23 @@ _SOLVERS: dict[tuple[Any, str], Any] = {}
 
 def sampler(work: Sampling, dtype: str, chunks: int, generator: str) -> Run:
     transition = make_transition(work, lambda array: jnp.asarray(array, dtype), _ACTIVATIONS)
+    return _scanned(transition, work.model.dim, work.steps, work.samples, dtype, chunks, generator)
 
+
+def latent_sde(weights: list[Any], dt: float, *job: Any) -> Run:
+    """Euler's steps. The `job` is as `_scanned` takes it, from the steps on."""
+    W, b, V, c, S, d = (jnp.asarray(w.reshape(len(w), -1), job[2]) for w in weights)
+
+    def transition(x: Any) -> Any:
+        drift = V @ jax.nn.softplus(W @ x + b) + c
+        return x + dt * drift, dt**0.5 * jax.nn.sigmoid(S @ x + d)
+
+    return _scanned(transition, len(S), *job)
+
+
+def _scanned(
+    transition: Any, dim: int, steps: int, samples: int, dtype: str, chunks: int, generator: str
+) -> Run:
     def step(x: Any, key: Any) -> Any:
         mean, std = transition(x)
         x = mean + std * jax.random.normal(key, x.shape, dtype)
@@ -28,8 +44,8 @@ def sampler(work: Sampling, dtype: str, chunks: int, generator: str) -> Run:
 
     @jax.jit
     def chunk(key: Any) -> Any:
-        start = jnp.ones((work.model.dim, work.samples // chunks), dtype)
-        return jax.lax.scan(step, start, jax.random.split(key, work.steps))[1]
+        start = jnp.ones((dim, samples // chunks), dtype)
+        return jax.lax.scan(step, start, jax.random.split(key, steps))[1]
 
     keys = list(jax.random.split(jax.random.key(0, impl=generator), chunks))
     return lambda: pool([chunk(key) for key in keys])
@@ -76,3 +92,22 @@ def stiff_integrator(work: Stiff, tolerance: float) -> Run:
 
     batched = jax.jit(jax.vmap(solve))
     return lambda: np.asarray(batched(work.starts))
+
+
+def pendulums(friction: list[Any], g: Any, starts: Any, end: float, solver: str) -> Any:
+    """From a tolerance to the last states."""
+    W, b, V, c = map(jnp.asarray, friction)
+
+    def field(_: Any, x: Any, own: Any) -> Any:
+        return jnp.concatenate([x[1:], V @ jnp.tanh(W @ x[1:] + b) + c - own * jnp.sin(x[0])])
+
+    def solve(x: Any, own: Any, tolerance: float) -> Any:
+        found = diffrax.diffeqsolve(
+            diffrax.ODETerm(field), getattr(diffrax, solver)(), 0, end, None, x, own,
+            stepsize_controller=diffrax.PIDController(rtol=tolerance, atol=tolerance),
+            adjoint=diffrax.ForwardMode(), throw=False,
+        )  # fmt: skip
+        return found.ys[0]
+
+    batched = jax.jit(jax.vmap(solve, (0, 0, None)))
+    return lambda tolerance: np.asarray(batched(starts, g, tolerance))
