@@ -39,7 +39,7 @@ plugins:
 nav:
   - Home: index.md
   - tutorial.md
-  - Models and data: [models.md, importing.md, files.md, training.md]
+  - Models and data: [models.md, importing.md, loops.md, files.md, training.md]
   - What it does: [simulation.md, sampling.md, gpu.md, embedding.md, pictures.md]
   - Whether it is stable: [stability.md, estimates.md, proofs.md, rare-events.md, sweeps.md]
   - Whether it is minimal: [realization.md, reduction.md]

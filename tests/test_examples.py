@@ -39,6 +39,15 @@ def test_the_tank_map(tmp_path):
     assert (tmp_path / "tank-map.png").read_bytes().startswith(b"\x89PNG")
 
 
+@needs_real
+def test_the_closed_loop():
+    command = [sys.executable, EXAMPLES / "closed_loop.py", "--band", "0.5"]
+    text = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    assert abs(float(re.search(r"settles at (\S+) V", text)[1]) - 6) < 0.05
+    assert "stays bounded" in text
+    assert 0.01 < float(re.search(r"5.5 to 6.5 V within ten minutes is (\S+)", text)[1]) < 0.9
+
+
 def test_the_random_map(tmp_path):
     text = (EXAMPLES / "random_map.toml").read_text()
     (tmp_path / "study.toml").write_text(text.replace("count = 100", "count = 1"))
