@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._errors import InputError
 from .._settings import require_known
-from ._style import BLUE, ORANGE, SKY, drawable, labelled, literal, require_field
+from ._style import BLUE, ORANGE, SKY, drawable, labelled, legend_beside, literal, require_field
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,8 +46,25 @@ def _places(column: Any) -> tuple[np.ndarray, np.ndarray, list[str]]:
     )
 
 
-def _legend_beside(ax: "Axes") -> None:
-    ax.legend(loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
+def frame_and_axes(table: Any, x: str | None, y: str | None) -> tuple[Any, list[str]]:
+    names = [axis for axis in (x, y) if axis is not None] or getattr(table, "_drawn_axes", [None])
+    frame = table.to_pandas() if hasattr(table, "to_pandas") else table
+    require_field(frame, "columns", "table", "a Sweep, or its DataFrame")
+    require_known(names, list(frame.columns), "The table")
+    if not len(frame):
+        raise InputError("The table has no rows to draw.")
+    return frame, names
+
+
+def grid(frame: Any, names: list[str], ax: "Axes | None") -> tuple["Axes", np.ndarray, np.ndarray]:
+    """Axes with a cell for each pair of values, and each row's cell across and up."""
+    ax = labelled(ax, names[0], "".join(names[1:]) or "all points")
+    across, ticks, labels = _places(frame[names[0]])
+    is_crowded = len(labels) * max(map(len, labels)) > 40
+    ax.set_xticks(ticks, labels, **_SLANTED if is_crowded else {})
+    up, ticks, labels = _places(frame[names[1]]) if names[1:] else (0 * across, np.empty(0), [])
+    ax.set_yticks(ticks, labels)
+    return ax, across, up
 
 
 def stability_map(
@@ -62,16 +80,9 @@ def stability_map(
     """
     from matplotlib.collections import PolyCollection
 
-    names = [axis for axis in (x, y) if axis is not None] or getattr(table, "_drawn_axes", [None])
-    frame = table.to_pandas() if hasattr(table, "to_pandas") else table
+    frame, names = frame_and_axes(table, x, y)
     require_field(frame, "verdict", "table", "a Sweep, or its DataFrame")
-    require_known(names, list(frame.columns), "The table")
-    ax = labelled(ax, names[0], "".join(names[1:]) or "all points")
-    across, ticks, labels = _places(frame[names[0]])
-    is_crowded = len(labels) * max(map(len, labels)) > 40
-    ax.set_xticks(ticks, labels, **_SLANTED if is_crowded else {})
-    up, ticks, labels = _places(frame[names[1]]) if names[1:] else (0 * across, np.empty(0), [])
-    ax.set_yticks(ticks, labels)
+    ax, across, up = grid(frame, names, ax)
     cells, owner = np.unique(np.column_stack([across, up]), axis=0, return_inverse=True)
     counts = np.zeros((len(cells), len(_OUTCOMES) + 1))
     np.add.at(counts, (owner.ravel(), 1 + _outcomes(frame)), 1)
@@ -89,7 +100,7 @@ def stability_map(
                 )
             )
     ax.set(xlim=(-0.5, across.max() + 0.5), ylim=(-0.5, up.max() + 0.5))
-    _legend_beside(ax)
+    legend_beside(ax)
     return ax
 
 
@@ -120,5 +131,5 @@ def growth_rates(frame: Any, x: str, *, ax: "Axes | None" = None) -> "Axes":
                     label=label,
                 )
                 label = ""
-    _legend_beside(ax)
+    legend_beside(ax)
     return ax

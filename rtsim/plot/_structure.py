@@ -12,6 +12,7 @@ from ._style import (
     SKY,
     VERMILION,
     labelled,
+    legend_beside,
     on_log_scale,
     require_field,
 )
@@ -19,7 +20,7 @@ from ._style import (
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_ROUNDING, _MOST_DOTS = 1e-17, 200_000
+_ROUNDING, _MOST_DOTS, _MOST_LISTED = 1e-17, 200_000, 14
 
 
 def drift(system: Any, run: Any, *, ax: "Axes | None" = None) -> "Axes":
@@ -51,10 +52,11 @@ def sparsity(system: Any, letter: int = 0, *, ax: "Axes | None" = None) -> "Axes
         np.argsort(np.argsort(degrees, kind="stable")),
         labelled(ax, "monomial", "equation"),
     )
-    size, stride = np.clip(250 / max(len(used), system.dim), 1, 8), -(-len(rows) // _MOST_DOTS)
-    for i, degree in enumerate(np.unique(degrees)):
+    size = np.clip(min(300 / max(len(used), 1), 200 / system.dim), 1, 8)
+    present, stride = np.unique(degrees), -(-len(rows) // _MOST_DOTS)
+    colours = _distinct_colours(len(present))
+    for degree, colour in zip(present, colours, strict=True):
         entries = np.flatnonzero(degrees[columns] == degree)
-        label, colour = f"degree {degree}: {len(entries):,}", COLOURS[i % len(COLOURS)]
         ax.plot(
             places[columns[entries[::stride]]],
             rows[entries[::stride]],
@@ -62,20 +64,42 @@ def sparsity(system: Any, letter: int = 0, *, ax: "Axes | None" = None) -> "Axes
             ms=size,
             mew=0,
             color=colour,
-            label=label,
+            label=f"degree {degree}: {len(entries):,}",
             rasterized=True,
         )
     ax.set(ylim=(system.dim - 0.5, -0.5))
-    ax.locator_params(integer=True)
-    if len(rows):
-        ax.legend(
-            title="terms",
-            loc="upper left",
-            bbox_to_anchor=(1.01, 1),
-            frameon=False,
-            markerscale=6 / size,
-        )
+    ax.locator_params(integer=True, min_n_ticks=1)
+    ax.locator_params(axis="x", nbins=4)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter("{x:,.0f}")
+    if len(present) > _MOST_LISTED:
+        _degree_scale(ax, present, colours)
+    elif len(rows):
+        legend_beside(ax, title="terms", markerscale=6 / size, fontsize="small", labelspacing=0.3)
     return ax
+
+
+def _distinct_colours(count: int) -> list[Any]:
+    """Beyond the palette, along a rainbow, so that the order of the hues is that of the degrees."""
+    from matplotlib import colormaps
+
+    if count <= len(palette := [*COLOURS, "black", "#999999"]):
+        return palette[:count]
+    # Interpolated, since the map itself has only 256 colours.
+    known = colormaps["turbo"](np.arange(256))
+    places = np.linspace(8, 250, count)
+    return list(zip(*(np.interp(places, np.arange(256), part) for part in known.T), strict=True))
+
+
+def _degree_scale(ax: "Axes", degrees: np.ndarray, colours: list[Any]) -> None:
+    """In place of a legend that would be taller than the picture."""
+    from matplotlib.cm import ScalarMappable
+    from matplotlib.colors import ListedColormap, Normalize
+
+    scale = ScalarMappable(Normalize(-0.5, len(degrees) - 0.5), ListedColormap(colours))
+    bar = ax.figure.colorbar(scale, cax=ax.inset_axes((1.03, 0, 0.04, 1)), label="degree")
+    ticks = np.linspace(0, len(degrees) - 1, 7).round().astype(int)
+    bar.set_ticks(ticks.tolist(), labels=[f"{degree:,}" for degree in degrees[ticks]])
 
 
 def ranks(bounds: dict[str, tuple[int, int]], dim: int, *, ax: "Axes | None" = None) -> "Axes":
@@ -87,5 +111,5 @@ def ranks(bounds: dict[str, tuple[int, int]], dim: int, *, ax: "Axes | None" = N
     ax.axvline(dim, color=VERMILION, linestyle="--", label=f"{dim:,} states")
     ax.invert_yaxis()
     ax.locator_params(axis="x", integer=True)
-    ax.legend(loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
+    legend_beside(ax)
     return ax

@@ -57,6 +57,10 @@ def labelled(ax: "Axes | None", x: str, y: str) -> "Axes":
     return ax
 
 
+def legend_beside(ax: "Axes", **options: Any) -> None:
+    ax.legend(loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False, **options)
+
+
 def new_figure(width: float = 8) -> "Figure":
     """One that pyplot does not know of, so that no window opens."""
     from matplotlib.figure import Figure

@@ -1,25 +1,16 @@
-import io
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.figure import Figure
+import scipy.sparse
+from matplotlib.colors import to_hex
 from numpy.testing import assert_allclose
 
 import rtsim as rt
 from tests.support import linear_dmm, random_rnn, scalar_system
 
 DMM = linear_dmm([[0.5, 0.3], [-0.3, 0.5]], x0=[3, 4])
-
-
-@pytest.fixture
-def ax():
-    """Whatever a test draws is rendered, and has labelled axes."""
-    figure = Figure(layout="constrained")
-    yield (ax := figure.subplots())
-    figure.savefig(io.BytesIO())
-    assert ax.get_xlabel()
-    assert ax.get_ylabel()
 
 
 @pytest.fixture(scope="module")
@@ -101,3 +92,21 @@ def test_sparsity(ax):
     system = rt.embed(random_rnn(), [[0, 1], [1, 0]])
     dots = sum(len(own.get_xdata()) for own in rt.plot.sparsity(system, 1, ax=ax).lines)
     assert dots == system.coefficients[1].count_nonzero()
+
+
+@pytest.mark.parametrize(("degrees", "states"), [(7, 1), (9, 1), (14, 3), (15, 1), (60, 1500)])
+def test_degrees_have_their_own_colours_and_labels_their_own_room(ax, degrees, states):
+    exponents = scipy.sparse.kron(np.arange(1, degrees + 1)[:, None], scipy.sparse.eye(states))
+    field = scipy.sparse.hstack([scipy.sparse.eye(states)] * degrees)
+    system = rt.PolynomialSystem([field], exponents.astype(int))
+    ax.figure.set_size_inches(5, 3.5)
+    rt.plot.sparsity(system, ax=ax).figure.draw_without_rendering()
+    assert len({to_hex(dots.get_color()) for dots in ax.lines}) == degrees
+    texts = [ax.xaxis.label, ax.yaxis.label, *(ax.get_legend().texts if ax.get_legend() else [])]
+    for axis in (ax.xaxis, ax.yaxis, *(bar.yaxis for bar in ax.child_axes)):
+        low, high = sorted(axis.get_view_interval())
+        ticks = zip(axis.get_ticklabels(), axis.get_ticklocs(), strict=True)
+        texts += [text for text, place in ticks if low <= place <= high]
+    boxes = [text.get_window_extent() for text in texts]
+    assert not any(first.overlaps(second) for first, second in combinations(boxes, 2))
+    assert all(ax.figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
