@@ -41,12 +41,8 @@ def main() -> None:
     verdicts, levels = figure.subplots(1, 2)
     found.plot(verdicts).set_title("Is E‖x‖² bounded?")
     table = found.to_pandas().eval("rms = sqrt(y_mean**2 + y_var)")
-    volts = table.pivot(index="noise", columns="gain", values="rms")
-    cells = levels.imshow(volts, "cividis", "log", vmin=1, vmax=100, origin="lower", aspect="auto")
-    levels.set_xticks(verdicts.get_xticks(), verdicts.get_xticklabels(), rotation=45)
-    levels.set_yticks(verdicts.get_yticks(), verdicts.get_yticklabels())
-    levels.set(xlabel="gain", ylabel="noise", title="The level after 800 s of pumping at 3 V")
-    figure.colorbar(cells, label="root mean square, in volts", extend="both")
+    rt.plot.value_map(table, "rms", "gain", "noise", log=True, limits=(1, 100), ax=levels)
+    levels.set_title("Volts after 800 s of pumping at 3 V")
     figure.savefig(arguments.out)
 
 

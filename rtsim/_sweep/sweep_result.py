@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from .. import plot
+from .._errors import InputError
 from .._results import Result, counted
 from ..plot._maps import growth_rates
 
@@ -54,8 +55,17 @@ class Sweep(Result):
         varying = [name for name, size in self.axes.items() if size > 1] or list(self.axes)
         return ([name for name in varying if name != "seed"] or varying)[:2]
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the verdicts over the first two axes, or the growth far out over a single one."""
+    def plot(
+        self, ax: "Axes | None" = None, *, column: str | None = None, log: bool | None = None
+    ) -> "Axes":
+        """Draw the verdicts over the first two axes, or the growth far out over a single one.
+
+        With `column`, draw those numbers instead, as `rt.plot.value_map` does.
+        """
+        if column is not None:
+            return plot.value_map(self, column, log=log, ax=ax)
+        if log is not None:
+            raise InputError("log needs a column of numbers, such as column='escape'.")
         frame, (x, *others) = self._frame, self._drawn_axes
         if not others and frame[x].is_unique and frame[x].dtype.kind in "iuf":
             return growth_rates(frame, x, ax=ax)

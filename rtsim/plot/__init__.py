@@ -4,6 +4,7 @@ from ._maps import stability_map
 from ._series import fan, trajectories
 from ._states import moment_growth, phase_portrait
 from ._structure import drift, sparsity
+from ._values import value_map
 
 __all__ = [
     "drift",
@@ -13,4 +14,5 @@ __all__ = [
     "sparsity",
     "stability_map",
     "trajectories",
+    "value_map",
 ]
