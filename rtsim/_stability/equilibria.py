@@ -57,7 +57,7 @@ class Equilibrium(Result):
         return f"Equilibrium: {kind}{'' if self.isolated else ', not isolated'}, at {brief(self.x)}"
 
 
-def _attracts(model: Dynamical, residual: Residual, root: Root) -> bool | None:
+def attracts_at(model: Dynamical, residual: Residual, root: Root) -> bool | None:
     """Only if the Jacobian says the same all around the root, and so on both sides of a kink."""
     signs = np.random.default_rng(0).standard_normal(len(root.x))
     nudge = signs * (4 * root.radius + _NUDGE * size(root.x) + 1e-100)
@@ -85,7 +85,10 @@ def _described(
     if isinstance(model, DMM):
         gain, offset = map(float, affine_form(model.mean, np.r_[x, u])._given(u).norms(p))
         bounds = offset / (1 + gain), offset / (1 - gain) if gain < 1 else np.inf
-    ranked, attracts = values[np.argsort(-excess, kind="stable")], _attracts(model, residual, root)
+    ranked, attracts = (
+        values[np.argsort(-excess, kind="stable")],
+        attracts_at(model, residual, root),
+    )
     return Equilibrium(x, model._output_of(x, u), ranked, attracts, root.isolated, bounds)
 
 
@@ -153,6 +156,11 @@ def equilibria_under(
     return tuple(_described(model, residual, root, u, p) for root in found)
 
 
+def require_few_states(model: Dynamical) -> None:
+    if model.dim > MOST_STATES:
+        raise InputError(f"model has {model.dim:,} states, and the most is {MOST_STATES}.")
+
+
 def equilibria(
     model: Dynamical, u: ArrayLike | None = None, x0: ArrayLike | None = None, *, p: float = 2
 ) -> tuple[Equilibrium, ...]:
@@ -174,8 +182,7 @@ def equilibria(
     """
     require_dynamical(model)
     model._require_time_invariance("it need have no equilibria")
-    if model.dim > MOST_STATES:
-        raise InputError(f"model has {model.dim:,} states, and the most is {MOST_STATES}.")
+    require_few_states(model)
     u = checked_presence(model, u)
     held = as_vector([] if u is None else u, "u", model._inputs)
     model._units.warn_if_untrained(held)

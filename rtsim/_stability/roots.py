@@ -48,7 +48,7 @@ def _balanced(jacobians: Floats) -> tuple[Floats, Floats, Floats]:
     return jacobians / rows / columns, rows, columns
 
 
-def _inverses(jacobians: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+def pseudo_inverses(jacobians: Floats) -> tuple[Floats, NDArray[np.bool_]]:
     """Pseudo-inverses, and whether each is a true inverse."""
     balanced, rows, columns = _balanced(jacobians)
     is_regular = np.linalg.slogdet(balanced)[0] != 0
@@ -95,7 +95,7 @@ def _advance(residual: Residual, x: Floats, faded: Floats, moving: Integers) -> 
         moving, value = moving[value.any(axis=1)], value[value.any(axis=1)]
         if not len(moving):
             return moving
-        inverses = _inverses(residual.jacobians(x[moving]))[0]
+        inverses = pseudo_inverses(residual.jacobians(x[moving]))[0]
         step = (inverses @ value[..., None])[..., 0]
         reached = _damped(residual, x[moving], step, inverses, _STRIDES[:1])
         if (is_worse := np.isnan(reached[:, 0])).any():
@@ -124,10 +124,10 @@ def newton(residual: Residual, starts: Floats) -> Floats:
     return np.where((residual.vanishes(x) & ~has_crept)[:, None], x, np.nan)
 
 
-def _regular_radii(residual: Residual, x: Floats) -> Floats:
+def regular_radii(residual: Residual, x: Floats) -> Floats:
     """The radius of each root whose Jacobian is invertible and the same within it; else NaN."""
     jacobians = residual.jacobians(x)
-    inverses, is_regular = _inverses(jacobians)
+    inverses, is_regular = pseudo_inverses(jacobians)
     radii = 2 * (np.abs(inverses) @ residual.with_error(x)[1][..., None])[..., 0]
     is_regular &= size(radii) <= _PROBE * (1 + size(x))
     signs = np.random.default_rng(0).choice([-4, 4], x.shape[1])
@@ -174,7 +174,7 @@ def _first_of_each(x: Floats, radii: Floats) -> Iterator[Root]:
 def classified(residual: Residual, roots: Floats, reach: float) -> list[Root]:
     """The distinct roots, and one of those that are not isolated, if it is within `reach`."""
     roots = roots[np.argsort(size(roots), kind="stable")][: np.isfinite(size(roots)).sum()]
-    radii = _regular_radii(residual, roots)
+    radii = regular_radii(residual, roots)
     is_regular = ~np.isnan(radii[:, 0])
     found, singular = list(_first_of_each(roots[is_regular], radii[is_regular])), roots[~is_regular]
     if len(singular):
