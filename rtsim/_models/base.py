@@ -374,6 +374,10 @@ class Discrete(Dynamical):
         """From the state, the input and standard normal "noise" to the "next" state."""
         return drawing(self._transition)
 
+    def _next_without_noise(self, x: Floats, u: Floats) -> Floats:
+        """`u` is as the graphs read it."""
+        return evaluate(self._noise_free_transition, x, u)[..., : self.dim]
+
     def _mean_and_std(self, x: Floats, u: Floats) -> Floats:
         if not (count := self._noises):
             return evaluate(self._transition, x, u)

@@ -68,6 +68,11 @@ def new_figure(width: float = 8) -> "Figure":
     return Figure(figsize=(width, 4), dpi=130, layout="constrained")
 
 
+def note(ax: "Axes", text: str) -> None:
+    """In the middle of a picture that has nothing else to show."""
+    ax.text(0.5, 0.5, text, ha="center", va="center", transform=ax.transAxes)
+
+
 def drawable(values: Any) -> Floats:
     return np.where(np.abs(values) < _LARGEST_DRAWN, values, np.nan)
 

@@ -38,7 +38,7 @@ def _suits_logarithm(column: str, values: Floats) -> bool:
     if (finite < 0).any():
         return False
     decades = np.log10(finite[finite > 0])
-    return column.startswith("escape") or (len(decades) > 1 and bool(np.ptp(decades) > 3))
+    return column.startswith("escape") or (len(decades) > 1 and bool(np.ptp(decades) > 2))
 
 
 def _kinds(frame: Any, values: Floats, is_log: bool) -> Integers:
@@ -185,7 +185,7 @@ def value_map(
     x, y : str
         Axes of the sweep; by default its first two that vary.
     log : bool, optional
-        By default, true of an escape probability and of whatever spans over three decades.
+        By default, true of an escape probability and of whatever spans over two decades.
     limits : (float, float), optional
         The ends of the scale.
     """
@@ -204,9 +204,8 @@ def value_map(
         interval = frame[[f"{column}_low", f"{column}_high"]].to_numpy(float)[kinds == _NUMBER]
         # An end may be off any scale, so the points alone set the limits.
         ends = ends or ax.get_ylim()
-        ax.vlines(
-            levels[kinds == _NUMBER], *np.clip(interval.T, *ends), "grey", label="95% interval"
-        )
+        low, high = np.clip(interval.T, *ends)
+        ax.vlines(levels[kinds == _NUMBER], low, high, "grey", label="95% interval")
     if ends:
         ax.set_ylim(ends)
     legend_beside(ax)
