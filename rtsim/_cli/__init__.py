@@ -7,13 +7,20 @@ import click
 
 from .._errors import Error, InputError
 from .._io.files import inputs_protected
-from . import commands, conversion, structure
+from . import commands, conversion, regions, structure
 from .demo import demo
 from .sweeping import sweep_command
 
 
 @click.group(
-    commands=[demo, *conversion.COMMANDS, *commands.COMMANDS, *structure.COMMANDS, sweep_command],
+    commands=[
+        demo,
+        *conversion.COMMANDS,
+        *commands.COMMANDS,
+        *regions.COMMANDS,
+        *structure.COMMANDS,
+        sweep_command,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="rtsim")

@@ -9,7 +9,6 @@ import numpy as np
 
 from .._errors import InputError
 from .._models.base import Dynamical
-from .._models.distributions import box_from_ends
 from .._models.signal import Signal
 from .._results import Result
 from .._simulate.arguments import (
@@ -101,14 +100,10 @@ def sample_command(model: Dynamical, source: Source, steps: int | None, **given:
 @_running("study")
 @_sampling
 @click.option("--samples", type=int, help=f"{DEFAULT_SAMPLES:,} by default; fewer of an ODE.")
-@options.numbers("--box", "The low ends of a box of inputs, then its high ends.")
+@options.box
 def study_command(model: Dynamical, source: Source, box: tuple[float, ...], **given: Any) -> Result:
     """Decide whether a model stays bounded, by a proof or an estimate."""
-    u: Any = source.input(model)
-    if box and u is not None:
-        raise InputError("--box replaces other inputs, so it cannot be given with them.")
-    u = box_from_ends(box, "--box") or u
-    return study(model, u, **given)
+    return study(model, source.input_or_box(model, box), **given)
 
 
 def _start_or_fit(_: click.Context, option: click.Parameter, words: tuple[str, ...]) -> Any:

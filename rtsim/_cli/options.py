@@ -12,6 +12,7 @@ from .._io.loading import load
 from .._io.tables.dialect import Dialect
 from .._io.tables.read_signal import read_signal
 from .._models.base import Dynamical
+from .._models.distributions import box_from_ends
 from .._models.signal import Signal
 from .._simulate.devices import DEVICES
 
@@ -28,7 +29,7 @@ class Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta["words"] = list(args)
         options = [p for p in self.params if isinstance(p, click.Option) and p.multiple]
-        lists = {name for option in options for name in option.opts}
+        lists = {name for option in options for name in option.opts if option.nargs == 1}
         spelt_out: list[str] = []
         current = None
         for word in args:
@@ -61,6 +62,7 @@ device = click.option(
     "--device", type=click.Choice(DEVICES), default="cpu", help="cuda runs the paths on a GPU."
 )
 start = numbers("--x0", "The start; the model's own by default.")
+box = numbers("--box", "The low ends of a box of inputs, then its high ends.")
 
 
 def _lines(_: click.Context, option: click.Parameter, word: str | None) -> Any:
@@ -153,3 +155,9 @@ class Source:
         if self.table is not None and model._inputs and not self.u:
             raise InputError("--columns is needed, to say which of the table's are the input.")
         return self.u or None
+
+    def input_or_box(self, model: Dynamical, ends: tuple[float, ...]) -> Any:
+        u = self.input(model)
+        if ends and u is not None:
+            raise InputError("--box replaces other inputs, so it cannot be given with them.")
+        return box_from_ends(ends, "--box") or u

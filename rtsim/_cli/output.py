@@ -8,6 +8,7 @@ import sys
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -22,6 +23,8 @@ from ..plot._style import new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from .views import View
 
 PICTURES = (".png", ".svg", ".pdf")
 REPORTS = (".html", *PICTURES)
@@ -81,10 +84,21 @@ def _write_parquet(result: Result, stream: BinaryIO) -> None:
     result.to_pandas().to_parquet(stream, engine="pyarrow", index=False)
 
 
+def _arrays(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Under dotted names, since NumPy would pickle a dict."""
+    if isinstance(value, list | tuple) and any(isinstance(item, dict) for item in value):
+        value = dict(enumerate(value))
+    if not isinstance(value, dict):
+        yield name, value
+        return
+    for key, item in value.items():
+        yield from () if item is None else _arrays(f"{name}.{key}", item)
+
+
 def _write_arrays(result: Result, stream: BinaryIO) -> None:
     """np.savez cannot name an array "file"."""
     with zipfile.ZipFile(stream, "w") as archive:
-        for name, value in result._flat().items():
+        for name, value in chain(*starmap(_arrays, result._flat().items())):
             with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
                 np.save(entry, value)
 
@@ -116,17 +130,22 @@ def _command_line(result: Any) -> str:
 
 
 def write_report(
-    result: Any, path: str, read: Sequence[str], study_file: str | None = None
+    result: Any,
+    path: str,
+    read: Sequence[str],
+    study_file: str | None = None,
+    view: "View | None" = None,
 ) -> None:
     if path.lower().endswith(".html"):
         from .report.pages import Provenance, report
 
-        content = report(result, Provenance(_command_line(result), read, study_file))
+        shown: Any = view or result
+        content = report(shown, Provenance(_command_line(result), read, study_file))
         with replacing(path) as stream:
             stream.write(content)
     else:
         figure = new_figure()
-        result.plot(figure.subplots())
+        (result.plot if view is None else view.draw)(ax=figure.subplots())
         write_figure(figure, path)
 
 
@@ -148,12 +167,14 @@ class Destination:
         check_target(report, "--report", REPORTS, *read)
         return Destination(as_json, out, report, list(filter(None, read)))
 
-    def deliver(self, result: Any, study_file: str | None = None) -> None:
+    def deliver(
+        self, result: Any, study_file: str | None = None, view: "View | None" = None
+    ) -> None:
         if self.out is not None:
             with replacing(self.out) as stream:
                 _WRITERS[Path(self.out).suffix.lower()](result, stream)
         if self.report is not None:
-            write_report(result, self.report, self.read, study_file)
+            write_report(result, self.report, self.read, study_file, view)
         if self.as_json:
             print_json(result.to_dict())
         else:

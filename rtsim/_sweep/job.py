@@ -52,6 +52,24 @@ def _described(error: BaseException) -> str:
     return str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
 
 
+def _fit_suffixes(measured: Any) -> list[str]:
+    if measured is None:
+        return []
+    shape = read_array(getattr(measured, "_rows", measured), "measured").shape
+    return [f"_{i}" for i in range(shape[1])] if shape[1:] > (1,) else [""]
+
+
+def result_columns(has_escape: bool, measured: Any) -> dict[str, type]:
+    """All but the axes and the point's number. Every row has the same."""
+    estimates = [*_ESTIMATES, *["escape"] * has_escape]
+    numbers = [name + end for name in estimates for end in ("", "_low", "_high")]
+    numbers += [name + end for name in ("rmse", "coverage") for end in _fit_suffixes(measured)]
+    numbers += ["y_mean", "y_var", "diverged_share", "certified_rate", "certified_moment"]
+    texts = dict.fromkeys(("reason", "warning", "model_hash"), object)
+    first = dict.fromkeys(("verdict", "basis", "error"), object)
+    return first | dict.fromkeys(numbers, float) | texts | {"study_seed": int}
+
+
 @dataclass(frozen=True)
 class Job:
     build: Callable[..., Any]
@@ -71,22 +89,8 @@ class Job:
         return self.escape is not None and any(map(is_any_input, inputs))
 
     @functools.cached_property
-    def _fit_suffixes(self) -> list[str]:
-        if self.measured is None:
-            return []
-        shape = read_array(getattr(self.measured, "_rows", self.measured), "measured").shape
-        return [f"_{i}" for i in range(shape[1])] if shape[1:] > (1,) else [""]
-
-    @functools.cached_property
     def columns(self) -> dict[str, type]:
-        """All but the axes and the point's number. Every row has the same."""
-        estimates = [*_ESTIMATES, *["escape"] * (self.escape is not None)]
-        numbers = [name + end for name in estimates for end in ("", "_low", "_high")]
-        numbers += [name + end for name in ("rmse", "coverage") for end in self._fit_suffixes]
-        numbers += ["y_mean", "y_var", "diverged_share", "certified_rate", "certified_moment"]
-        texts = dict.fromkeys(("reason", "warning", "model_hash"), object)
-        first = dict.fromkeys(("verdict", "basis", "error"), object)
-        return first | dict.fromkeys(numbers, float) | texts | {"study_seed": int}
+        return result_columns(self.escape is not None, self.measured)
 
     def seed_at(self, index: int) -> int:
         """From the point's values alone, so that its row is the same in any grid."""
@@ -125,7 +129,9 @@ class Job:
             if self.measured is not None:
                 fit = compare(model, u, self.measured, x0=x0, seed=seed)
                 coverage = np.nan * fit.rmse if fit.coverage is None else fit.coverage
-                for end, *pair in zip(self._fit_suffixes, fit.rmse, coverage, strict=True):
+                for end, *pair in zip(
+                    _fit_suffixes(self.measured), fit.rmse, coverage, strict=True
+                ):
                     row[f"rmse{end}"], row[f"coverage{end}"] = pair
 
     def row(self, index: int, threads: int) -> Row:

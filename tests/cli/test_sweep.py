@@ -189,3 +189,22 @@ def test_a_parameter_is_an_axis_and_the_event_may_be_a_band(run):
     run("sweep band.toml --out band.csv")
     found = pd.read_csv("band.csv")["escape"]
     np.testing.assert_allclose(found, stats.norm.cdf([-2, -1]), rtol=0.15)
+
+
+def test_maps_of_columns(run):
+    for options, message in (
+        ("--map escpe --report map.png", "Did you mean 'escape'"),
+        ("--map verdict --report map.png", "has no 'verdict'"),
+        ("--map escape", "needs --report"),
+        ("--map escape rmse --report map.png", "one column"),
+        ("--log --report map.png", "none is given"),
+    ):
+        assert message in run(f"sweep study.toml {options}", 2).err
+    assert not Path("results").exists()
+    run("sweep study.toml --map escape rmse --report page.html")
+    page = Page("page.html")
+    captions = [text for tag, text in page.texts if tag == "figcaption"]
+    assert captions[1:] == ["The column escape.", "The column rmse."]
+    assert page.first("h1") == "Stable at 1 of 2 points"
+    run("sweep study.toml --map escape --report map.svg")
+    assert "below the floor, 1e-12" in Path("map.svg").read_text()
