@@ -6,27 +6,28 @@ What is found is attained, so it limits the true range from inside.
 """
 
 import itertools
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._errors import quietly
-from ..._models.base import Discrete, Dynamical
+from ..._models.base import Dynamical
 from ..._models.distributions import Box
-from ..._models.embedding import Embedding
 from ..._models.signal import Signal
 from ..._simulate.arguments import (
     box_corners,
     checked_presence,
-    require_continuous,
     require_dynamical,
 )
 from ..._simulate.threads import progress_to
 from ..._validation import ArrayLike, Floats, Integers, as_number, as_seed, as_vector
-from .extremes_runs import FlowRuns, MapRuns, Runs
+from .extremes_runs import FlowRuns, MapRuns, Runs, runs_of
 
 # At an effort of 1: the nanoseconds of work by `Runs.cost`, and the numbers in a batch of paths.
-_WORK, _MOST_NUMBERS = 3e9, 2**22
+_WORK, _MOST_NUMBERS = 4e9, 2**22
+# The work that Python adds to a run.
+_CALL = 1e6
 _CLIMBERS, _CLIMBS, _PROBES, _PATIENCE = 16, 40, 64, 4
 _MOST_DOUBLINGS, _REFINEMENT = 40, 4
 # A gain below this share of the range is none, and nor is a memory below the second.
@@ -43,6 +44,12 @@ class Extremes(NamedTuple):
     witnesses: tuple[Signal, ...]
 
 
+def _heights_of(y: Floats) -> Floats:
+    heights = np.concatenate([-y, y], axis=2)
+    heights[np.isnan(heights)] = -np.inf
+    return heights
+
+
 class _Search:
     """A goal is an output with a sign, the lows first; its height is their product."""
 
@@ -52,17 +59,16 @@ class _Search:
         self._is_free = bool((box[0] < box[1]).any())
         self._tolerance = _TOLERANCE / min(effort, 1) ** 2
         outputs = runs.model._outputs
-        self._weights = np.vstack([-np.eye(outputs), np.eye(outputs)])
         self._heights = np.full(2 * outputs, -np.inf)
+        self._numbers_per_row = runs.model.dim + box.shape[1] + 2 * outputs
         # Each goal's best times and inputs, which end where it is attained.
         self._best = [(runs.step * np.arange(2.0), box[[0, 0]])] * (2 * outputs)
 
     def _try(self, times: Floats, u: Floats) -> tuple[Floats, Floats]:
         """The rows and the heights. Any path may set any goal's record, at any time."""
         rows, y = self._runs.run(times, u)
-        self._work_left -= self._cost(len(u), len(times))
-        heights = np.concatenate([-y, y], axis=2)
-        heights[np.isnan(heights)] = -np.inf
+        self._work_left -= self._cost(len(u), len(times)) + _CALL
+        heights = _heights_of(y)
         by_goal = heights.reshape(-1, heights.shape[2]).T
         for goal, place in enumerate(by_goal.argmax(axis=1)):
             if by_goal[goal, place] > self._heights[goal]:
@@ -74,6 +80,11 @@ class _Search:
     def _cost(self, members: int, rows: int) -> float:
         # Fewer members than a tile has lanes take nearly as long as a full one.
         return (self._runs.cost + 20 * len(self._heights)) * rows * max(members, 8)
+
+    def _weights(self, goals: Integers) -> Floats:
+        """On the outputs, for each of these goals."""
+        is_high, output = np.divmod(goals[:, None], outputs := len(self._heights) // 2)
+        return np.asarray((2.0 * is_high - 1) * (output == np.arange(outputs)))
 
     def _margins(self) -> Floats:
         """For each goal, the gain that counts."""
@@ -89,7 +100,8 @@ class _Search:
             sides[:2] = np.arange(len(sides[:2]))[:, None]
         inside = np.linspace(0, 1, count - len(sides) + 2)[1:-1, None] + np.zeros(len(low))
         shares = np.vstack([sides, self._rng.permuted(inside, axis=0)])[:, None]
-        return np.repeat(np.clip(low * (1 - shares) + high * shares, low, high), rows, axis=1)
+        levels: Floats = np.clip(low * (1 - shares) + high * shares, low, high)
+        return np.repeat(levels, rows, axis=1)
 
     def _bang_bang(self, count: int, rows: int) -> Floats:
         """Each switches at random, at a rate of its own."""
@@ -117,7 +129,7 @@ class _Search:
             heights = heights[np.arange(len(u)), -1, goals]
             idle = np.where(heights > records + self._margins()[goals], 0, idle + 1)
             records = np.fmax(records, heights)
-            slopes, memories = self._runs.slopes(times, rows, self._weights[goals])
+            slopes, memories = self._runs.slopes(times, rows, self._weights(goals))
             memory = np.fmax.reduce(memories, initial=0)
             sign = (slopes > 0).astype(float) - (slopes < 0)
             stride = np.minimum(stride * np.where(sign * last_sign < 0, 0.5, 1.2), 1)
@@ -131,23 +143,24 @@ class _Search:
 
     def _affordable(self, rows: int, runs: int) -> int:
         """The members that so many runs may have, with a third of the work that is left."""
-        numbers = rows * (self._runs.model.dim + self._box.shape[1] + len(self._heights))
         by_work = self._work_left / 3 / runs / (self._cost(8, rows) / 8)
-        return int(min(by_work, _MOST_NUMBERS / numbers))
+        return int(min(by_work, _MOST_NUMBERS / rows / self._numbers_per_row))
 
     def _stage(self, times: Floats) -> tuple[Floats, float]:
         """Search one span. Returns some rows of its paths, and what `_climb` does."""
         count, goals = len(times), np.arange(len(self._heights))
         if not self._is_free:
             rows = self._try(times, self._held(2, count)[:1])[0]
-            return rows, self._runs.slopes(times, rows, self._weights.clip(0).sum(0)[None])[1][0]
+            return rows, self._runs.slopes(times, rows, np.ones((1, len(goals) // 2)))[1][0]
         probes = int(np.clip(self._affordable(count, 4), 8, max(_PROBES * self._effort**0.4, 8)))
         u = np.vstack([self._held(probes // 2, count), self._bang_bang(probes // 2, count)])
         rows, heights = self._try(times, u)
+        if (most := max(self._affordable(count, 3), 8)) < len(goals):
+            goals = goals.reshape(2, -1)[:, : most // 2].ravel()
         each = self._affordable(count, _CLIMBS // 2) // len(goals)
         each = int(np.clip(each, 1, max(_CLIMBERS * self._effort**0.4, 2)))
-        starts = [np.array([self._ending_as_best(goal, times) for goal in goals])]
-        starts += [u[heights[:, -1].argmax(axis=0)]]
+        starts = [np.array([self._ending_as_best(goal, times) for goal in goals.tolist()])]
+        starts += [u[heights[:, -1, goals].argmax(axis=0)]]
         starts += [self._bang_bang(len(goals), count) for _ in range(each - 2)]
         # Long strides find the shape of an input, and short ones keep it.
         strides = np.repeat(np.resize([0.25, 1, 1, 0.1], each), len(goals))[:, None, None]
@@ -167,6 +180,15 @@ class _Search:
             strides = np.array([1, 0.2, 0.02])[:, None, None]
             self._climb(times, np.tile(u, (3, 1, 1)), np.full(3, goal), strides)
 
+    def _hold_on(self, tried: int) -> None:
+        """A map's slow mode may outlast any climb, so the best inputs' ends are held for long."""
+        levels = np.unique([u[-2] for _, u in self._best], axis=0)[:8, None]
+        by_work = self._effort * _WORK / self._cost(1, 1)
+        rows = int(min(by_work, _MOST_NUMBERS / len(levels) / self._numbers_per_row))
+        if rows > tried and isinstance(self._runs, MapRuns):
+            times = self._runs.step * np.arange(rows, dtype=float)
+            self._try(times, np.repeat(levels, rows, axis=1))
+
     def run(self) -> None:
         runs, n, times = self._runs, self._runs.model.dim, np.zeros(1)
         rows = runs.first_rows(self._box)
@@ -177,6 +199,7 @@ class _Search:
             times = np.append(earlier[:-1], earlier[-1] + times)
             least = len(self._heights) if self._is_free else 1
             if first_width is not None and self._affordable(len(times), 3) < max(least, 8):
+                self._hold_on(len(times))
                 break
             before = self._heights.copy()
             rows, memory = self._stage(times)
@@ -188,21 +211,25 @@ class _Search:
             if not has_gained and not memory > _FORGOTTEN / min(self._effort, 1):
                 break
         self._work_left = max(self._work_left, 0) + self._effort * _WORK / 3
-        for goal in np.flatnonzero(np.isfinite(self._heights)):
+        for goal in np.flatnonzero(np.isfinite(self._heights)).tolist():
             parts = _REFINEMENT if isinstance(runs, FlowRuns) else 1
             if self._affordable(parts * len(self._best[goal][0]), 1) >= 8:
                 self._polish(goal, parts)
 
     def extremes(self) -> Extremes:
         """Each witness is run as a user would run it, and cut where it attains its extreme."""
-        found, witnesses = [], []
-        for weights, (times, u) in zip(self._weights, self._best, strict=True):
-            y = self._runs.run(times, u[None], is_final=True)[1][0, :, np.abs(weights).argmax()]
-            last = int(np.nan_to_num(weights.sum() * y, nan=-np.inf).argmax())
-            found.append(y[last])
-            witnesses.append(Signal(times[: max(last + 1, 2)], u[: max(last + 1, 2)]))
-        low, high = np.split(np.array(found), 2)
-        return Extremes(low, high, tuple(witnesses))
+        found, best, by_times = self._heights.copy(), list(self._best), defaultdict(list)
+        for goal, (times, _) in enumerate(best):
+            by_times[times.tobytes()].append(goal)
+        for goals in by_times.values():
+            times, u = best[goals[0]][0], np.array([best[goal][1] for goal in goals])
+            heights = _heights_of(self._runs.run(times, u, is_final=True)[1])
+            for member, goal in enumerate(goals):
+                last = int(heights[member, :, goal].argmax())
+                found[goal], kept = heights[member, last, goal], max(last + 1, 2)
+                best[goal] = times[:kept], u[member, :kept]
+        low, high = np.split(np.where(np.isfinite(found), found, np.nan), 2)
+        return Extremes(0.0 - low, high, tuple(Signal(*witness) for witness in best))
 
 
 def search_extremes(
@@ -226,14 +253,7 @@ def search_extremes(
     else:
         box = np.tile(as_vector([] if given is None else given, "u", model._inputs), (2, 1))
     start = model.x0 if x0 is None else as_vector(x0, "x0", model.dim)
-    if isinstance(model, Embedding):
-        model, start = model.network, start[-model.network.dim :]
     with quietly(), progress_to(None), np.errstate(all="ignore"):
-        runs = (
-            MapRuns(model, start)
-            if isinstance(model, Discrete)
-            else FlowRuns(require_continuous(model), start)
-        )
-        search = _Search(runs, box, as_seed(seed), as_number(effort, "effort"))
+        search = _Search(runs_of(model, start), box, as_seed(seed), as_number(effort, "effort"))
         search.run()
         return search.extremes()

@@ -14,7 +14,8 @@ from ..._graph.autodiff import jacobian, vjp
 from ..._graph.graph import Graph
 from ..._models.base import Continuous, Discrete, Dynamical
 from ..._models.derived import DerivedDMM, DerivedODE
-from ..._simulate.arguments import SteppedInput, SwitchedInput
+from ..._models.embedding import Embedding
+from ..._simulate.arguments import SteppedInput, SwitchedInput, require_continuous
 from ..._simulate.integrate import Options, integrate
 from ..._simulate.sampling_job import SamplingJob
 from ..._simulate.simulate import ATOL, RTOL
@@ -26,7 +27,7 @@ _FIRST_ROWS, _MOST_ROWS = 32, 2**22
 # The angle through which the quickest mode that matters may turn while an ODE's input is held.
 _TURN = 0.3
 # A mode matters until it has decayed by so many factors of e.
-_DECAYS = 6.0
+_DECAYS = 12.0
 _MOST_STATES_FOR_MODES, _POINTS_FOR_MODES = 100, 8
 _STEPS_PER_ROW = 50
 
@@ -144,7 +145,7 @@ class MapRuns(Runs):
         return costates, self._input_slopes(costates[:, 1:], rows[:, :-1])
 
     def earlier_times(self, span: float, x: Floats, u: Floats) -> Floats:
-        return self.step * np.arange((round(span / self.step) or _FIRST_ROWS) + 1)
+        return self.step * np.arange((round(span / self.step) or _FIRST_ROWS) + 1, dtype=float)
 
 
 class FlowRuns(Runs):
@@ -191,6 +192,14 @@ class FlowRuns(Runs):
         rate = np.abs(modes[modes.real * span > -_DECAYS]).max(initial=0)
         if not span:
             # The modes at the start alone may be much slower than those nearby.
-            return _TURN / max(rate, 1 / self.step) * np.arange(_FIRST_ROWS + 1)
+            return _TURN / max(rate, 1 / self.step) * np.arange(_FIRST_ROWS + 1, dtype=float)
         rows = np.clip(np.ceil(span * rate / _TURN), _FIRST_ROWS, _MOST_ROWS)
-        return np.linspace(0, span, int(rows) + 1)
+        return np.linspace(0, span, int(rows) + 1, dtype=float)
+
+
+def runs_of(model: Dynamical, x0: Floats) -> Runs:
+    if isinstance(model, Embedding):
+        return FlowRuns(model.network, x0[-model.network.dim :])
+    if isinstance(model, Discrete):
+        return MapRuns(model, x0)
+    return FlowRuns(require_continuous(model), x0)
