@@ -27,6 +27,7 @@ from .proofs.boxed_model import BoxedModel
 from .proofs.certificate import Certificate
 from .proofs.far_field import FarField
 from .proofs.skeleton import Obstacle
+from .settling import Scope
 from .study_result import LEVELS, Study, typical_radius
 from .verdict import CLEAR_GROWTH, IF_UNSTABLE_FAR, judge
 
@@ -132,7 +133,8 @@ def study_chain(
             lyapunov=lyapunov_of_chain(job, rng),
             moment_lyapunov=from_start,
             far_field=far_field,
-            output_range=_output_range(job, steps),
+            _scope=Scope.of(model, u, inputs, start, job.threads),
+            _sampled_range=_output_range(job, steps),
             held_output_range=_held_output_range(job, steps),
             equilibria=equilibria_under(model, inputs.middle, runs.quantiles[:, -1])
             if model.dim <= MOST_STATES and not model._reads_time

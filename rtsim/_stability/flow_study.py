@@ -32,6 +32,7 @@ from .estimates.inputs import Inputs
 from .growth import held_inputs
 from .intervals import exactly, long_run_mean, share
 from .lyapunov import lyapunov_of_flow
+from .settling import Scope
 from .study_result import LEVELS, Study, typical_radius
 from .verdict import judge
 
@@ -103,6 +104,7 @@ def study_flow(
         model = model.network
     t, rng = _times(model, u, steps), np.random.default_rng(seed)
     starts, std = random_start(model, Gaussian(model.x0, 1) if x0 is None else x0)
+    given, start = u, (starts, std)
     batch = (
         max(len(starts), *u.t.shape[:-1], *u.values.shape[:-2], 1)
         if isinstance(u, Signal)
@@ -154,7 +156,8 @@ def study_flow(
             lyapunov=lyapunov_of_flow(model, t, few, starts[:_FEW], threads, seed),
             moment_lyapunov=from_start,
             far_field=far.growth,
-            output_range=_range(run.y),
+            _scope=Scope.of(model, given, inputs, start, threads),
+            _sampled_range=_range(run.y),
             held_output_range=_range(np.array(ends)) if len(held) > 1 else None,
             equilibria=equilibria_under(model, inputs.middle, run.x[:_GROUPS, -1])
             if model.dim <= MOST_STATES and not model._reads_time

@@ -149,7 +149,8 @@ def test_outputs_reached_are_in_the_users_units():
     model = linear_dmm([[0.9, 1]], h=0).with_units(y=(5, 2))
     found = rt.study(model, rt.Box(0, 1), samples=100, seed=0)
     assert_allclose(found.held_output_range, [[5], [25]])
-    assert 5 == found.output_range[0, 0] < 15 < found.output_range[1, 0] < 23
+    assert_allclose(found.output_range, [[5], [25]])
+    assert_allclose(rt.study(model, [1] * 20, seed=0).output_range, [[5], [25 - 20 * 0.9**20]])
     assert_allclose(found.equilibria[0].y, [15])
 
 
