@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ... import plot
 from ..._engine.targets import versions
 from ..._realization.analysis import Analysis
 from ..._results import Result, counted
@@ -14,14 +12,10 @@ from ..._stability.study_result import Study
 from ..._sweep.identity import file_digest
 from ..._sweep.sweep_result import Sweep
 from .markup import element, figure, page, table
+from .study_page import of_study
 
 Content = tuple[str, list[str]]
 _MOST_ROWS, _MOST_FILES, _MOST_ERRORS = 2000, 200, 20
-_MEANINGS = {
-    "stable": "Its state stays bounded in mean square, from every start.",
-    "unstable": "From some start, its state grows without bound in mean square.",
-    "inconclusive": "Whether its state stays bounded in mean square was not decided.",
-}
 _SHOWN = ("far_field", "far_field_low", "far_field_high", "second_moment", "y_mean")
 
 
@@ -32,24 +26,6 @@ class Provenance:
     command: str
     files: Sequence[str | Path]
     study_file: str | None = None
-
-
-def _of_study(found: Study) -> Content:
-    how = "by a proof" if found.basis == "proof" else "by an estimate, not a proof"
-    is_decided = found.verdict != "inconclusive"
-    title = f"The model is {found.verdict}, {how}" if is_decided else "The study is inconclusive"
-    rows = [(key.strip(), text) for key, text in found._rows().items() if text and key != "next"]
-    growth = "The sample's mean square size of the state. A sample can miss rare paths that grow."
-    return title, [
-        element("p", _MEANINGS[found.verdict]),
-        element("p", f"What was shown: {found.reason}"),
-        element("p", found.advice),
-        element("h2", "Pictures"),
-        figure(found.plot, "The mean of the outputs, and where their paths lie."),
-        figure(partial(plot.moment_growth, found), growth),
-        element("h2", "Findings"),
-        table(rows),
-    ]
 
 
 def _of_analysis(found: Analysis) -> Content:
@@ -125,7 +101,7 @@ def _of_any(found: Any) -> Content:
     return title, [element("pre", rest) * bool(rest), figure(found.plot, "The outputs over time.")]
 
 
-_CONTENTS: dict[type, Any] = {Study: _of_study, Analysis: _of_analysis, Sweep: _of_sweep}
+_CONTENTS: dict[type, Any] = {Study: of_study, Analysis: _of_analysis, Sweep: _of_sweep}
 
 
 def report(found: Result, source: Provenance) -> bytes:
