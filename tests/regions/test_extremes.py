@@ -119,6 +119,11 @@ def test_a_runaway_ends_quietly_with_finite_extremes(step, kind):
     assert 10 < found.high[0] < np.inf
 
 
+def test_inputs_that_leave_the_models_domain_do_not_end_the_search():
+    tank = rt.from_torch(lambda x, u: x + (u - x.sqrt()) / 50, states=1, inputs=1, kind="map")
+    assert search_extremes(tank, rt.Box(-2, 2), [1]).high == pytest.approx(4, rel=1e-5)
+
+
 def test_a_seed_repeats_and_bad_input_is_refused():
     model = rt.from_torch(driven(5, 2, seed=1, radius=1.5), states=5, inputs=2, kind="map")
     first, second = (search_extremes(model, UNIT, seed=3, effort=0.02) for _ in range(2))

@@ -108,7 +108,8 @@ class _Search:
         rates = (1 / rows) ** self._rng.uniform(0.15, 1, (count, 1, 1))
         flips = self._rng.random((count, rows, self._box.shape[1])) < rates
         flips[:, 0] = self._rng.random(flips[:, 0].shape) < 0.5
-        return np.where(np.logical_xor.accumulate(flips, axis=1), self._box[1], self._box[0])
+        low, high = self._box
+        return np.asarray(np.where(np.logical_xor.accumulate(flips, axis=1), high, low))
 
     def _ending_as_best(self, goal: int, times: Floats) -> Floats:
         """The goal's best input, moved to end at the last time, with its first value before."""
@@ -205,7 +206,7 @@ class _Search:
             rows, memory = self._stage(times)
             has_gained = (self._heights > before + self._margins()).any()
             first_width = first_width or self._margins().max()
-            is_lost = not np.isfinite(rows[:, -1]).all()
+            is_lost = not np.isfinite(rows[:, -1]).all(axis=1).any()
             if is_lost or self._margins().max() > _RUNAWAY * first_width:
                 break
             if not has_gained and not memory > _FORGOTTEN / min(self._effort, 1):
