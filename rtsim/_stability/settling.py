@@ -21,8 +21,8 @@ from .estimates.inputs import Inputs
 from .regions.attractors import Attractor, Attractors, attractors
 
 STARTS, _MOST_LISTED = 64, 3
-# An output this small, as a share of its range over the starts, is what is left of a decay to 0.
-_NEGLIGIBLE = 1e-6
+# An output this small, as a share of its range over the starts, is the rounding of a 0.
+_NEGLIGIBLE = 1e-12
 
 
 def span(low: Floats, high: Floats) -> str:
@@ -37,6 +37,7 @@ class Scope:
     model: Dynamical
     # The inputs to hold: the box's lowest corner, middle and highest corner, or some letters.
     levels: Floats
+    has_letters: bool
     # The input, if it was given as a box.
     box: Box | None
     # The start of the searches, and those of the sampled paths in words.
@@ -61,7 +62,7 @@ class Scope:
             if isinstance(u, Box):
                 box = Box(*(ends := box_corners(model, u)))
             levels = np.unique([ends[0], ends.mean(axis=0), ends[1]], axis=0)
-        return Scope(model, levels, box, x0[0], starts, threads)
+        return Scope(model, levels, inputs.letters is not None, box, x0[0], starts, threads)
 
     def inputs(self) -> str:
         """Those that the verdict covers, as the end of a sentence."""
@@ -69,7 +70,7 @@ class Scope:
             return ""
         if len(self.levels) == 1:
             return f", with u held at {brief(self.levels[0])}"
-        if self.model._letters is not None:
+        if self.has_letters:
             return ", for any switching among the input's letters"
         return f", for any u from {span(self.levels[0], self.levels[-1])}"
 

@@ -165,7 +165,7 @@ class Study(Result):
             return "not sought: the model is too large"
         attracting = sum(found.attracts is True for found in self.equilibria)
         levels = self._scope.levels
-        is_boxed = len(levels) > 1 and self._scope.model._letters is None
+        is_boxed = len(levels) > 1 and not self._scope.has_letters
         held = f", with u held at {brief(levels[len(levels) // 2])}" * is_boxed
         return f"{len(self.equilibria)} found, {attracting} attracting{held}"
 
@@ -179,7 +179,7 @@ class Study(Result):
     def _reach(self) -> str:
         scope, steps = self._scope, counted(len(self.ensemble.t) - 1, "step")
         reached, sampled = span(*self.output_range), f"sampled from {scope.starts}"
-        if (found := self._extremes) is None:
+        if (found := self._extremes) is None or np.isnan(found.low).all():
             given = " of the given u" * bool(scope.model._inputs)
             return f"{reached}\n(no bound: {sampled}, over {steps}{given})"
         if (searched := span(found.low, found.high)) == reached:

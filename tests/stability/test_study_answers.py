@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import rtsim as rt
 from rtsim._cli.report.pages import Provenance, report
-from rtsim._cli.report.study_page import _runaway
+from rtsim._cli.report.study_page import _runaway, _runaway_figure
 from tests.regions.cases import BASINS, Linear, linear, rotation
 from tests.tanks import REAL, needs_real, tank_model_in_volts
 
@@ -110,8 +110,18 @@ def test_the_outputs_reached_include_a_step_of_the_input():
     ],
 )
 def test_a_runaways_picture_grows(step, kind):
-    size = _runaway(rt.study(scalar(step, kind), rt.Box(-1, 1), samples=50, seed=0))[1]
+    found = rt.study(scalar(step, kind), rt.Box(-1, 1), samples=50, seed=0)
+    size = _runaway(found, found.witness, found.far_field.value)[1]
     assert np.nanmax(size) > 10 * size[0]
+
+
+def test_a_run_that_does_not_grow_is_not_called_a_runaway():
+    found = rt.study(scalar(lambda x, u: x * x + u), rt.Box(0, 0.1), samples=50, seed=0)
+    calm = found.witness._replace(x0=np.array([0.5]), u=np.zeros(1))
+    assert f"from {calm}" not in _runaway_figure(found, calm)
+    assert "The runaway, from" in _runaway_figure(found, calm)
+    found = rt.study(scalar(lambda x, u: x * x / 9 + u), rt.Box(0, 0.1), samples=50, seed=0)
+    assert "does not show the growth" in _runaway_figure(found, calm)
 
 
 def test_a_page_has_the_answers_then_the_runaway_and_the_failures_last():

@@ -17,6 +17,7 @@ div { overflow: auto; max-height: 42em; margin: 1em 0 }
 table { border-collapse: collapse; font-size: 0.9em; font-variant-numeric: tabular-nums }
 th, td { text-align: left; vertical-align: top; padding: 0.25em 0.8em 0.25em 0;
          border-bottom: 1px solid #e4e4e4 }
+tbody th { white-space: nowrap }
 thead th { position: sticky; top: 0; background: white }
 pre { background: #f4f4f4; padding: 0.8em; white-space: pre-wrap }
 """

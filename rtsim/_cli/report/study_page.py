@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..._results import brief
 from ..._simulate.arguments import require_continuous
 from ..._simulate.sample import sample
 from ..._simulate.simulate import simulate
+from ..._stability.estimates.finding import Witness
 from ..._stability.regions.extremes_runs import runs_of
 from ..._stability.study_result import Study
 from ..._validation import Floats
@@ -27,10 +29,9 @@ _RUNAWAY_PATHS, _MOST_STEPS, _TIMES, _DRAWN_STARTS, _DRAWN_PERIODS = 1000, 5000,
 _GROWTH = 20
 
 
-def _runaway(found: Study) -> tuple[Floats, Floats]:
-    """The times, and the root mean square of |x| from the witness."""
-    assert found.witness is not None
-    model, (x0, u), rate = found._scope.model, found.witness, found.far_field.value
+def _runaway(found: Study, witness: Witness, rate: float) -> tuple[Floats, Floats]:
+    """The times, and the root mean square of |x| from a witness that grows at about `rate`."""
+    model, (x0, u) = found._scope.model, witness
     step, seed = model._units.time or 1, found.ensemble.seed
     if isinstance(model, Discrete):
         steps = int(np.clip(_GROWTH / rate if rate > 0 else np.inf, 10, _MOST_STEPS))
@@ -45,16 +46,42 @@ def _runaway(found: Study) -> tuple[Floats, Floats]:
     return path.t, np.hypot.reduce(np.abs(path.x), axis=1)
 
 
-def _draw_runaway(found: Study, ax: "Axes") -> None:
-    with quietly(), np.errstate(all="ignore"):
-        t, size = _runaway(found)
-    is_noisy = isinstance(found._scope.model, Discrete)
-    labelled(ax, "time", "root mean square of ‖x‖" if is_noisy else "‖x‖")
+def _draw_runaway(t: Floats, size: Floats, label: str, ax: "Axes") -> None:
+    labelled(ax, "time", label)
     size = on_log_scale(size)
     ax.plot(t, size, color=VERMILION, marker="." if np.isfinite(size).sum() < 30 else "")
     if np.fmax.reduce(size) > 100 * np.fmin.reduce(size):
         ax.set_yscale("log")
     ax.ticklabel_format(axis="x", useOffset=False)
+
+
+def _escapes(found: Study) -> Iterator[Witness]:
+    """A start that runs away without noise, from each census that has one."""
+    for level, census in zip(found._scope.levels, found._settling.censuses, strict=False):
+        u = level if level.size else None
+        yield from (Witness(one.points[0], u) for one in census if one.kind == "escape")
+
+
+def _runaway_figure(found: Study, witness: Witness) -> str:
+    """A run is called a runaway only if it grows; else a start of the census may stand in."""
+    trials = [(witness, found.far_field.value), *((escape, 0) for escape in _escapes(found))]
+    runs = ((start, _runaway(found, start, rate)) for start, rate in trials)
+    with quietly(), np.errstate(all="ignore"):
+        first = next(runs)
+        start, (t, size) = next((run for run in chain([first], runs) if _grows(run[1][1])), first)
+    is_noisy = isinstance(found._scope.model, Discrete)
+    caption = f"The runaway, from {start}."
+    if not _grows(size):
+        caption = f"From {start}. This run does not show the growth that the study found."
+        caption += f" Its {_RUNAWAY_PATHS:,} paths may miss rare ones that carry it." * is_noisy
+    label = "root mean square of ‖x‖" if is_noisy else "‖x‖"
+    return figure(partial(_draw_runaway, t, size, label), caption)
+
+
+def _grows(size: Floats) -> bool:
+    """A path that is lost at its first step counts."""
+    finite = size[np.isfinite(size)]
+    return bool(len(finite) < 2 or finite[-1] > finite[0])
 
 
 def _draw_held(found: Study, ax: "Axes") -> None:
@@ -95,13 +122,7 @@ def _draw_extremes(found: Study, ax: "Axes") -> None:
 
 def _pictures(found: Study) -> Iterator[str]:
     if found.witness is not None:
-        caption = f"The runaway, from {found.witness}."
-        if isinstance(found._scope.model, Discrete):
-            caption += (
-                f" The mean is over {_RUNAWAY_PATHS:,} paths, so growth that rarer paths carry "
-                "does not show."
-            )
-        yield figure(partial(_draw_runaway, found), caption)
+        yield _runaway_figure(found, found.witness)
     if found._settling.censuses:
         held = ", with the input held" * bool(found._scope.model._inputs)
         yield figure(partial(_draw_held, found), f"A few of the starts, without noise{held}.")
@@ -127,6 +148,11 @@ def of_study(found: Study) -> tuple[str, list[str]]:
     how = "by a proof" if found.basis == "proof" else "by an estimate, not a proof"
     is_decided = found.verdict != "inconclusive"
     title = f"The model is {found.verdict}, {how}" if is_decided else "The study is inconclusive"
+    kinds = {one.kind for census in found._settling.censuses for one in census}
+    if found.verdict == "stable" and kinds & {"cycle", "other"}:
+        title += (
+            ", yet it need not settle" if "equilibrium" in kinds else ", yet it does not settle"
+        )
     attempts = found._attempts()
     return title, [
         _table(found._answers()),
