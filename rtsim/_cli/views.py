@@ -22,7 +22,7 @@ _KINDS = {
     "other": "keep moving without repeating",
     "escape": "escape",
 }
-_NO_NOISE = "It concerns the model without its noise."
+_NO_NOISE = "All this concerns the model without its noise."
 
 
 class View(NamedTuple):
@@ -117,7 +117,7 @@ def of_basin(found: Any, u: Sequence[float], states: Sequence[int] | None) -> Vi
         ]
         return title, [
             element("p", meaning),
-            element("p", f"{'How' if found.holds else 'Why'}: {found.reason}"),
+            element("p", found.reason),
             element("p", f"The search covered {_scope(found.region, u)}. {_NO_NOISE}"),
             element("h2", "Picture"),
             figure(draw, caption),
@@ -138,7 +138,7 @@ def _output_row(i: int, low: float, high: float, least: float, most: float) -> l
 
 def of_bounds(found: Any, u: Box | None) -> View:
     def content() -> Content:
-        count, start = len(found.low), found.model.x0 if found.x0 is None else found.x0
+        count, start = len(found.low), found.x0
         ends = np.column_stack([found.low, found.high, *found.attained]).tolist()
         rows = [_output_row(i, *row) for i, row in enumerate(ends[:_MOST_ROWS])]
         title, meaning = (
@@ -153,11 +153,11 @@ def of_bounds(found: Any, u: Box | None) -> View:
                 "The limits hold for all time. The true extremes lie between them and those that "
                 "a search attained."
             )
-        inputs = "" if u is None else f", and every input within {_span(u.low, u.high)}"
+        inputs = "" if u is None else f", and every input from {_span(u.low, u.high)}"
         caption = "the runs that go highest and lowest" + ", above their inputs" * (u is not None)
         return title, [
             element("p", meaning),
-            element("p", f"{'How' if found.holds else 'Why'}: {found.reason}"),
+            element("p", found.reason),
             element("p", f"This covers the start {brief(start)}{inputs}. {_NO_NOISE}"),
             table(
                 rows,

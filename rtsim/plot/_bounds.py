@@ -77,6 +77,7 @@ def _draw_inputs(ax: "Axes", signals: dict[str, Any]) -> float:
         low, high = values[:, channel].min(), values[:, channel].max()
         shares = (signal.values[:, channel] - low) / (high - low or 1) + 0.5 * (low == high)
         strip.step(signal.t, shares, where="post", color=colour, linewidth=0.9)
+        strip.fill_between(signal.t, shares, -0.25, step="post", color=colour, alpha=0.2, lw=0)
         strip.sharex(ax)
         strip.tick_params(bottom=False, labelbottom=False)
         strip.set(ylim=(-0.25, 1.25), yticks=[])
@@ -102,9 +103,11 @@ def output_bounds(found: Any, ax: "Axes | None" = None, *, output: int = 0) -> "
     extremes = {"highest": found.attained[1][output], "lowest": found.attained[0][output]}
     for (colour, signal), (name, extreme) in zip(signals.items(), extremes.items(), strict=True):
         with quietly(), np.errstate(all="ignore"):
-            t, y = _run(found.model, found.model.x0 if found.x0 is None else found.x0, signal)
+            t, y = _run(found.model, found.x0, signal)
         y, label = drawable(y[:, output]), f"{name} attained, {extreme:.4g}"
-        nearest = int(np.nan_to_num(np.abs(y - extreme), nan=np.inf).argmin())
+        gaps = np.nan_to_num(np.abs(y - extreme), nan=np.inf)
+        # On a plateau, the last point.
+        nearest = int(np.flatnonzero(gaps <= gaps.min() + 1e-5 * min(gaps[0], 1e300))[-1])
         ax.plot(t, y, "o-", color=colour, lw=1.1, ms=5, markevery=[nearest], label=label)
     for name, limit, sign in (("upper", found.high[output], 1), ("lower", found.low[output], -1)):
         if np.isfinite(limit):

@@ -239,27 +239,37 @@ def steady_states(
     """
     require_field(found, "branch", "found", "what rt.equilibria returns for a Box of inputs")
     inputs, outputs = found.u.shape[1], found.y.shape[1]
-    varying = int((found.u != found.u[:1]).any(axis=0).argmax())
-    channel = varying if input is None else as_count(input, "input", 0, inputs - 1)
+    first = int(found.channel[0]) if len(found) else 0
+    channel = first if input is None else as_count(input, "input", 0, inputs - 1)
     output = as_count(output, "output", 0, outputs - 1)
     across = "held input" + f" {channel}" * (inputs > 1)
     ax = labelled(ax, across, "output" + f" {output}" * (outputs > 1) + " at rest")
-    if not len(found.u):
-        note(ax, "No equilibrium was found.")
+    if not (rows := found.channel == channel).any():
+        note(
+            ax,
+            f"No branch runs along input {channel}." if len(found) else "No equilibrium was found.",
+        )
         return ax
-    points = drawable(np.column_stack([found.u[:, channel], found.y[:, output]]))
-    # Halfway between neighbours of one branch, where a part of either kind may end.
+    points = drawable(np.column_stack([found.u[rows, channel], found.y[rows, output]]))
+    branch, attracts, folds = found.branch[rows], found.attracting[rows], found.fold[rows]
+    # Halfway between neighbours of one branch, where a part of either kind may end; or at a fold.
     middles = (points[1:] + points[:-1]) / 2
-    middles[found.branch[1:] != found.branch[:-1]] = np.nan
-    is_alone = np.bincount(found.branch)[found.branch] == 1
+    middles[folds[1:]], middles[folds[:-1]] = points[1:][folds[1:]], points[:-1][folds[:-1]]
+    middles[branch[1:] != branch[:-1]] = np.nan
+    is_alone = np.bincount(branch)[branch] == 1
     for chosen, line, colour, face, label in (
-        (found.attracting, "-", BLUE, BLUE, "attracting"),
-        (~found.attracting, "--", VERMILION, "white", "not attracting"),
+        (attracts, "-", BLUE, BLUE, "attracting"),
+        (~attracts, "--", VERMILION, "white", "repelling or marginal"),
     ):
-        if chosen.any():
+        if (chosen & ~folds).any():
             curve = np.empty((2 * len(points) - 1, 2))
-            curve[::2], curve[1::2] = np.where(chosen[:, None], points, np.nan), middles
+            curve[::2] = np.where(chosen[:, None], points, np.nan)
+            curve[1::2] = np.where((chosen[1:] | chosen[:-1])[:, None], middles, np.nan)
             ax.plot(*curve.T, line, color=colour, label=label)
             ax.plot(*points[chosen & is_alone].T, "o", color=colour, mfc=face, markersize=4)
-    legend_beside(ax)
+    ax.locator_params(axis="x", nbins=6)
+    if folds.any():
+        ax.plot(*points[folds].T, "o", color="black", markersize=3, label="fold")
+    title = "the other inputs are at\nthe middle of the box" * (inputs > 1)
+    legend_beside(ax, title=title, alignment="left")
     return ax
