@@ -97,7 +97,10 @@ def of_basin(found: Any, u: Sequence[float], states: Sequence[int] | None) -> Vi
     draw = partial(plot.basin, found, states=states)
 
     def content() -> Content:
-        title, meaning = "No start is proved to converge", "That does not show that none does."
+        title, meaning = (
+            "No start is proved to converge",
+            "That alone does not show that none does.",
+        )
         if found.holds:
             title = f"{percent(found.share).capitalize()} of the region is proved to converge"
             meaning = (
@@ -143,7 +146,7 @@ def of_bounds(found: Any, u: Box | None) -> View:
         rows = [_output_row(i, *row) for i, row in enumerate(ends[:_MOST_ROWS])]
         title, meaning = (
             "No limits on the output were proved",
-            "That does not show that it has none.",
+            "That alone does not show that it has none.",
         )
         if found.holds:
             title = f"Limits are proved for {counted(count, 'output')}"
