@@ -1,6 +1,7 @@
 """Equilibria of the noise-free dynamics, by Newton's method from many starts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,14 +10,19 @@ from .._algebras.interval import bounds_of
 from .._errors import InputError
 from .._graph.functions import function_of
 from .._models.base import Discrete, Dynamical
+from .._models.distributions import Box
 from .._models.markov import DMM
 from .._results import Result, brief
-from .._simulate.arguments import checked_presence, require_dynamical, view_starts
-from .._validation import ArrayLike, Floats, as_array, as_vector
+from .._simulate.arguments import require_dynamical, view_starts
+from .._validation import ArrayLike, Floats, as_array, as_count
 from .affine_form import affine_form, as_norm
 from .conditions import weight_norms
 from .residual import Residual
 from .roots import Root, classified, newton, size
+from .steady_input import held_input
+
+if TYPE_CHECKING:
+    from .steady_states import SteadyStates
 
 MOST_STATES = 512
 _RELAXATIONS = 100
@@ -34,6 +40,8 @@ class Equilibrium(Result):
     Attributes
     ----------
     x, y : ndarray
+    u : ndarray
+        The input that is held.
     eigenvalues : ndarray of complex
         Of the Jacobian, the least stable first; per unit of the user's time for an ODE.
     attracts : bool or None
@@ -51,16 +59,22 @@ class Equilibrium(Result):
     attracts: bool | None
     isolated: bool
     norm_bounds: tuple[float, float] | None
+    u: Floats
 
     def __repr__(self) -> str:
         kind = {True: "attracting", False: "repelling", None: "marginal"}[self.attracts]
         return f"Equilibrium: {kind}{'' if self.isolated else ', not isolated'}, at {brief(self.x)}"
 
 
+def _nudge(residual: Residual, x: Floats) -> Floats:
+    """Enough to leave a kink, which may depend on any state. Else each keeps to its own unit."""
+    return _NUDGE * (size(x) if residual.has_kinks else np.abs(x)) + 1e-100
+
+
 def attracts_at(model: Dynamical, residual: Residual, root: Root) -> bool | None:
     """Only if the Jacobian says the same all around the root, and so on both sides of a kink."""
     signs = np.random.default_rng(0).standard_normal(len(root.x))
-    nudge = signs * (4 * root.radius + _NUDGE * size(root.x) + 1e-100)
+    nudge = signs * (4 * root.radius + _nudge(residual, root.x))
     jacobians = residual.jacobians(root.x + np.array([[0], [-1], [1]]) * nudge)
     values = np.linalg.eigvals(jacobians)
     # |1 + v|² - 1, without the loss of a small v.
@@ -71,12 +85,16 @@ def attracts_at(model: Dynamical, residual: Residual, root: Root) -> bool | None
     return bool(worst[0] < 0) if root.isolated and is_smooth and is_clear else None
 
 
-def _described(
-    model: Dynamical, residual: Residual, root: Root, u: Floats, p: float
-) -> Equilibrium:
+def _users_input(model: Dynamical, u: Floats) -> Floats:
+    letters = model._letters
+    return model._units.users_input(u) if letters is None else letters[int(u[0])]
+
+
+def described(model: Dynamical, residual: Residual, root: Root, u: Floats, p: float) -> Equilibrium:
+    """`u` is as the graph reads it."""
     x, bounds = root.x + 0.0, None
     # Exactly on a kink, the slopes of different neurons would be taken from different sides.
-    nudge = (_NUDGE * size(x) + 1e-100) * np.random.default_rng(0).standard_normal(len(x))
+    nudge = _nudge(residual, x) * np.random.default_rng(0).standard_normal(len(x))
     values = np.linalg.eigvals(residual.jacobians((x - nudge)[None])[0]).astype(complex)
     if isinstance(model, Discrete):
         values, excess = values + 1, np.abs(values + 1)
@@ -89,7 +107,8 @@ def _described(
         values[np.argsort(-excess, kind="stable")],
         attracts_at(model, residual, root),
     )
-    return Equilibrium(x, model._output_of(x, u), ranked, attracts, root.isolated, bounds)
+    y, held = model._output_of(x, u), _users_input(model, u)
+    return Equilibrium(x, y, ranked, attracts, root.isolated, bounds, held)
 
 
 def _relaxed(model: Dynamical, residual: Residual, x: Floats) -> Floats:
@@ -142,7 +161,7 @@ def equilibria_under(
     if _is_contraction(model) and (
         found := classified(residual, newton(residual, guesses), np.inf)
     ):
-        return (_described(model, residual, found[0], u, p),)
+        return (described(model, residual, found[0], u, p),)
     relaxed = _relaxed(model, residual, np.vstack([model.x0, usual[::8]]))
     roots = newton(residual, np.vstack([guesses, usual, relaxed[size(relaxed) < _FAR], wide]))
     reach = max(_FAR, 10 * float(size(model.x0)))
@@ -153,7 +172,7 @@ def equilibria_under(
         roots = newton(residual, _between(known, len(usual), rng))
         if len(found := classified(residual, np.vstack([known, roots]), reach)) <= len(known):
             break
-    return tuple(_described(model, residual, root, u, p) for root in found)
+    return tuple(described(model, residual, root, u, p) for root in found)
 
 
 def require_few_states(model: Dynamical) -> None:
@@ -161,30 +180,51 @@ def require_few_states(model: Dynamical) -> None:
         raise InputError(f"model has {model.dim:,} states, and the most is {MOST_STATES}.")
 
 
+@overload
+def equilibria(
+    model: Dynamical, u: Box, x0: ArrayLike | None = None, *, p: float = 2, points: int = ...
+) -> "SteadyStates": ...
+@overload
 def equilibria(
     model: Dynamical, u: ArrayLike | None = None, x0: ArrayLike | None = None, *, p: float = 2
-) -> tuple[Equilibrium, ...]:
+) -> tuple[Equilibrium, ...]: ...
+def equilibria(
+    model: Dynamical,
+    u: ArrayLike | Box | None = None,
+    x0: ArrayLike | None = None,
+    *,
+    p: float = 2,
+    points: int = 101,
+) -> "tuple[Equilibrium, ...] | SteadyStates":
     """Search for equilibria under a constant input. There may be others than those found.
 
     Parameters
     ----------
     model : any model with a state
-    u : array_like, shape (m,), optional
+    u : array_like of shape (m,), or Box, optional
+        A box gives the steady-state curve. Each of its channels moves in turn, while the others
+        stay at their middles.
     x0 : array_like, shape (n,) or (batch, n), optional
         Guesses, tried beside up to 400 fixed ones of sizes from 10⁻⁹ to 10⁹, most of them near 1.
     p : {1, 2, math.inf}
         The norm of a DMM's `norm_bounds`.
+    points : int
+        For a box, the fewest points on a branch that crosses it.
 
     Returns
     -------
-    tuple of Equilibrium
+    tuple of Equilibrium, or SteadyStates for a box
         The smallest first. Of those that are not isolated, only one is listed.
     """
     require_dynamical(model)
     model._require_time_invariance("it need have no equilibria")
     require_few_states(model)
-    u = checked_presence(model, u)
-    held = as_vector([] if u is None else u, "u", model._inputs)
-    model._units.warn_if_untrained(held)
-    starts = model.x0 if x0 is None else as_array(view_starts(x0, model.dim), "x0")
-    return equilibria_under(model, model._graph_input(held), np.atleast_2d(starts), as_norm(p))
+    starts = np.atleast_2d(model.x0 if x0 is None else as_array(view_starts(x0, model.dim), "x0"))
+    if isinstance(u, Box):
+        # That module builds on this one.
+        from .steady_states import steady_states
+
+        return steady_states(model, u, starts, as_norm(p), as_count(points, "points", 11, 10**5))
+    held = held_input(model, u)
+    found = equilibria_under(model, model._graph_input(held), starts, as_norm(p))
+    return tuple(replace(point, u=held) for point in found)

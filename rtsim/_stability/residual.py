@@ -1,5 +1,6 @@
 """What vanishes at an equilibrium, with its Jacobian and the size of its rounding error."""
 
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -62,11 +63,21 @@ def _unsaturated(node: Node, sources: list[Node]) -> Node:
     return inside.map(node.name) + (x - high).map("relu") if is_like_relu else inside.map(node.name)
 
 
+def of_state_and_input(graph: Graph, inputs: int) -> Graph:
+    """The first result, with one argument for both, so that one derivative covers both."""
+    n = graph.state.size
+    both, unread = nodes.argument(n + inputs), nodes.argument(0, "input")
+    given = {"state": both[:n]} | ({"input": both[n:]} if graph.input.size else {})
+    first = next(iter(graph.results.values()))
+    return Graph([both, unread], value=graph.giving(value=first)(**given))
+
+
 class Residual:
     """Under one input, as the graph reads it. Every method takes a batch of states."""
 
     def __init__(self, graph: Graph, u: Floats) -> None:
         self._graph, self._u, self._tangent = graph, u, directional(graph)
+        self.has_kinks = bool(graph.kinks)
         self._with_error = graph.giving(value=graph.result, error=graph.interpret(_error_scale))
 
     @staticmethod
@@ -80,6 +91,17 @@ class Residual:
         # Adding x and taking it away again would round a small step to zero.
         others = [term for term in mean.sources if term is not x] if mean.name == "add" else []
         return Residual(whole.giving(step=others[0] if len(others) == 1 else mean - x), u)
+
+    def under(self, u: Floats) -> "Residual":
+        """With another input, and the same tapes."""
+        other = copy(self)
+        other._u = u
+        vars(other).pop("unsaturated", None)
+        return other
+
+    def with_free_input(self) -> "Residual":
+        """Its argument is the state and then the input."""
+        return Residual(of_state_and_input(self._graph, len(self._u)), np.empty(0))
 
     @cached_property
     def unsaturated(self) -> "Residual":

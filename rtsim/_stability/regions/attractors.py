@@ -175,7 +175,7 @@ def _groups(census: Census, starts: Floats) -> Iterator[tuple[Integers, Attracto
 
     def entry(kind: str, members: Integers, seen: Floats, **more: Any) -> Any:
         y = model._output_of(seen, motion.u)
-        fields = {"points": seen[:_MOST_POINTS], "output_range": (y.min(0), y.max(0))} | more
+        fields: Any = {"points": seen[:_MOST_POINTS], "output_range": (y.min(0), y.max(0))} | more
         return members, Attractor(kind, share(len(members), len(starts)), **fields)
 
     for label in np.unique(labels[labels >= 0]):

@@ -9,15 +9,15 @@ from .census_motion import FINE, Motion
 
 # As shares of the orbit's size: how well a cycle must close, and how well a part of it must close
 # to count instead. A path that alternates round a cycle closes better after two turns than one.
-_CLOSES, _ALSO_CLOSES = 1e-7, 1e-3
+CLOSES, _ALSO_CLOSES = 1e-7, 1e-3
 # The widest gap between the points of a flow's cycle, as such a share.
 SPACING = 4e-3
 _MOST_RETURNS, _MOST_POINTS, _PARTS = 32, 20_000, 16
 
 
-def _least_period(gaps: Floats) -> int | None:
+def _least_period(gaps: Floats, closes: float = CLOSES) -> int | None:
     """From the distances to the start after 1, 2, ... turns."""
-    if not (closing := np.flatnonzero(gaps <= _CLOSES)).size:
+    if not (closing := np.flatnonzero(gaps <= closes)).size:
         return None
     turns = int(closing[0]) + 1
     return next(k for k in range(1, turns + 1) if not turns % k and gaps[k - 1] <= _ALSO_CLOSES)
@@ -39,8 +39,8 @@ def _crossings(
     """When and where the height of each path from x turns positive, which it does within `span`."""
     elapsed, members = np.zeros(len(x)), np.arange(len(x))
     for _ in range(12):
-        times = np.arange(_PARTS + 2) * (span := span / _PARTS)
-        heights = height(paths := motion.run(x, times, most_steps, FINE).x)
+        times = np.arange(_PARTS + 2, dtype=float) * (span := span / _PARTS)
+        heights = height(paths := motion.run(x, times, most_steps, FINE))
         row = (heights[:, 1:] > 0).argmax(axis=1)
         x, after, elapsed = paths[members, row], paths[members, row + 1], elapsed + times[row]
         below, above = heights[members, row], heights[members, row + 1]
@@ -51,7 +51,12 @@ def _crossings(
 
 
 def period_of_flow(
-    motion: Motion, path: Floats, spacing: float, scale: Floats, most_steps: int
+    motion: Motion,
+    path: Floats,
+    spacing: float,
+    scale: Floats,
+    most_steps: int,
+    closes: float = CLOSES,
 ) -> tuple[float, Floats] | None:
     """By the returns to a plane across the path; also a point on the cycle."""
     # A typical speed keeps the plane away from both a sudden jump and a near standstill.
@@ -72,7 +77,7 @@ def period_of_flow(
         return None
     delays, returns = _crossings(motion, path[rows], spacing, height, most_steps)
     gaps = np.abs((returns - origin) / scale).max(axis=1)
-    if (turns := _least_period(gaps)) is None:
+    if (turns := _least_period(gaps, closes)) is None:
         return None
     return float((rows[turns - 1] - first) * spacing + delays[turns - 1]), returns[turns - 1]
 
@@ -83,10 +88,10 @@ def points_of_cycle(
     """One turn in order, with more points wherever it moves fast."""
     times = np.linspace(0, period, 1025)
     for _ in range(16):
-        points = motion.run(x[None], times, most_steps, FINE).x[0]
+        points = motion.run(x[None], times, most_steps, FINE)[0]
         gaps = np.linalg.norm(np.diff(points, axis=0) / scale, axis=1) / np.sqrt(len(x) / 2)
         parts = np.clip(np.ceil(np.nan_to_num(gaps) / SPACING), 1, _PARTS).astype(int)
         if parts.max() == 1 or parts.sum() > _MOST_POINTS:
             break
         times = np.interp(np.arange(parts.sum() + 1), np.r_[0, parts.cumsum()], times)
-    return points[:-1]
+    return np.asarray(points[:-1])

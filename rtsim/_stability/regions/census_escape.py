@@ -8,10 +8,10 @@ from .census_motion import Mask, Motion
 # A path has escaped this many times beyond the largest length of the region and the model.
 FAR = 1e12
 # A drift is followed up to this many times that length.
-_DRIFT_REACH = 1e7
+_DRIFT_REACH = 1e5
 
 
-def _steady_drift(paths: Floats, times: Floats) -> Floats:
+def steady_drift(paths: Floats, times: Floats) -> Floats:
     """The velocity of the states that move one way and hardly slow down; zero for the others."""
     moves, half = np.diff(paths, axis=1), len(times) // 2
     early = (paths[:, half] - paths[:, 0]) / times[half]
@@ -21,30 +21,27 @@ def _steady_drift(paths: Floats, times: Floats) -> Floats:
 
 
 def drifts_away(
-    motion: Motion, paths: Floats, times: Floats, most_steps: int, ratio: float
+    motion: Motion, x: Floats, velocities: Floats, spans: Floats, most_steps: int, ratio: float
 ) -> Mask:
     """Whether each path also goes on the same way from points ever farther along its drift.
 
     Their distances grow by `ratio`. Reaching them by simulation would take too long.
     """
-    velocity, x = _steady_drift(paths, times), paths[:, -1]
-    speed, span = motion.size(velocity), max(times[-1] / 8, motion.is_map)
-    nearest = (ratio - 1) * np.maximum(motion.size(x - motion.centre), 0.1)
-    farthest = _DRIFT_REACH * motion.largest_length / motion.unit.min()
-    going = np.flatnonzero(speed > 0)
-    if not len(going):
+    if not len(going := np.flatnonzero(speeds := motion.size(velocities))):
         return np.zeros(len(x), bool)
-    count = max(int(np.log(farthest / nearest[going].min()) / np.log(ratio)), 0) + 1
+    spans = np.ceil(spans) if motion.is_map else spans
+    # What rounding must resolve: a map adds up its steps one by one.
+    strides = np.abs(velocities) * (1 if motion.is_map else spans[:, None])
+    nearest = (min(ratio, 2) - 1) * np.maximum(motion.size(x - motion.centre), 0.1)
+    farthest = np.maximum(_DRIFT_REACH * motion.largest_length / motion.unit.min(), nearest)
     # The farthest comes first, since most paths that turn back fail there.
-    for power in range(count, -1, -1):
-        distance = np.minimum(nearest[going] * ratio**power, np.maximum(farthest, nearest[going]))
-        heading = velocity[going]
-        ahead = x[going] + heading * (distance / speed[going])[:, None]
-        stretch = motion.run(ahead, np.array([0, span]), most_steps)
-        moved = stretch.x[:, -1] - ahead
-        is_lost_in_rounding = np.abs(heading) * (1 if motion.is_map else span) < 1e-13 * abs(ahead)
-        is_negligible = is_lost_in_rounding & (np.abs(moved) <= 1e-13 * np.abs(ahead))
-        keeps_on = (heading == 0) | (moved * np.sign(heading) > 0) | is_negligible
+    for power in range(int(np.log((farthest / nearest)[going].max()) / np.log(ratio)) + 1, -1, -1):
+        distances = np.minimum(nearest * ratio**power, farthest)[going]
+        heading = velocities[going]
+        ahead = x[going] + heading * (distances / speeds[going])[:, None]
+        moved = motion.run_at_most(ahead, spans[going], np.arange(2.0), most_steps).x[:, 1] - ahead
+        is_rounded_away = np.maximum(strides[going], np.abs(moved)) <= 1e-13 * np.abs(ahead)
+        keeps_on = (heading == 0) | (moved * np.sign(heading) > 0) | is_rounded_away
         if not len(going := going[keeps_on.all(axis=1)]):
             break
     return np.isin(np.arange(len(x)), going)

@@ -1,12 +1,12 @@
 """Run batches of a model without its noise, in the kernels, and count the work."""
 
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._graph.graph import Graph
 from ..._models.base import Continuous, Discrete, Dynamical
 from ..._models.distributions import Box
 from ..._simulate.arguments import SteppedInput
@@ -22,13 +22,13 @@ Mask = NDArray[np.bool_]
 COARSE, FINE = 1e-7, 1e-11
 
 
-@dataclass(frozen=True)
-class Stretch:
-    """Paths ``(members, times, n)``, NaN after a failure, and the steps that each one took."""
+class Stretch(NamedTuple):
+    """Paths ``(members, times, n)``, NaN after a failure; their lengths in time and in steps."""
 
     x: Floats
+    spans: Floats
     steps: Floats
-    # It reached the integrator's step limit, which says nothing of where it goes.
+    # It reached the step limit, and so its span is shorter than was asked.
     gave_up: Mask
 
 
@@ -37,6 +37,7 @@ class Motion:
 
     # The row operations of one member's step.
     step_cost: float
+    graph: Graph
 
     def __init__(self, model: Dynamical, u: Floats, region: Box, threads: int) -> None:
         self.model, self.u, self.threads = model, u, threads
@@ -50,9 +51,7 @@ class Motion:
     @cached_property
     def largest_length(self) -> float:
         """Among the region's and the model's own."""
-        model: Any = self.model
-        graph = model._noise_free_transition if self.is_map else model._field
-        return float(max(largest_constant(graph, self.u), *self.unit, *np.abs(self.centre)))
+        return float(max(largest_constant(self.graph, self.u), *self.unit, *np.abs(self.centre)))
 
     def size(self, difference: Floats) -> Floats:
         """In widths of the region."""
@@ -61,12 +60,16 @@ class Motion:
     def first_span(self, starts: Floats) -> float:
         raise NotImplementedError
 
-    def run(self, x: Floats, times: Floats, most_steps: int, tolerance: float = COARSE) -> Stretch:
-        """`times` begin at 0. A map takes whole ones."""
+    def run(self, x: Floats, times: Floats, most_steps: int, tolerance: float = COARSE) -> Floats:
+        """The paths ``(members, times, n)``. The times begin at 0, and a map rounds them."""
         raise NotImplementedError
 
-    def blows_up(self, x: Floats, span: float, most_steps: int) -> Mask:
-        """For states that fail within `span`: by growth, and not by leaving a function's domain."""
+    def run_at_most(self, x: Floats, spans: Floats, shares: Floats, most_steps: int) -> Stretch:
+        """At these shares of each member's span, or of as much of it as the steps allow."""
+        raise NotImplementedError
+
+    def blows_up(self, x: Floats, spans: Floats, most_steps: int) -> Mask:
+        """For states that fail within `spans`: by growth, not by leaving a function's domain."""
         raise NotImplementedError
 
 
@@ -74,6 +77,7 @@ class MapMotion(Motion):
     def __init__(self, model: Discrete, u: Floats, region: Box, threads: int) -> None:
         super().__init__(model, u, region, threads)
         self._model, self._drive = model, SteppedInput(np.array(u[None, None]), None, 0.0, 1.0)
+        self.graph = model._noise_free_transition
         self.step_cost = self._job(self.centre[None]).cost
 
     def _job(self, x: Floats) -> SamplingJob:
@@ -88,9 +92,9 @@ class MapMotion(Motion):
         return last.T
 
     def first_span(self, starts: Floats) -> float:
-        return 48
+        return 47
 
-    def run(self, x: Floats, times: Floats, most_steps: int, tolerance: float = COARSE) -> Stretch:
+    def run(self, x: Floats, times: Floats, most_steps: int, tolerance: float = COARSE) -> Floats:
         paths = np.empty((len(times), x.shape[1], len(x))).transpose(2, 0, 1)
         if ((gaps := np.diff(np.round(times))) == 1).all():
             self._job(x).fill(paths)
@@ -98,10 +102,15 @@ class MapMotion(Motion):
             paths[:, 0] = x
             for row, gap in enumerate(gaps):
                 paths[:, row + 1] = self._after(paths[:, row], int(gap))
-        return Stretch(paths, np.full(len(x), times[-1]), np.zeros(len(x), bool))
+        return paths
 
-    def blows_up(self, x: Floats, span: float, most_steps: int) -> Mask:
-        last, steps = x.copy(), int(span)
+    def run_at_most(self, x: Floats, spans: Floats, shares: Floats, most_steps: int) -> Stretch:
+        """All have the same span. Each gap gets one more step, lest a period divide them all."""
+        paths = self.run(x, spans[0] * shares + np.arange(len(shares)), most_steps)
+        return Stretch(paths, spans, spans, np.zeros(len(x), bool))
+
+    def blows_up(self, x: Floats, spans: Floats, most_steps: int) -> Mask:
+        last, steps = x.copy(), 2 * int(spans[0])
         while steps > 1:
             steps = -(-steps // 2)
             later = self._after(last, steps)
@@ -114,17 +123,15 @@ class MapMotion(Motion):
 class FlowMotion(Motion):
     def __init__(self, model: Continuous, u: Floats, region: Box, threads: int) -> None:
         super().__init__(model, u, region, threads)
-        self._field = model._field
-        self.step_cost = 16 * (
-            self._field.weight_count + 25 * sum(m.size for m in self._field.maps)
-        )
+        self.graph = model._field
+        self.step_cost = 16 * (self.graph.weight_count + 25 * sum(m.size for m in self.graph.maps))
         self.step_cost += 16 * 40 * model.dim
         # Far from zero, an error that is small beside the state need not be so beside the region.
         self._tightening = float((self.unit / (self.unit + np.abs(self.centre))).min())
 
     def first_span(self, starts: Floats) -> float:
         speeds = self.size(self.residual(starts[:16]))
-        rate = fastest_rate(self._field, starts[:16], self.u[None])
+        rate = fastest_rate(self.graph, starts[:16], self.u[None])
         return 4 / (rate or float(speeds[np.isfinite(speeds)].max(initial=0)) or 1)
 
     def _paths(self, x: Floats, times: Floats, most_steps: int, tolerance: float) -> Paths:
@@ -133,16 +140,22 @@ class FlowMotion(Motion):
         given = np.atleast_2d(times), x, np.zeros((1, 1)), self.u[None, None]
         problem = Problem._make([*(np.array(a, float, order="C") for a in given), None, None, 1])
         paths = Paths.empty(len(x), times.shape[-1], x.shape[1], False, "cpu")
-        advance_in_time("cpu", self._field, problem, paths, control, "auto", self.threads, None)
+        advance_in_time("cpu", self.graph, problem, paths, control, "auto", self.threads, None)
         return paths
 
-    def run(self, x: Floats, times: Floats, most_steps: int, tolerance: float = COARSE) -> Stretch:
-        paths, reports, _ = self._paths(x, times, most_steps, tolerance)
-        return Stretch(paths, reports["steps"].astype(float), reports["status"] == MAX_STEPS)
+    def run(self, x: Floats, times: Floats, most_steps: int, tolerance: float = COARSE) -> Floats:
+        return self._paths(x, times, most_steps, tolerance).x
 
-    def blows_up(self, x: Floats, span: float, most_steps: int) -> Mask:
+    def run_at_most(self, x: Floats, spans: Floats, shares: Floats, most_steps: int) -> Stretch:
+        paths, reports, _ = self._paths(x, spans[:, None] * shares, most_steps, COARSE)
+        if (gave_up := reports["status"] == MAX_STEPS).any():
+            spans = np.where(gave_up, reports["reached"], spans)
+            paths[gave_up] = self.run(x[gave_up], spans[gave_up, None] * shares, 2 * most_steps)
+        return Stretch(paths, spans, reports["steps"].astype(float), gave_up)
+
+    def blows_up(self, x: Floats, spans: Floats, most_steps: int) -> Mask:
         """Each tenth of the time that is left then takes it about as far again, or farther."""
-        ends = self._paths(x, np.array([0, span]), most_steps, COARSE).reports["reached"]
+        ends = self._paths(x, spans[:, None] * np.arange(2), most_steps, COARSE).reports["reached"]
         times = ends[:, None] * (1 - np.array([1, 1e-2, 1e-3, 1e-4]))
         paths = self._paths(x, times, most_steps, COARSE).x[:, 1:]
         first, second = np.diff(self.size(paths - self.centre)).T

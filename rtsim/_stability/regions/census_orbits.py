@@ -11,10 +11,10 @@ from ..._validation import Floats
 from .census_cycles import SPACING, cycle_of_map, period_of_flow, points_of_cycle
 from .census_motion import COARSE, FINE, Mask, Motion
 
-_FEWEST_SAMPLES, _MOST_SAMPLES, _MOST_VALUES = 256, 2**17, 2**22
+_FEWEST_SAMPLES, _MOST_SAMPLES, _MOST_VALUES = 256, 2**18, 2**22
 _CLOUD_POINTS, _FOLLOWERS = 8192, 16
 # So many swings must be seen before a path is said not to repeat.
-_FEWEST_SWINGS = 48
+_FEWEST_SWINGS, _FEWEST_CHAOTIC_SWINGS = 12, 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Orbit:
 
     @cached_property
     def _scaled(self) -> Floats:
-        return (self.points - self.points[0]) / self.scale
+        return np.asarray((self.points - self.points[0]) / self.scale)
 
     @cached_property
     def _tree(self) -> Any:
@@ -53,11 +53,22 @@ class Orbit:
             near = near[self.distance(paths[near, -row], 2 * self.reach) <= self.reach]
         return np.isin(np.arange(len(paths)), near)
 
-    def is_part_of(self, other: "Orbit") -> bool:
-        if (self.period is None) != (other.period is None):
-            return False
+    def _share_on(self, other: "Orbit") -> float:
         distances = other.distance(self.points[:: len(self.points) // 64 + 1])
-        return bool(np.mean(distances <= other.reach) > 0.9)
+        return float(np.mean(distances <= other.reach))
+
+    def is_same_as(self, other: "Orbit") -> bool:
+        """Orbits that are not isolated all count as one family."""
+        if not (self.isolated and other.isolated):
+            return self.isolated == other.isolated
+        if self.period is None and other.period is None:
+            return max(self._share_on(other), other._share_on(self)) > 0.5
+        return None not in (self.period, other.period) and self._share_on(other) > 0.9
+
+    def joined_with(self, other: "Orbit") -> "Orbit":
+        if self.period is not None or not self.isolated or len(self.points) > 4 * _CLOUD_POINTS:
+            return self
+        return replace(self, points=np.vstack([self.points, other.points]))
 
 
 def _late_and_early(values: Floats) -> tuple[Floats, Floats]:
@@ -82,13 +93,14 @@ class Follower:
         most = min(_MOST_SAMPLES if motion.is_map else 2**14, _MOST_VALUES // motion.model.dim)
         spacing = 1 if motion.is_map else pace / 2
         count = int(np.clip(span / spacing, _FEWEST_SAMPLES, most))
-        self._times, self._most_steps = spacing * np.arange(count + 1.0), 50 * count
+        self._times, self._most_steps = spacing * np.arange(count + 1.0), 16 * count
+        self._wait_steps = int(max(self._most_steps, 32 * span / pace))
         self._wait = np.array([0, max(span, self._times[-1])])
 
     def _paths(self, x: Floats, samples: int, tolerance: float = COARSE) -> Floats:
         """So many samples of each path, at times that no period divides."""
         shares = np.r_[0, np.sort(self._rng.uniform(size=samples))]
-        return self._motion.run(x, shares * self._times[-1], self._most_steps, tolerance).x[:, 1:]
+        return self._motion.run(x, shares * self._times[-1], self._most_steps, tolerance)[:, 1:]
 
     def _nudged(self, x: Floats, scale: Floats, distance: float) -> Floats:
         offsets = self._rng.standard_normal((_FOLLOWERS // 2, len(x)))
@@ -128,12 +140,12 @@ class Follower:
     def _chaos(self, path: Floats, scale: Floats) -> Orbit | None:
         """If paths from nearly one point part, and yet all keep roaming the same set."""
         motion, x = self._motion, self._nudged(path[-1], scale, 1e-6)
-        x = motion.run(x, self._wait, 4 * self._most_steps).x[:, -1]
+        x = motion.run(x, self._wait, self._wait_steps)[:, -1]
         if not np.ptp(x / scale, axis=0).max() > 1e-2:
             return None
         count = min(len(self._times) - 1, _CLOUD_POINTS // _FOLLOWERS)
         times = self._times[:: (len(self._times) - 1) // count if not motion.is_map else 1]
-        paths = motion.run(x, times[: 4 * count + 1], self._most_steps).x
+        paths = motion.run(x, times[: 4 * count + 1], self._most_steps)
         sizes = np.ptp(paths[:, -len(paths[0]) // 4 :] / scale, axis=1).max(axis=1)
         if not (np.abs(paths - path[-1]) <= 2 * scale).all() or sizes.min() < 0.3 * sizes.max():
             return None
@@ -144,24 +156,27 @@ class Follower:
 
     def orbit_from(self, x: Floats) -> Orbit | None:
         motion = self._motion
-        x = motion.run(x[None], self._wait, 20 * self._most_steps, FINE).x[:, -1]
+        x = motion.run(x[None], self._wait, self._wait_steps, FINE)[:, -1]
         if not np.isfinite(x).all():
             return None
-        path = motion.run(x, self._times, self._most_steps, FINE).x[0]
+        path = motion.run(x, self._times, self._most_steps, FINE)[0]
         extents, size = np.ptp(path, axis=0), float(motion.size(np.ptp(path, axis=0)))
         # What is left of a path that has settled is the integrator's error.
-        if not (extents > 1e-9 * np.abs(path).max(axis=0) + 1e-13 * motion.unit).any():
+        if (
+            not np.isfinite(size)
+            or not (extents > 1e-9 * np.abs(path).max(axis=0) + 1e-13 * motion.unit).any()
+        ):
             return None
         scale = np.maximum(extents, 0.05 * size * motion.unit)
         if (cycle := self._cycle(path, scale)) is not None:
             return self._with_neighbours(cycle) if len(cycle.points) > 1 else None
         is_above = path > path.mean(axis=0)
-        swings = (is_above[1:] & ~is_above[:-1]).sum(axis=0)[extents >= scale]
-        if swings.min(initial=len(path)) < _FEWEST_SWINGS or (change := _change(path, scale)) > 0.2:
+        swings = (is_above[1:] & ~is_above[:-1]).sum(axis=0)[extents >= scale].min()
+        if swings < _FEWEST_SWINGS or (change := _change(path, scale)) > 0.2:
             return None
-        if (chaos := self._chaos(path, scale)) is not None:
+        if swings >= _FEWEST_CHAOTIC_SWINGS and (chaos := self._chaos(path, scale)) is not None:
             return chaos
-        if change > 1e-6 or _nears_a_cycle(motion, path, scale):
+        if change > 1e-6 or self._nears_a_cycle(path, scale):
             return None
         # Near a resonance the path creeps, and may not yet have been all the way round.
         early = self._cloud(path[: len(path) // 2], scale)
@@ -169,10 +184,9 @@ class Follower:
             return None
         return self._with_neighbours(self._cloud(path, scale))
 
-
-def _nears_a_cycle(motion: Motion, path: Floats, scale: Floats) -> bool:
-    """Whether a map's path keeps to a few spots, which it may yet close on."""
-    if not motion.is_map:
-        return False
-    spots = np.unique(np.round(path[-256:] / scale * 300), axis=0)
-    return len(spots) < 64
+    def _nears_a_cycle(self, path: Floats, scale: Floats) -> bool:
+        """Whether it almost closes, or keeps to a few spots, and so may yet repeat."""
+        if self._motion.is_map:
+            return len(np.unique(np.round(path[len(path) // 2 :] / scale * 300), axis=0)) < 64
+        loosely = self._times[1], scale, self._most_steps, 1e-4
+        return period_of_flow(self._motion, path, *loosely) is not None

@@ -18,7 +18,7 @@ _MOST_ROOTS = 4096
 
 
 class Funnel:
-    """An ellipsoid round an attracting equilibrium, in which samples move as its linearisation does.
+    """An ellipsoid round a stable equilibrium, in which samples move as its linearisation does.
 
     It spares a slow pole its long approach. It rests on samples, and so proves nothing.
     """
@@ -34,7 +34,8 @@ class Funnel:
         weights, axes = np.linalg.eigh(gram)
         weights = np.sqrt(np.maximum(weights / weights[-1], 1e-16))
         self._whitening, widening = axes * weights / unit[:, None], (axes / weights).T * unit
-        self.radius = self._widest(widening, np.linalg.norm(root.radius @ np.abs(self._whitening)))
+        rounding = float(np.linalg.norm(root.radius @ np.abs(self._whitening)))
+        self.radius = self._widest(widening, rounding)
 
     def _level(self, x: Floats) -> Floats:
         return np.asarray(np.linalg.norm((x - self._x) @ self._whitening, axis=-1))
@@ -136,15 +137,15 @@ class Rests:
         return np.asarray(is_near & np.isnan(regular_radii(residual, roots)[:, 0]))
 
 
-def are_pinned(motion: Motion, x: Floats, extents: Floats, span: float) -> Mask:
+def are_pinned(motion: Motion, x: Floats, extents: Floats, spans: Floats) -> Mask:
     """Whether a flow keeps still where its field is not zero: a jump pushes from both sides."""
-    if motion.is_map or not motion.model._system.bound_equations.kinks:
+    if motion.is_map or not motion.graph.kinks:
         return np.zeros(len(x), bool)
     nudge = 1e-8 * motion.unit * np.random.default_rng(0).standard_normal(x.shape[1])
     above, below, farther = (motion.residual(x + side * nudge) for side in (1, -1, 100))
     jumps = motion.size(above - below)
     is_jump = jumps > 10 * motion.size(farther - above)
-    return np.asarray(is_jump & (extents < 1e-9) & (jumps * span > 1e-3))
+    return np.asarray(is_jump & (extents < STILL * jumps * spans) & (jumps * spans > 1e-3))
 
 
 def clusters(motion: Motion, x: Floats) -> list[Integers]:
