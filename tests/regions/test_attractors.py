@@ -217,6 +217,13 @@ def test_a_pendulum_swings_or_whirls_by_its_energy():
     assert [attractor.isolated for attractor in found if attractor.kind == "cycle"] == [False]
 
 
+@pytest.mark.parametrize("friction", [0.1, 0.003])
+def test_a_pendulum_that_whirls_far_before_friction_stops_it_has_not_escaped(friction):
+    found = census(lambda x, y: [y, -x.sin() - friction * y], 2, "ode", -4, 4, 40, effort=0.3)
+    assert {attractor.kind for attractor in found} == {"equilibrium"}
+    assert friction < 0.1 or found.undecided.value == 0
+
+
 def test_an_undamped_oscillator_has_a_continuum_of_cycles_and_a_damped_one_has_none():
     family = only(census(lambda x, y: [y, -4 * x], 2, "ode", -1, 1), "cycle")
     assert not family.isolated
@@ -238,6 +245,16 @@ def test_a_continuum_of_equilibria_is_one_entry(formula, kind, edge):
     continuum = only(census(formula, 2, kind, -2, 2), "equilibrium")
     assert not continuum.isolated
     assert_allclose(continuum.output_range, [[-edge, 0], [edge, 0]], atol=0.05)
+
+
+def test_robertsons_reaction_runs_to_its_end():
+    def rates(a, b, c):
+        return [1e4 * b * c - 0.04 * a, 0.04 * a - 1e4 * b * c - 3e7 * b * b, 3e7 * b * b]
+
+    found = census(rates, 3, "ode", 0, [1, 1e-4, 1], 50)
+    totals = found.starts.sum(axis=1)
+    expected = [[0, 0, totals.min()], [0, 0, totals.max()]]
+    assert_allclose(only(found, "equilibrium").output_range, expected, atol=1e-5)
 
 
 def test_a_flat_region_can_end_at_a_saddle():

@@ -149,7 +149,9 @@ class Attractors(Result, Sequence[Attractor]):
 
     def __repr__(self) -> str:
         def line(part: Estimate, text: str) -> str:
-            return f"  {part.value:6.1%} ({part.low:.1%} to {part.high:.1%})  {text}"
+            digits = 3 if 0 < min(part.value, 1 - part.value) < 1e-3 else 1
+            value, low, high = (f"{v:.{digits}%}" for v in (part.value, part.low, part.high))
+            return f"  {value:>6} ({low} to {high})  {text}"
 
         held = f", u = {brief(self.u)}" if len(self.u) else ""
         lines = [

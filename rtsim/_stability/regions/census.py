@@ -8,7 +8,7 @@ from ..._validation import Floats, Integers
 from .census_escape import FAR, drifts_away, steady_drift
 from .census_motion import Mask, Motion
 from .census_orbits import Follower, Orbit
-from .census_rest import STILL, RestPoint, Rests, are_pinned
+from .census_rest import JACOBIAN_ENTRIES, STILL, RestPoint, Rests, are_pinned, near_singular_rest
 
 # The ends that are no one attractor. Any other is an index into `Census.ends`.
 UNDECIDED, UNDEFINED, ESCAPED, RESTING = -1, -2, -3, -4
@@ -17,9 +17,11 @@ _SHARES = np.array([0, 5, 12, 16, 25, 31, 34, 42, 47]) / 47
 # The first starts find the attractors, so that the others stop as soon as they reach one.
 _SCOUTS, _BATCH_VALUES = 512, 2**19
 # The row operations that a start may take on average, and the limits on that in steps.
-_WORK_PER_START, _MAP_STEPS, _FLOW_STEPS = 3e7, (2**11, 2**16), (2**9, 2**12)
+_WORK_PER_START, _MAP_STEPS, _FLOW_STEPS = 3e7, (2**13, 2**16), (2**11, 2**12)
 # Fewer members than this cost as much as this many, because of the lanes and of Python.
 _FEWEST_CHARGED = 32
+# Friction takes more of a path's speed than this in a span, or else it is too weak to be seen.
+_NO_SLOWING = 0.003
 _FEWEST_ALLOWED, _LONGEST = 600, 1e30
 _MOST_ROUNDS, _MOST_ORBITS, _MOST_CLOUDS = 64, 256, 12
 
@@ -33,8 +35,10 @@ class _Crowd:
     spans: Floats
     next_spans: Floats
     steps: Floats
-    # For each of the last three spans, the latest last: the extent, and the farthest distance.
+    # For each of the last three spans, the latest last: the extent, that over the span's length,
+    # and the farthest distance from the region's centre.
     extents: Floats
+    speeds: Floats
     radii: Floats
 
     def drop(self, gone: Mask) -> None:
@@ -51,7 +55,12 @@ class _Crowd:
         return int(max(6 * np.median(self.steps) if len(self) else 0, _FEWEST_ALLOWED))
 
 
-def _have_slowed(crowd: _Crowd) -> Mask:
+def _slowing(crowd: _Crowd) -> Floats:
+    """The share of its speed that each lost in the last two spans."""
+    return np.asarray(1 - crowd.speeds[:, 1:] / crowd.speeds[:, :-1])
+
+
+def _have_shrunk(crowd: _Crowd) -> Mask:
     return np.asarray((crowd.extents[:, 1:] < 0.95 * crowd.extents[:, :-1]).all(axis=1))
 
 
@@ -83,15 +92,16 @@ class Census:
 
     def _follow(self, members: Integers, budget: float) -> None:
         """The budget counts the steps of all members together."""
-        extents, radii = np.full((2, len(members), 3), np.nan)
+        history = np.full((3, len(members), 3), np.nan)
         spans, steps = np.full(len(members), float(self._first_span)), np.zeros(len(members))
-        crowd = _Crowd(members, self.last[members, None], spans, spans, steps, extents, radii)
+        crowd = _Crowd(members, self.last[members, None], spans, spans, steps, *history)
         for _ in range(_MOST_ROUNDS):
             budget -= self._advance(crowd)
             self._capture(crowd, 0)
             self._find_rests(crowd)
-            is_outside = (crowd.radii[:, -1] > 2) & (crowd.radii[:, -1] > 1.2 * crowd.radii[:, -2])
-            self._find_drifts(crowd, np.flatnonzero(is_outside), 1 / 8, 8)
+            is_leaving = crowd.radii[:, -1] > np.maximum(8, 1.2 * crowd.radii[:, -2])
+            keeps_pace = (_slowing(crowd) < _NO_SLOWING).all(axis=1)
+            self._find_drifts(crowd, np.flatnonzero(is_leaving & keeps_pace), 1 / 32, 8)
             self._find_orbits(crowd)
             if not len(crowd) or budget < _charge(crowd.steps):
                 break
@@ -112,6 +122,7 @@ class Census:
         low, high = np.fmin.reduce(stretch.x, axis=1), np.fmax.reduce(stretch.x, axis=1)
         radii = motion.size(np.maximum(high - motion.centre, motion.centre - low))
         crowd.extents = np.column_stack([crowd.extents[:, 1:], motion.size(high - low)])
+        crowd.speeds = np.column_stack([crowd.speeds[:, 1:], crowd.extents[:, -1] / crowd.spans])
         crowd.radii = np.column_stack([crowd.radii[:, 1:], radii])
         is_far = np.maximum(high, -low).max(axis=1) > FAR * motion.largest_length
         # An oscillation that quickens as it grows would take for ever to get that far.
@@ -162,6 +173,9 @@ class Census:
         if len(still := np.flatnonzero(crowd.extents[:, -1] < STILL)):
             x, extents, spans = crowd.paths[still, -1], crowd.extents[still, -1], crowd.spans[still]
             is_resting = rests.lie_among_others(x) | are_pinned(self.motion, x, extents, spans)
+            fading = np.flatnonzero(_have_shrunk(crowd)[still] & ~is_resting)
+            fading = fading[: JACOBIAN_ENTRIES // x.shape[1] ** 2]
+            is_resting[fading] = near_singular_rest(self.motion, x[fading])
             self._settle_where(crowd, still[is_resting], RESTING)
 
     def _find_drifts(self, crowd: _Crowd, places: Integers, share: float, ratio: float) -> None:
@@ -200,7 +214,8 @@ class Census:
     def _keep_growing(self, crowd: _Crowd) -> Mask:
         motion, radii = self.motion, crowd.radii
         is_far = radii[:, -1] > 10 * motion.largest_length / motion.unit.max()
-        return np.asarray(is_far & (radii[:, 1:] > 1.3 * radii[:, :-1]).all(axis=1))
+        has_grown = (radii[:, 1:] > 1.3 * radii[:, :-1]) & (_slowing(crowd) < _NO_SLOWING)
+        return np.asarray(is_far & has_grown.all(axis=1))
 
     def _judge_by_trend(self, crowd: _Crowd) -> None:
         """The time is spent. Without a linear term, a path approaches or leaves too slowly."""
@@ -210,8 +225,11 @@ class Census:
                 distances = motion.size(crowd.paths - end.root.x)
                 is_nearer = distances[:, -4:].max(axis=1) < 0.97 * distances[:, :4].max(axis=1)
                 self._settle(
-                    crowd, _have_slowed(crowd) & is_nearer & (distances[:, -1] < 0.05), label
+                    crowd, _have_shrunk(crowd) & is_nearer & (distances[:, -1] < 0.05), label
                 )
-        self._settle(crowd, _have_slowed(crowd) & (crowd.extents[:, -1] < STILL), RESTING)
+        self._settle(crowd, _have_shrunk(crowd) & (crowd.extents[:, -1] < STILL), RESTING)
+        # Under friction each longer span takes a larger share of the speed; not so in a power law.
+        earlier, later = _slowing(crowd).T
+        goes_on = (later < _NO_SLOWING) | (later < 1.05 * earlier)
+        self._find_drifts(crowd, np.flatnonzero(goes_on), 1 / 256, 1.5)
         self._settle(crowd, self._keep_growing(crowd), ESCAPED)
-        self._find_drifts(crowd, np.arange(len(crowd)), 1 / 256, 1.5)

@@ -92,7 +92,7 @@ class MapMotion(Motion):
         return last.T
 
     def first_span(self, starts: Floats) -> float:
-        return 47
+        return 40
 
     def run(self, x: Floats, times: Floats, most_steps: int, tolerance: float = COARSE) -> Floats:
         paths = np.empty((len(times), x.shape[1], len(x))).transpose(2, 0, 1)
@@ -106,7 +106,8 @@ class MapMotion(Motion):
 
     def run_at_most(self, x: Floats, spans: Floats, shares: Floats, most_steps: int) -> Stretch:
         """All have the same span. Each gap gets one more step, lest a period divide them all."""
-        paths = self.run(x, spans[0] * shares + np.arange(len(shares)), most_steps)
+        times = np.round(spans[0] * shares) + np.arange(len(shares))
+        paths, spans = self.run(x, times, most_steps), np.full(len(x), times[-1])
         return Stretch(paths, spans, spans, np.zeros(len(x), bool))
 
     def blows_up(self, x: Floats, spans: Floats, most_steps: int) -> Mask:

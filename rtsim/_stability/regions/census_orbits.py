@@ -9,10 +9,10 @@ import scipy
 
 from ..._validation import Floats
 from .census_cycles import SPACING, cycle_of_map, period_of_flow, points_of_cycle
-from .census_motion import COARSE, FINE, Mask, Motion
+from .census_motion import FINE, Mask, Motion
 
 _FEWEST_SAMPLES, _MOST_SAMPLES, _MOST_VALUES = 256, 2**18, 2**22
-_CLOUD_POINTS, _FOLLOWERS = 8192, 16
+_CLOUD_POINTS, _FOLLOWERS, _GLIMPSES = 8192, 16, 96
 # So many swings must be seen before a path is said not to repeat.
 _FEWEST_SWINGS, _FEWEST_CHAOTIC_SWINGS = 12, 48
 
@@ -97,10 +97,10 @@ class Follower:
         self._wait_steps = int(max(self._most_steps, 32 * span / pace))
         self._wait = np.array([0, max(span, self._times[-1])])
 
-    def _paths(self, x: Floats, samples: int, tolerance: float = COARSE) -> Floats:
-        """So many samples of each path, at times that no period divides."""
-        shares = np.r_[0, np.sort(self._rng.uniform(size=samples))]
-        return self._motion.run(x, shares * self._times[-1], self._most_steps, tolerance)[:, 1:]
+    def _paths(self, x: Floats) -> Floats:
+        """Samples of each path, at times that no period divides."""
+        shares = np.r_[0, np.sort(self._rng.uniform(size=_GLIMPSES))]
+        return self._motion.run(x, shares * self._times[-1], self._most_steps)[:, 1:]
 
     def _nudged(self, x: Floats, scale: Floats, distance: float) -> Floats:
         offsets = self._rng.standard_normal((_FOLLOWERS // 2, len(x)))
@@ -110,13 +110,14 @@ class Follower:
     def _with_neighbours(self, orbit: Orbit) -> Orbit | None:
         """None if the paths beside it leave, and not `isolated` if they keep their distance."""
         offset = min(16 * orbit.reach, 0.1)
-        paths = self._paths(self._nudged(orbit.points[-1], orbit.scale, offset), 32)
-        distances = orbit.distance(paths)
-        early, late = distances[:, :12].mean(axis=1), distances[:, -12:].mean(axis=1)
-        stays_beside = (late > orbit.reach) & (late < 8 * offset) & (late > 0.6 * early)
-        if stays_beside.mean() > 0.5:
+        distances = orbit.distance(self._paths(self._nudged(orbit.points[-1], orbit.scale, offset)))
+        early, late = (half.mean(axis=1) for half in np.split(distances, 2, axis=1))
+        returns = (late <= orbit.reach) | (late < early / 2)
+        stays_beside = ~returns & (late < 8 * offset) & (np.abs(np.log(late / early)) < 0.2)
+        if stays_beside.mean() > (0.5 if returns.mean() > 0.2 else 0.2):
             return replace(orbit, isolated=False)
-        return orbit if (late < 8 * offset).any() or offset > 1e-2 else None
+        # A wide offset may merely have left a narrow basin.
+        return orbit if returns.any() or offset > 1e-2 else None
 
     def _cycle(self, path: Floats, scale: Floats) -> Orbit | None:
         motion, steps = self._motion, self._most_steps
@@ -171,7 +172,9 @@ class Follower:
         if (cycle := self._cycle(path, scale)) is not None:
             return self._with_neighbours(cycle) if len(cycle.points) > 1 else None
         is_above = path > path.mean(axis=0)
-        swings = (is_above[1:] & ~is_above[:-1]).sum(axis=0)[extents >= scale].min()
+        swings = (
+            (is_above[1:] & ~is_above[:-1]).sum(axis=0)[extents >= size * motion.unit / 2].min()
+        )
         if swings < _FEWEST_SWINGS or (change := _change(path, scale)) > 0.2:
             return None
         if swings >= _FEWEST_CHAOTIC_SWINGS and (chaos := self._chaos(path, scale)) is not None:

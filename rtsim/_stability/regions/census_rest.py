@@ -15,6 +15,8 @@ STILL, SAME = 1e-7, 1e-5
 _QUICK_STEPS, _DIRECTIONS = 10, 48
 _LEVELS = 2.0 ** np.arange(-44, 32, 0.5)
 _MOST_ROOTS = 4096
+# The most that are held at once.
+JACOBIAN_ENTRIES = 2**21
 
 
 class Funnel:
@@ -105,10 +107,11 @@ class Rests:
         for _ in range(_QUICK_STEPS):
             inverses = pseudo_inverses(motion.residual.jacobians(x))[0]
             x = x - (step := (inverses @ motion.residual(x)[..., None])[..., 0])
-            is_resting = motion.size(step) <= 1e-2 * motion.size(x - start)
-            if not (motion.size(step) > 1e-10 * motion.size(x - start)).any():
+            left, gone = motion.size(step) - 1e-12 * motion.size(x), motion.size(x - start)
+            is_resting = left <= 1e-2 * gone + 1e-14
+            if not (left > 1e-10 * gone).any():
                 break
-        margin = motion.unit * (8 * motion.size(step) + 1e-13 * motion.size(x - start))[:, None]
+        margin = motion.unit * (8 * motion.size(step) + 1e-13 * gone)[:, None]
         return x[is_resting & self._is_new(x, margin)]
 
     def search(self, x: Floats) -> bool:
@@ -132,9 +135,24 @@ class Rests:
         """For states that are still: whether they are on a continuum of equilibria."""
         if not self._has_continuum:
             return np.zeros(len(x), bool)
-        residual = self._motion.residual
-        is_near = self._motion.size((roots := newton(residual, x)) - x) <= SAME
-        return np.asarray(is_near & np.isnan(regular_radii(residual, roots)[:, 0]))
+        residual, found = self._motion.residual, []
+        for part in np.array_split(x, min(len(x), 1 + x.size * x.shape[1] // JACOBIAN_ENTRIES)):
+            is_near = self._motion.size((roots := newton(residual, part)) - part) <= SAME
+            found.append(is_near & np.isnan(regular_radii(residual, roots)[:, 0]))
+        return np.concatenate(found)
+
+
+def near_singular_rest(motion: Motion, x: Floats) -> Mask:
+    """Whether one short Newton step cancels the residual, though the Jacobian is singular.
+
+    On a continuum of multiple roots, as in chemical kinetics, further steps would stray along it.
+    """
+    (value, error), slopes = motion.residual.with_error(x), motion.residual.jacobians(x)
+    is_regular, slopes = pseudo_inverses(slopes)[1], slopes * motion.unit
+    rows = np.maximum(np.abs(slopes).max(axis=2, keepdims=True), 1e-290)
+    step = np.linalg.pinv(slopes / rows, 1e-12) @ (value[..., None] / rows)
+    cancels = np.abs(value - (slopes @ step)[..., 0]) <= 1e-2 * np.abs(value) + 8 * error
+    return np.asarray(~is_regular & cancels.all(axis=1) & (np.abs(step).max(axis=(1, 2)) < SAME))
 
 
 def are_pinned(motion: Motion, x: Floats, extents: Floats, spans: Floats) -> Mask:
