@@ -109,10 +109,11 @@ def additive_if_possible(step: Graph) -> Graph:
     }
 
     def rule(node: Node, pairs: list[tuple[Tangent, Tangent]]) -> tuple[Tangent, Tangent]:
-        if (deviates[node] != _QUIET).any():
-            return _mean_and_slope(node, pairs)
         means = [mean or s.like(0) for (mean, _), s in zip(pairs, node.sources, strict=True)]
-        return nodes.with_sources(node, means), None
+        at_zero = nodes.with_sources(node, means)
+        if (deviates[node] != _QUIET).any():
+            return _mean_and_slope(at_zero, pairs)
+        return at_zero, None
 
     mean, std = fill_in(known, step.nodes, rule)[step.result]
     zeros = step.result.like(0)
