@@ -6,6 +6,7 @@ from torch import exp, log1p, sin, tanh
 from torch.distributions import Normal
 
 import rtsim as rt
+from tests.regions.cases import Pendulum
 
 pytestmark = pytest.mark.filterwarnings("ignore::rtsim.Warning")
 
@@ -81,3 +82,8 @@ def test_unstable(name):
 @pytest.mark.parametrize("name", HARDLY_UNSTABLE)
 def test_growth_that_is_hard_to_show(name):
     assert study_of(*HARDLY_UNSTABLE[name]).verdict != "stable"
+
+
+def test_a_pendulum_that_is_pulled_back_from_far_away_is_not_called_unstable():
+    model = rt.from_torch(Pendulum(), states=2, kind="ode")
+    assert rt.study(model, seed=0).verdict != "unstable"

@@ -90,7 +90,11 @@ class Drift:
             if not (members := members[keeps]).size:
                 return None
             x = end[keeps] + 3 * (end[keeps] - anchors[members])
-        outward = ((x - anchors[members]) * anchors[members]).sum(axis=1)
+        # From very far out, a path that comes in keeps its speed too.
+        is_leaving = ((x - anchors[members]) * x).sum(axis=1) > 0
+        if not (members := members[is_leaving]).size:
+            return None
+        outward = ((x[is_leaving] - anchors[members]) * anchors[members]).sum(axis=1)
         outward /= np.linalg.norm(anchors[members], axis=1)
         # A held input is the plainer witness.
         leader = members[np.lexsort([outward, u.periods[members] == 1])[-1]]
