@@ -33,6 +33,7 @@ KINDS = {
     "ode": {"RT_DOUBLE": "1", "RT_ROW_BYTES": "128"},
 }
 ENCLOSURES = glob("csrc/enclosures/*.[ch]")
+SHARED_KERNELS = ["csrc/ops/kernels.h", "csrc/function_list.h"]
 
 
 class BuildEveryTarget(build_ext):
@@ -74,7 +75,7 @@ def extension(name: str, depends: list[str]) -> Extension:
 
 runpy.run_path("tools/list_functions.py", run_name="__main__")
 kernels = extension("_kernels", sorted({*glob("csrc/**/*.[ch]", recursive=True)} - {*ENCLOSURES}))
-enclosures = extension("_enclosures", ENCLOSURES + glob("csrc/simd/*.h"))
+enclosures = extension("_enclosures", ENCLOSURES + glob("csrc/simd/*.h") + SHARED_KERNELS)
 setup(
     ext_modules=cythonize([kernels, enclosures], build_dir="build"),
     cmdclass={"build_ext": BuildEveryTarget},

@@ -15,6 +15,10 @@ enum {
     RT_SUM,  /* the sum of number * source */
     RT_KINK, /* max(number * source, source), for a number in [-1, 1] */
     RT_GATE, /* from (value, low), (coordinate, high) and (z, zone): a skeleton's blend of value */
+    /* The rest are for `carry` alone. */
+    RT_PRODUCT, /* of two sources */
+    RT_CURVE,   /* the numbers are a function's place in the table, its curvature and its limits */
+    RT_JUMP,    /* 1 where the source is positive, and 0 where it is negative */
 };
 
 /* The values are a box's `sides` coordinates, then the `states` of x, then one for each step. */
@@ -23,6 +27,15 @@ typedef struct {
     const int64_t *kinds, *starts, *sources, *result_places;
     const double *numbers;
 } rt_program;
+
+/* Without `groups`, the program runs once. Otherwise its n results are its first arguments, or with
+ * a step h their rates. The symbols are then n of the start, `groups` times n of the steps'
+ * radii, and one that is kept free. */
+typedef struct {
+    int64_t first, last, groups;
+    int64_t spare; /* for one run: the last symbols, which no argument uses */
+    double h;
+} rt_journey;
 
 enum { RT_RECTIFIED, RT_LOGARITHMIC };
 
@@ -55,6 +68,9 @@ typedef struct {
     /* Each ridge's expectation at f + s noise, without its weight. `s` may be NULL. */
     int (*expect)(const rt_ridges *ridges, int64_t points, const double *f, const double *s,
                   double *values);
+    /* From the forms of the arguments of a program without `states`, to those of its results. */
+    int (*carry)(const rt_program *program, const rt_journey *journey, int64_t symbols,
+                 int64_t count, const double *arguments, double *results);
 } rt_enclosures;
 
 extern const rt_enclosures rt_enclosures_baseline, rt_enclosures_avx2, rt_enclosures_avx512;

@@ -3,5 +3,6 @@
 
 #include "affine.h"
 #include "expansion.h"
+#include "zonotopes.h"
 
-const rt_enclosures RT_TARGET = {.enclose = enclose, .bound = bound, .expect = expect};
+const rt_enclosures RT_TARGET = {enclose, bound, expect, carry};

@@ -52,6 +52,9 @@ class Range:
     def __or__(self, other: "Range") -> "Range":
         return Range(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
 
+    def __and__(self, other: "Range") -> "Range":
+        return Range(np.maximum(self.low, other.low), np.minimum(self.high, other.high))
+
     def __mul__(self, other: "Range") -> "Range":
         a, b = np.array([self.low, self.high])[:, None], np.array([other.low, other.high])
         nonzero = (a != 0) & (b != 0)

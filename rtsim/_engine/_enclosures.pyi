@@ -6,6 +6,9 @@ from .._validation import Floats, Integers
 SUM: int
 KINK: int
 GATE: int
+PRODUCT: int
+CURVE: int
+JUMP: int
 KNOTS: int
 LAST_KNOT: int
 
@@ -23,6 +26,21 @@ def enclose(
     half: Floats | None,
     forms: Floats,
     needed: NDArray[np.uint8],
+) -> None: ...
+def carry(
+    isa: str,
+    kinds: Integers,
+    starts: Integers,
+    sources: Integers,
+    numbers: Floats,
+    places: Integers,
+    first_step: int,
+    last_step: int,
+    groups: int,
+    spare: int,
+    h: float,
+    arguments: Floats,
+    results: Floats,
 ) -> None: ...
 def bound(
     isa: str,

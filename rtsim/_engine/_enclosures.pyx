@@ -7,7 +7,7 @@ from libc.stdint cimport int64_t, uint8_t
 
 cdef extern from "enclosures/enclosures.h" nogil:
     enum:
-        RT_SUM, RT_KINK, RT_GATE, RT_KNOTS, RT_LAST_KNOT
+        RT_SUM, RT_KINK, RT_GATE, RT_PRODUCT, RT_CURVE, RT_JUMP, RT_KNOTS, RT_LAST_KNOT
 
     ctypedef struct rt_program:
         int64_t sides, states, steps, results
@@ -16,6 +16,10 @@ cdef extern from "enclosures/enclosures.h" nogil:
         const int64_t *sources
         const int64_t *result_places
         const double *numbers
+
+    ctypedef struct rt_journey:
+        int64_t first, last, groups, spare
+        double h
 
     ctypedef struct rt_ridges:
         int64_t states, count
@@ -36,10 +40,13 @@ cdef extern from "enclosures/enclosures.h" nogil:
                      double *) noexcept nogil
         int (*expect)(const rt_ridges *, int64_t, const double *, const double *,
                       double *) noexcept nogil
+        int (*carry)(const rt_program *, const rt_journey *, int64_t, int64_t, const double *,
+                     double *) noexcept nogil
 
     const rt_enclosures *rt_enclosures_for(const char *isa)
 
 SUM, KINK, GATE, KNOTS, LAST_KNOT = RT_SUM, RT_KINK, RT_GATE, RT_KNOTS, RT_LAST_KNOT
+PRODUCT, CURVE, JUMP = RT_PRODUCT, RT_CURVE, RT_JUMP
 
 
 def _chunks(int64_t rows, int64_t cost):
@@ -70,6 +77,29 @@ def enclose(
         with nogil:
             done = target.enclose(&program, &basis[0, 0], widening, count, &centre[first, 0],
                                   widths, &forms[first, 0, 0], &needed[first])
+        if not done:
+            raise MemoryError
+
+
+def carry(
+    str isa, const int64_t[::1] kinds, const int64_t[::1] starts, const int64_t[::1] sources,
+    const double[::1] numbers, const int64_t[::1] places, int64_t first_step, int64_t last_step,
+    int64_t groups, int64_t spare, double h, const double[:, :, ::1] arguments,
+    double[:, :, ::1] results,
+):
+    cdef const rt_enclosures *target = rt_enclosures_for(isa.encode())
+    cdef rt_program program = rt_program(
+        arguments.shape[1], 0, kinds.shape[0], places.shape[0], &kinds[0], &starts[0],
+        &sources[0], &places[0], &numbers[0],
+    )
+    cdef rt_journey journey = rt_journey(first_step, last_step, groups, spare, h)
+    cdef int64_t first, count, length = arguments.shape[2]
+    cdef int64_t cost = sources.shape[0] * length * (last_step - first_step)
+    cdef int done
+    for first, count in _chunks(arguments.shape[0], cost):
+        with nogil:
+            done = target.carry(&program, &journey, length - 2, count, &arguments[first, 0, 0],
+                                &results[first, 0, 0])
         if not done:
             raise MemoryError
 
