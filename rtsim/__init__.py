@@ -34,6 +34,10 @@ from ._stability.certify import certify
 from ._stability.conditions import norm_conditions
 from ._stability.equilibria import equilibria
 from ._stability.escape import escape_probability
+from ._stability.linearize import linearize
+from ._stability.regions.attractors import attractors
+from ._stability.regions.basin import basin
+from ._stability.regions.output_bounds import output_bounds
 from ._stability.study import study
 from ._stability.weights import random_dmm, stable_weights
 from ._sweep.sweep import sweep
@@ -63,6 +67,8 @@ __all__ = [
     "Warning",
     "affine_form",
     "analyze",
+    "attractors",
+    "basin",
     "certify",
     "compare",
     "discretize",
@@ -72,8 +78,10 @@ __all__ = [
     "feedback",
     "from_sympy",
     "from_torch",
+    "linearize",
     "load",
     "norm_conditions",
+    "output_bounds",
     "plot",
     "random_dmm",
     "read_signal",

@@ -1,8 +1,8 @@
 """Reports that a command's options shape: the answer, then pictures, then tables."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +10,10 @@ from .. import plot
 from .._models.distributions import Box
 from .._results import Estimate, brief, counted
 from .._sweep.sweep_result import Sweep
-from ..plot._bounds import outwards
+from ..plot._bounds import limit_text
 from ..plot._regions import kind_of, percent
 from .report.markup import element, figure, table
-from .report.pages import _CONTENTS, Content
+from .report.pages import Content, View, of_sweep
 
 _MOST_ROWS, _MOST_OUTPUTS = 200, 6
 _KINDS = {
@@ -23,16 +23,6 @@ _KINDS = {
     "escape": "escape",
 }
 _NO_NOISE = "All this concerns the model without its noise."
-
-
-class View(NamedTuple):
-    """The main picture as ``draw(ax=...)``, and the page's title and parts."""
-
-    draw: Callable[..., Any]
-    content: Callable[[], Content]
-
-
-_CONTENTS[View] = lambda view: view.content()
 
 
 def _span(low: Any, high: Any) -> str:
@@ -132,7 +122,7 @@ def of_basin(found: Any, u: Sequence[float], states: Sequence[int] | None) -> Vi
 
 
 def _output_row(i: int, low: float, high: float, least: float, most: float) -> list[Any]:
-    limits = [outwards(end, sign) for end, sign in ((low, -1), (high, 1))]
+    limits = [limit_text(end, sign) for end, sign in ((low, -1), (high, 1))]
     ratio = (
         f"{(high - low) / (most - least):.3f}" if np.isfinite(high - low) and most > least else ""
     )
@@ -188,7 +178,7 @@ def of_sweep(found: Sweep, columns: Sequence[str], log: bool | None) -> View:
     draws = {name: partial(found.plot, column=name, log=log) for name in columns}
 
     def content() -> Content:
-        title, parts = _CONTENTS[Sweep](found)
+        title, parts = of_sweep(found)
         after = 1 + next(i for i, part in enumerate(parts) if part.startswith("<figure>"))
         maps = [figure(draw, f"The column {name}.") for name, draw in draws.items()]
         return title, [*parts[:after], *maps, *parts[after:]]

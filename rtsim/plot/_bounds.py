@@ -17,12 +17,14 @@ _MOST_INPUTS, _POINTS = 3, 400
 _MOST_STEPS, _EULER_STEPS = 100, 50
 
 
-def outwards(limit: float, sign: int) -> str:
-    """To four digits, rounded up or down so that what is shown is proved too."""
-    if not np.isfinite(limit):
-        return "none"
-    rounding = decimal.ROUND_CEILING if sign > 0 else decimal.ROUND_FLOOR
-    return f"{float(decimal.Context(4, rounding).create_decimal(float(limit))):.4g}"
+def outwards(limits: Any, sign: int) -> Any:
+    """To four digits, up or down, so that what is shown of a proved limit is proved too."""
+    digits = decimal.Context(4, decimal.ROUND_CEILING if sign > 0 else decimal.ROUND_FLOOR)
+    return np.vectorize(lambda limit: float(digits.create_decimal(float(limit))))(limits)
+
+
+def limit_text(limit: float, sign: int) -> str:
+    return f"{outwards(limit, sign):.4g}" if np.isfinite(limit) else "none"
 
 
 def _flow(velocity: Any, x: Floats, times: Floats) -> list[Floats]:
@@ -111,7 +113,7 @@ def output_bounds(found: Any, ax: "Axes | None" = None, *, output: int = 0) -> "
         ax.plot(t, y, "o-", color=colour, lw=1.1, ms=5, markevery=[nearest], label=label)
     for name, limit, sign in (("upper", found.high[output], 1), ("lower", found.low[output], -1)):
         if np.isfinite(limit):
-            label = f"proved {name} limit, {outwards(limit, sign)}"
+            label = f"proved {name} limit, {limit_text(limit, sign)}"
             ax.axhline(float(drawable(limit)), color="black", ls="--", lw=1, label=label)
         else:
             ax.plot([], [], " ", label=f"no {name} limit proved")

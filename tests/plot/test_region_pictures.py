@@ -6,7 +6,7 @@ from matplotlib.colors import to_rgb
 from numpy.testing import assert_allclose
 
 import rtsim as rt
-from rtsim.plot._bounds import outwards
+from rtsim.plot._bounds import limit_text
 from tests.plot.test_pictures import line
 from tests.support import formula_ode, linear_dmm, linear_ode, random_rnn, scipy_states
 
@@ -163,6 +163,6 @@ def test_a_run_that_slides(ax):
 
 def test_printed_limits_are_rounded_outwards():
     shown = [
-        outwards(limit, sign) for limit in (1.00001, -2.99999, 0.5, np.inf) for sign in (-1, 1)
+        limit_text(limit, sign) for limit in (1.00001, -2.99999, 0.5, np.inf) for sign in (-1, 1)
     ]
     assert shown == ["1", "1.001", "-3", "-2.999", "0.5", "0.5", "none", "none"]

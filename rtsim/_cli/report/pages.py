@@ -1,9 +1,9 @@
 """What a report says of each kind of result: the verdict, then pictures, then tables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._engine.targets import versions
 from ..._realization.analysis import Analysis
@@ -17,6 +17,13 @@ from .study_page import of_study
 Content = tuple[str, list[str]]
 _MOST_ROWS, _MOST_FILES, _MOST_ERRORS = 2000, 200, 20
 _SHOWN = ("far_field", "far_field_low", "far_field_high", "second_moment", "y_mean")
+
+
+class View(NamedTuple):
+    """The main picture as ``draw(ax=...)``, and the page's title and parts."""
+
+    draw: Callable[..., Any]
+    content: Callable[[], Content]
 
 
 @dataclass(frozen=True)
@@ -65,7 +72,7 @@ def _cell(value: Any) -> Any:
     return "" if value != value else f"{value:.4g}" if isinstance(value, float) else value
 
 
-def _of_sweep(found: Sweep) -> Content:
+def of_sweep(found: Sweep) -> Content:
     frame = found.to_pandas()
     extras = [name for name in frame.columns if name.startswith(("escape", "rmse", "coverage"))]
     shown = frame[list(dict.fromkeys([*found.axes, "verdict", "basis", *_SHOWN, *extras]))]
@@ -101,7 +108,12 @@ def _of_any(found: Any) -> Content:
     return title, [element("pre", rest) * bool(rest), figure(found.plot, "The outputs over time.")]
 
 
-_CONTENTS: dict[type, Any] = {Study: of_study, Analysis: _of_analysis, Sweep: _of_sweep}
+_CONTENTS: dict[type, Any] = {
+    Study: of_study,
+    Analysis: _of_analysis,
+    Sweep: of_sweep,
+    View: lambda view: view.content(),
+}
 
 
 def report(found: Result, source: Provenance) -> bytes:
