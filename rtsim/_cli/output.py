@@ -24,7 +24,7 @@ from ..plot._style import new_figure
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from .views import View
+    from .report.pages import View
 
 PICTURES = (".png", ".svg", ".pdf")
 REPORTS = (".html", *PICTURES)

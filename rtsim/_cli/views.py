@@ -13,7 +13,7 @@ from .._sweep.sweep_result import Sweep
 from ..plot._bounds import limit_text
 from ..plot._regions import kind_of, percent
 from .report.markup import element, figure, table
-from .report.pages import Content, View, of_sweep
+from .report.pages import Content, View, of_verdicts
 
 _MOST_ROWS, _MOST_OUTPUTS = 200, 6
 _KINDS = {
@@ -178,7 +178,7 @@ def of_sweep(found: Sweep, columns: Sequence[str], log: bool | None) -> View:
     draws = {name: partial(found.plot, column=name, log=log) for name in columns}
 
     def content() -> Content:
-        title, parts = of_sweep(found)
+        title, parts = of_verdicts(found)
         after = 1 + next(i for i, part in enumerate(parts) if part.startswith("<figure>"))
         maps = [figure(draw, f"The column {name}.") for name, draw in draws.items()]
         return title, [*parts[:after], *maps, *parts[after:]]

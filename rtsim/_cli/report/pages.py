@@ -72,7 +72,7 @@ def _cell(value: Any) -> Any:
     return "" if value != value else f"{value:.4g}" if isinstance(value, float) else value
 
 
-def of_sweep(found: Sweep) -> Content:
+def of_verdicts(found: Sweep) -> Content:
     frame = found.to_pandas()
     extras = [name for name in frame.columns if name.startswith(("escape", "rmse", "coverage"))]
     shown = frame[list(dict.fromkeys([*found.axes, "verdict", "basis", *_SHOWN, *extras]))]
@@ -111,7 +111,7 @@ def _of_any(found: Any) -> Content:
 _CONTENTS: dict[type, Any] = {
     Study: of_study,
     Analysis: _of_analysis,
-    Sweep: of_sweep,
+    Sweep: of_verdicts,
     View: lambda view: view.content(),
 }
 

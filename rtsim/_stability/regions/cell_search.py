@@ -20,7 +20,7 @@ MOST_STATES = 4
 _FIRST_CELLS, _FINEST_SIDE = 2**8, 2**12
 _MOST_STEPS, _MOST_ROUNDS, _STRIDE = 2**14, 400, 8
 # In products of a weight and a symbol. It takes about ten seconds.
-_WORK = 3e11
+_WORK = 2.4e11
 # A flow's first step, over its Jacobian's norm; and how that shrinks from grid to grid.
 _FIRST_STEP, _SHRINKING = 0.12, 0.7
 # Finer grids are not worth it once so little of the basin can be missing.
