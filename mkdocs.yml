@@ -40,8 +40,8 @@ nav:
   - Home: index.md
   - tutorial.md
   - Models and data: [models.md, importing.md, loops.md, files.md, training.md]
-  - What it does: [simulation.md, sampling.md, gpu.md, embedding.md, pictures.md]
-  - Whether it is stable: [stability.md, estimates.md, proofs.md, rare-events.md, sweeps.md]
+  - What it does: [simulation.md, sampling.md, attractors.md, gpu.md, embedding.md, pictures.md]
+  - Whether it is stable: [stability.md, estimates.md, proofs.md, regions.md, rare-events.md, sweeps.md]
   - Whether it is minimal: [realization.md, reduction.md]
   - Look-up: [reference.md, command-line.md, limits.md, promises.md, performance.md]
   - Development: [architecture.md, testing.md]
