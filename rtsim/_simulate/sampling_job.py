@@ -48,12 +48,17 @@ class SamplingJob:
     constants: Floats | None = None
     first_step: int = 0
     noisy: bool = True
+    # Otherwise a member goes on where its output is not finite.
+    has_outputs: bool = True
+
+    @property
+    def _readout(self) -> Graph | None:
+        return self.model._readout if self.has_outputs else None
 
     @property
     def columns(self) -> int:
         """The states, then any outputs that are not the states themselves."""
-        model = self.model
-        return model.dim + (0 if model._readout is None else model._outputs)
+        return self.model.dim + (0 if self._readout is None else self.model._outputs)
 
     @property
     def _record_length(self) -> int:
@@ -89,7 +94,7 @@ class SamplingJob:
             return on_card, on_card.members_per_piece
         tiles = min(max(_WORK_PER_COLUMN * self.columns // self.cost, _FEWEST_TILES), _MOST_TILES)
         block = tiles * self._tape.target.lanes
-        sampler = self.sampler(steps, self.model._readout, block, paths)
+        sampler = self.sampler(steps, self._readout, block, paths)
         return sampler, block * max(1, _WORK_PER_TASK // (tiles * self.cost * (steps + 1)))
 
     def sampler(

@@ -323,3 +323,9 @@ def test_a_model_that_reads_the_time_is_refused():
     model = rt.from_torch(lambda t, x: t.sin() - x, states=1, kind="ode")
     with pytest.raises(rt.InputError, match="reads the time"):
         rt.attractors(model, rt.Box(-1, 1))
+
+
+def test_a_start_without_an_output_does_not_escape():
+    model = rt.from_torch(lambda x: x / 2 + 1, states=1, kind="map", emission=lambda x: x.log())
+    (rest,) = rt.attractors(model, rt.Box(-1, 2), starts=200, seed=0)
+    assert (rest.kind, rest.share.value) == ("equilibrium", 1)

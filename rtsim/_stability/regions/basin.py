@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 _STARTS, _SHARE_NUMBERS = 2048, 2**22
 # An iteration's cost grows as the cube of the states and neurons.
-_MOST_ITERATIONS, _FEW_ITERATIONS, _SHAPING_WORK = 1500, 150, 3e9
+_MOST_ITERATIONS, _FEW_ITERATIONS, _SHAPING_WORK = 2500, 300, 3e9
 
 
 def _domain(region: Box) -> Range:

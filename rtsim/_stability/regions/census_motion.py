@@ -82,7 +82,9 @@ class MapMotion(Motion):
 
     def _job(self, x: Floats) -> SamplingJob:
         how = 0, "float64", self.threads
-        return SamplingJob(self._model, self._drive, x.copy(), None, *how, noisy=False)
+        return SamplingJob(
+            self._model, self._drive, x.copy(), None, *how, noisy=False, has_outputs=False
+        )
 
     def _after(self, x: Floats, steps: int) -> Floats:
         # With no stride in time, every step overwrites the last.

@@ -11,7 +11,7 @@ from .ellipsoid import BLUR, KNOTS, Ellipsoid, open_loop, operands_near
 from .system import Plant
 
 _FEW_KNOTS, _HALVINGS = 24, 60
-_RATE, _SOFTNESS = 0.03, 0.08
+_RATE, _SOFTNESS = 0.01, 0.08
 
 
 class _Loop(NamedTuple):

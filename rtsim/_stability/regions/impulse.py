@@ -90,7 +90,8 @@ class _Linear(NamedTuple):
                 bends = np.abs(block @ (A @ A)).sum(axis=(0, 2)) * np.exp(2 * _STEP) * h**2 / 8
                 slack += (h * drives) * (bends + defects)
                 gains = h * (rises[:-1] + rises[1:]) / 2
-                within = h / 2 * np.maximum(np.minimum(rises[:-1], -rises[1:]), 0)
+                peaks = h / 4 * np.maximum(np.minimum(rises[:-1], -rises[1:]), 0)
+                within = np.maximum(-gains, 0) + peaks
             totals = total + np.cumsum(gains, axis=0)
             total, most = totals[-1], np.maximum(most, (totals + within).max(axis=0))
             slack += 2 * EPSILON * len(block) * np.abs(totals).max(axis=(0, 1))
