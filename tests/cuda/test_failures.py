@@ -74,7 +74,7 @@ def test_without_the_extra(verb, driver, monkeypatch):
     ],
 )
 def test_the_drivers_answers(driver, monkeypatch, status, message):
-    monkeypatch.setattr(driver, "cuInit", lambda flags: (driver.CUresult[status],))
+    monkeypatch.setattr(driver, "cuInit", lambda flags: (getattr(driver.CUresult, status),))
     monkeypatch.setattr(driver, "cuDriverGetVersion", lambda: (0, 12040))
     with pytest.raises(rt.DeviceError, match=message):
         VERBS["sample"](device="cuda")

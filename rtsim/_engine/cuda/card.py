@@ -83,7 +83,7 @@ class Card:
         return results[0] if results else None
 
     def _attribute(self, name: str) -> int:
-        which = self._driver.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"]
+        which = getattr(self._driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         return int(self._call("cuDeviceGetAttribute", which, self._device))
 
     @contextlib.contextmanager
