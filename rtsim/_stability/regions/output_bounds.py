@@ -39,6 +39,10 @@ class _Proof(Protocol):
         """The outputs' range, in the model's own units."""
 
 
+# A proof, and what it gives. To verify a polytope a second time would take seconds.
+_Found = tuple[_Proof, Range | None]
+
+
 class _Narrowed(NamedTuple):
     first: Impulse | InvariantBox
     rounds: tuple[Floats, ...] = ()
@@ -134,12 +138,13 @@ class OutputBounds(Result):
         )
 
 
-def _attempts(plant: Plant, x0: Floats, reached: Floats) -> dict[str, Callable[[], _Proof]]:
-    def narrow(first: Impulse | InvariantBox) -> _Proof:
+def _attempts(plant: Plant, x0: Floats, reached: Floats) -> dict[str, Callable[[], _Found]]:
+    def narrow(first: Impulse | InvariantBox) -> _Found:
         known = None if plant.is_flow else first.proved(plant, x0)
-        return _Narrowed(first, () if known is None else narrowing_slopes(plant, x0, known))
+        proof = _Narrowed(first, () if known is None else narrowing_slopes(plant, x0, known))
+        return proof, proof.proved(plant, x0)
 
-    attempts: dict[str, Callable[[], _Proof]] = {
+    attempts: dict[str, Callable[[], _Found]] = {
         "impulse responses": lambda: narrow(impulse_bounds(plant, x0, reached)),
     }
     if not plant.is_flow and plant.dim <= _FEW_STATES:
@@ -180,12 +185,13 @@ def output_bounds(
         if ((limits.high - limits.low) <= enough * (extremes.high - extremes.low)).all():
             break
         try:
-            found = _limits(plant, start, [proof := attempt()])
+            proof, own = attempt()
         except Obstacle as obstacle:
             lines.append(f"{name}: {obstacle.cause}")
         except np.linalg.LinAlgError:
             lines.append(f"{name}: its numbers are too badly scaled")
         else:
+            found = own and plant.users_outputs(own)
             if found and ((found.low > limits.low) | (found.high < limits.high)).any():
                 limits, proofs[name] = limits & found, proof
     holds = bool(np.isfinite([limits.low, limits.high]).all())

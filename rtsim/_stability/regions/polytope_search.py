@@ -123,8 +123,10 @@ class _Growth:
 
 
 @np.errstate(all="ignore")
-def invariant_polytope(plant: Plant, x0: Floats, reached: Floats, budget: float) -> Polytope:
-    """The margin is halved while the `budget`, roughly in nanoseconds, lasts."""
+def invariant_polytope(
+    plant: Plant, x0: Floats, reached: Floats, budget: float
+) -> tuple[Polytope, Range]:
+    """With its outputs' range. The margin is halved while the `budget`, in about ns, lasts."""
     growth, best, margin = _Growth(plant, x0, reached, budget), None, _FIRST_MARGIN
     y = evaluate(plant.readout, reached, growth._inputs(len(reached)))
     tolerance, narrowest = 0.002 * np.ptp(y, axis=0) + 1e-6 * np.abs(y).max() + 1e-100, np.inf
@@ -141,7 +143,7 @@ def invariant_polytope(plant: Plant, x0: Floats, reached: Floats, budget: float)
             width = ((outputs.high - outputs.low) / tolerance).max()
             gain, best, narrowest = (
                 narrowest - width,
-                found if width < narrowest else best,
+                (found, outputs) if width < narrowest else best,
                 min(width, narrowest),
             )
             if gain < _WORTHWHILE or growth.left < 2.5 * (before - growth.left):
