@@ -20,6 +20,7 @@ from ._quotas import memory_quota
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 # Anything that NumPy reads as numbers, a SciPy sparse matrix, or a torch tensor.
 ArrayLike = Any
 

@@ -1,13 +1,11 @@
 """Follow single entries back through a graph, to see which are needed."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from .._validation import Mask
 from . import nodes
 from .graph import Graph
 from .nodes import Node
-
-Mask = NDArray[np.bool_]
 
 
 def _needs(node: Node, wanted: Mask, by_weights: bool) -> list[Mask]:

@@ -102,7 +102,7 @@ def _solve(
     watched = model._lifting.relift if isinstance(model, Embedding) else None
     method = advance_in_time(device, model._field, problem, paths, *how, watched)
     if by_network is not None:
-        paths.take(is_lift, by_network[0])
+        paths.put(is_lift, by_network[0].of_members(is_lift))
     return paths, method
 
 

@@ -77,9 +77,6 @@ class Paths(NamedTuple):
         if self.stop_x is not None and theirs.stop_x is not None:
             self.stop_x[members] = theirs.stop_x
 
-    def take(self, members: Any, other: "Paths") -> None:
-        self.x[members] = other.x[members]
-        for name in CARD_REPORTS:
-            self.reports[name][members] = other.reports[name][members]
-        if self.stop_x is not None and other.stop_x is not None:
-            self.stop_x[members] = other.stop_x[members]
+    def of_members(self, chosen: Any) -> "Paths":
+        reports = {name: self.reports[name][chosen] for name in CARD_REPORTS}
+        return Paths(self.x[chosen], reports, None if self.stop_x is None else self.stop_x[chosen])

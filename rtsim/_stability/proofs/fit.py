@@ -6,10 +6,9 @@ needs, it grows as a power of V's curvature over the margin.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..._algebras.balls import TINY
-from ..._validation import Floats
+from ..._validation import Floats, Mask
 from .profiles import Profile
 from .ridges import Family, Ridges
 
@@ -18,8 +17,6 @@ _MOST_NEWTON_STEPS = 30
 _HARD_SAMPLES = 600
 # An even ridge costs a proof more boxes, so it is penalised more.
 _EVEN_SCALE = 0.4
-
-Mask = NDArray[np.bool_]
 
 
 def _loss(margin: Floats) -> tuple[float, Floats, Floats]:

@@ -1,23 +1,23 @@
 """The verb that proves from which starts a model comes to an equilibrium."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..._algebras.interval import Range
-from ..._errors import InputError
 from ..._models.base import Dynamical
 from ..._models.distributions import Box
 from ..._models.units import as_box
 from ..._results import Result, brief, counted
-from ..._simulate.arguments import checked_presence, require_dynamical
-from ..._validation import ArrayLike, Floats, as_vector, read_array, refuse_shape
+from ..._simulate.arguments import require_dynamical
+from ..._validation import ArrayLike, Floats, Mask, as_vector, read_array, refuse_shape
 from ..equilibria import equilibria_under
 from ..proofs.skeleton import Obstacle
+from ..steady_input import held_input
 from .cell_search import MOST_STATES, grown_basin
-from .cells import Flags, Grid, Level, are_proved, marked_by
+from .cells import Grid, Level, are_proved, marked_by
 from .ellipsoid import Ellipsoid
 from .ellipsoid_search import widest_ellipsoid
 from .lure import MOST_OPERANDS
@@ -64,14 +64,14 @@ class Basin(Result):
     u: Floats | None
     _plant: Plant
     _core: Ellipsoid | None = None
-    _levels: tuple[Level, ...] = field(default=())
+    _levels: tuple[Level, ...] = ()
 
     @property
     def model(self) -> Dynamical:
         return self._plant.model
 
     @cached_property
-    def _marked(self) -> Flags:
+    def _marked(self) -> Mask:
         return marked_by(self._levels, self._plant.dim)
 
     def _public(self) -> dict[str, Any]:
@@ -163,15 +163,11 @@ def basin(
     """
     require_dynamical(model)
     model._require_time_invariance("it need have no equilibria")
-    if not isinstance(region, Box):
-        raise InputError("region must be an rt.Box of starts.")
-    region, u = as_box(region, "region", model.dim), checked_presence(model, u)
-    held = as_vector([] if u is None else u, "u", model._inputs)
-    model._units.warn_if_untrained(held)
+    region, held = as_box(region, "region", model.dim), held_input(model, u)
     point = (region.low + region.high) / 2 if near is None else as_vector(near, "near", model.dim)
     own = model._graph_input(held)
     plant = Plant(model, np.array([own, own]))
-    given = region, None if u is None else held, plant
+    given = region, held if held.size else None, plant
     if model.dim > MOST_OPERANDS:
         return Basin(False, None, 0.0, f"It has over {MOST_OPERANDS} states.", *given)
 

@@ -11,8 +11,8 @@ from ..._engine.tape import evaluate
 from ..._graph.autodiff import jacobian
 from ..._graph.graph import Graph
 from ..._graph.nodes import Node
-from ..._validation import Integers
-from .cells import BATCH, GROUPS, MOST_CELLS, Flags, Gaps, Grid, Level, refined
+from ..._validation import Integers, Mask
+from .cells import BATCH, GROUPS, MOST_CELLS, Gaps, Grid, Level, refined
 from .ellipsoid import Ellipsoid
 from .system import Plant
 
@@ -34,7 +34,7 @@ def _stops() -> Iterator[range]:
         yield range(done, done := done + 1 + done // 3)
 
 
-def _dilated(marked: Flags) -> Flags:
+def _dilated(marked: Mask) -> Mask:
     for axis in range(marked.ndim):
         before, marked = np.moveaxis(marked, axis, 0), marked.copy()
         after = np.moveaxis(marked, axis, 0)
@@ -78,7 +78,7 @@ class _Search:
             x = first
         return graph.giving(next=x)
 
-    def arrivals(self, grid: Grid, proved: Flags, cells: Integers) -> Integers:
+    def arrivals(self, grid: Grid, proved: Mask, cells: Integers) -> Integers:
         """The leaps in which each cell's centre comes to the proved set, or 0 if it does not."""
         around, found = grid.cells(cells), np.zeros(len(cells), np.int64)
         x, going, leaps = (around.low + around.high) / 2, np.arange(len(cells)), 0
@@ -98,7 +98,7 @@ class _Search:
 
     def _journeys(
         self, grid: Grid, gaps: Gaps, cells: Integers, patience: Integers
-    ) -> Iterator[tuple[Integers, int, Flags, Integers]]:
+    ) -> Iterator[tuple[Integers, int, Mask, Integers]]:
         """At each stop: the cells inside the grid or done, the steps, which are done, and spans."""
         forms, widest = grid.forms(cells), (grid.high - grid.low) * max(0.25, 4 / grid.side)
         for steps in (range(0), *_stops()):
@@ -118,7 +118,7 @@ class _Search:
                 return
             forms, cells, patience = forms[goes_on], cells[goes_on], patience[goes_on]
 
-    def level(self, grid: Grid, proved: Flags, cells: Integers, patience: Integers) -> Level:
+    def level(self, grid: Grid, proved: Mask, cells: Integers, patience: Integers) -> Level:
         """It marks what it proves. Images are kept, since later rounds may prove what they meet."""
         gaps, stops = Gaps(proved), list[Any]()
         for first in range(0, len(cells), BATCH):

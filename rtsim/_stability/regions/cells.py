@@ -5,16 +5,14 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..._algebras.balls import EPSILON
 from ..._algebras.interval import Range
 from ..._algebras.zonotopes import boxes, hull
-from ..._validation import Floats, Integers
+from ..._validation import Floats, Integers, Mask
 from .ellipsoid import Ellipsoid
 from .system import Plant
 
-Flags = NDArray[np.bool_]
 MOST_CELLS, BATCH = 2**24, 2**13
 # Of symbols for the steps' errors. More keep a turning cell narrow for longer.
 GROUPS = 3
@@ -31,14 +29,14 @@ class Grid:
         return (self.side,) * len(self.low)
 
     @np.errstate(all="ignore")
-    def places(self, x: Floats) -> tuple[Integers, Flags]:
+    def places(self, x: Floats) -> tuple[Integers, Mask]:
         """Each point's cell, by a formula that rounds monotonically; and whether it has one."""
         shares = (x - self.low) / (self.high - self.low)
         is_inside = np.asarray(((shares >= 0) & (shares <= 1)).all(axis=-1))
         scaled = np.where(is_inside[..., None], shares, 0) * self.side
         return np.minimum(scaled.astype(np.int32), self.side - 1), is_inside
 
-    def holds(self, marked: Flags, x: Floats) -> Flags:
+    def holds(self, marked: Mask, x: Floats) -> Mask:
         places, is_inside = self.places(x)
         return np.asarray(is_inside & marked[tuple(places.T)])
 
@@ -52,13 +50,13 @@ class Grid:
     def forms(self, numbers: Integers) -> Floats:
         return boxes(self.cells(numbers), len(self.low) * (1 + GROUPS) + 1)
 
-    def spans(self, around: Range) -> tuple[Integers, Flags]:
+    def spans(self, around: Range) -> tuple[Integers, Mask]:
         """The first and the last cell that each meets, and whether it lies within the grid."""
         (first, has_first), (last, has_last) = map(self.places, (around.low, around.high))
         return np.stack([first, last], axis=1).astype(np.int16), has_first & has_last
 
 
-def refined(marked: Flags, side: int) -> Flags:
+def refined(marked: Mask, side: int) -> Mask:
     for axis in range(marked.ndim):
         marked = marked.repeat(side // marked.shape[axis], axis)
     return marked
@@ -67,7 +65,7 @@ def refined(marked: Flags, side: int) -> Flags:
 class Gaps:
     """Counts the cells that are not proved in any block, by a summed-area table."""
 
-    def __init__(self, proved: Flags) -> None:
+    def __init__(self, proved: Mask) -> None:
         self._table = np.zeros(np.add(proved.shape, 1), np.int32)
         self._table[(slice(1, None),) * proved.ndim] = ~proved
         for axis in range(proved.ndim - 1):
@@ -76,7 +74,7 @@ class Gaps:
                 planes[k] += planes[k - 1]
         np.cumsum(self._table, -1, out=self._table)
 
-    def are_none_in(self, spans: Integers) -> Flags:
+    def are_none_in(self, spans: Integers) -> Mask:
         n, table = self._table.ndim, self._table
         ends = (spans + np.array([[0], [1]])) * (np.array(table.strides) // table.itemsize)
         total = np.zeros(len(spans), np.int64)
@@ -105,7 +103,7 @@ def _images(plant: Plant, grid: Grid, level: Level, chosen: Integers) -> Floats:
     return forms
 
 
-def marked_by(levels: tuple[Level, ...], dim: int) -> Flags:
+def marked_by(levels: tuple[Level, ...], dim: int) -> Mask:
     proved = np.zeros((1,) * dim, bool)
     for level in levels:
         proved = refined(proved, level.side)

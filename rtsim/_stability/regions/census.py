@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._validation import Floats, Integers
+from ..._validation import Floats, Integers, Mask
 from .census_escape import FAR, drifts_away, steady_drift
-from .census_motion import Mask, Motion
+from .census_motion import Motion
 from .census_orbits import Follower, Orbit
 from .census_rest import JACOBIAN_ENTRIES, STILL, RestPoint, Rests, are_pinned, near_singular_rest
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..._validation import Floats
-from .census_motion import Mask, Motion
+from ..._validation import Floats, Mask
+from .census_motion import Motion
 
 # A path has escaped this many times beyond the largest length of the region and the model.
 FAR = 1e12

@@ -4,7 +4,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..._graph.graph import Graph
 from ..._models.base import Continuous, Discrete, Dynamical
@@ -13,11 +12,10 @@ from ..._simulate.arguments import SteppedInput
 from ..._simulate.clock import advance_in_time
 from ..._simulate.problem import MAX_STEPS, Control, Paths, Problem
 from ..._simulate.sampling_job import SamplingJob
-from ..._validation import Floats
+from ..._validation import Floats, Mask
 from ..residual import Residual
 from ..scales import fastest_rate, largest_constant
 
-Mask = NDArray[np.bool_]
 # The integrator's tolerances for the crowd of starts, and for the paths that measure an orbit.
 COARSE, FINE = 1e-7, 1e-11
 

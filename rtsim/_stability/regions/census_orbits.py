@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import scipy
 
-from ..._validation import Floats
+from ..._validation import Floats, Mask
 from .census_cycles import SPACING, cycle_of_map, period_of_flow, points_of_cycle
-from .census_motion import FINE, Mask, Motion
+from .census_motion import FINE, Motion
 
 _FEWEST_SAMPLES, _MOST_SAMPLES, _MOST_VALUES = 256, 2**18, 2**22
 _CLOUD_POINTS, _FOLLOWERS, _GLIMPSES = 8192, 16, 96

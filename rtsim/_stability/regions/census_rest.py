@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from ..._validation import Floats, Integers
+from ..._validation import Floats, Integers, Mask
 from ..equilibria import attracts_at
 from ..roots import Root, classified, newton, pseudo_inverses, regular_radii
-from .census_motion import Mask, Motion
+from .census_motion import Motion
 
 # In widths of the region: a path that moves less is still, and points that are nearer are one.
 STILL, SAME = 1e-7, 1e-5

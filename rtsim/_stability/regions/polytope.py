@@ -7,8 +7,7 @@ import numpy as np
 from ..._algebras.balls import Ball
 from ..._algebras.interval import Range
 from ..._algebras.zonotopes import boxes, hull
-from ..._validation import Floats, Integers
-from .cells import Flags
+from ..._validation import Floats, Integers, Mask
 from .frames import Frame
 from .system import Plant
 
@@ -120,7 +119,7 @@ class Polytope(NamedTuple):
                 return True
         return False
 
-    def _fit(self, images: Floats) -> tuple[Flags, Flags, int]:
+    def _fit(self, images: Floats) -> tuple[Mask, Mask, int]:
         """Whether each is inside, whether its middle is outside, and the closer looks taken.
 
         Single precision only picks the facets that need a closer look.

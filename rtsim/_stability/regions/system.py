@@ -12,7 +12,6 @@ from ..._engine.tape import evaluate
 from ..._errors import InputError
 from ..._graph import nodes
 from ..._graph.graph import Graph
-from ..._graph.noise import without_noise
 from ..._models.base import Continuous, Discrete, Dynamical
 from ..._validation import Floats
 from ..proofs.skeleton import Obstacle
@@ -58,7 +57,7 @@ class Plant:
     def graph(self) -> Graph:
         """The next state, or the velocity in the model's own time."""
         if isinstance(self.model, Discrete):
-            step = without_noise(self.model._transition)
+            step = self.model._noise_free_transition
             return step.giving(next=step.results["mean"])
         assert isinstance(self.model, Continuous)
         return self.model._field
