@@ -31,6 +31,8 @@ KINDS = {
     "float64": {"RT_DOUBLE": "1"},
     "narrow": {"RT_DOUBLE": "1", "RT_ROW_BYTES": "64"},
     "ode": {"RT_DOUBLE": "1", "RT_ROW_BYTES": "128"},
+    "narrow32": {"RT_DOUBLE": "0", "RT_ROW_BYTES": "64"},
+    "ode32": {"RT_DOUBLE": "0", "RT_ROW_BYTES": "128"},
 }
 ENCLOSURES = glob("csrc/enclosures/*.[ch]")
 SHARED_KERNELS = ["csrc/ops/kernels.h", "csrc/function_list.h"]

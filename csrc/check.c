@@ -86,6 +86,23 @@ static fault check_update(const rt_instruction *now, const rt_target *target, ro
     return NULL;
 }
 
+static fault check_outer(const rt_tape *tape, const rt_instruction *now, const rt_target *target,
+                         room left)
+{
+    REQUIRE(now->writes == 1 && within(now->parameter, 1, now->reads - 1),
+            "an outer product lacks a factor");
+    const int32_t *from = left.extra - now->reads;
+    int64_t length = (now->parameter + target->width - 1) / target->width * target->width;
+    if (now->operation == RT_ACROSS_OUTER) {
+        length = now->parameter * target->lanes;
+        for (int64_t i = 0; i < now->parameter; i++)
+            REQUIRE(from[i] % target->lanes == 0, "an operand does not begin a row");
+    }
+    const int64_t doubles = (tape->rows - from[-1]) * target->lanes * target->real_bytes / 8;
+    REQUIRE(now->reads - now->parameter <= doubles / length, "sums lie outside the rows");
+    return NULL;
+}
+
 static fault check_operands(const rt_tape *tape, const rt_instruction *now,
                             const rt_target *target, room left)
 {
@@ -94,12 +111,14 @@ static fault check_operands(const rt_tape *tape, const rt_instruction *now,
     switch ((rt_operation)now->operation) {
     case RT_AFFINE: return check_panels(now, target, left);
     case RT_POLYNOMIAL: return check_terms(now, target, left);
+    case RT_OUTER:
+    case RT_ACROSS_OUTER: return check_outer(tape, now, target, left);
     case RT_SERIES_UPDATE:
         REQUIRE(n == tape->states && parameter + n <= tape->rows,
                 "an update does not fit the rows");
         return check_update(now, target, left);
     case RT_TWO_LAYERS:
-        REQUIRE(!target->integrate && n <= target->panel_rows - 2,
+        REQUIRE(!target->forward && n <= target->panel_rows - 2,
                 "two layers do not fit the registers");
         reads = now->reads, reals = n + parameter * (1 + reads + n);
         break;
@@ -141,7 +160,8 @@ static fault check_instruction(const rt_tape *tape, const rt_instruction *now,
                                const rt_target *target)
 {
     const int64_t rows = tape->rows - tape->slide;
-    REQUIRE(within(now->operation, 0, target->integrate ? RT_ACROSS_GATHER : RT_TWO_LAYERS),
+    REQUIRE(within(now->operation, 0, target->forward ? RT_ACROSS_OUTER : RT_TWO_LAYERS)
+                && (target->integrate || !within(now->operation, RT_SCALE, RT_SERIES_UPDATE)),
             "an operation is unknown to this target");
     REQUIRE(within(now->parameter, 0, INT32_MAX), "a parameter is out of range");
     REQUIRE(within(now->indices, 0, tape->index_count) && within(now->writes, 1, INT32_MAX)

@@ -3,11 +3,12 @@
 
 #include "rtsim.h"
 
-#define BUILDS(isa)                                                                          \
-    extern const rt_target rt_##isa##_float32, rt_##isa##_float64;                           \
-    extern const rt_target rt_##isa##_ode, rt_##isa##_narrow;                                \
-    static const rt_target *const isa[RT_KINDS] = {&rt_##isa##_float32, &rt_##isa##_float64, \
-                                                   &rt_##isa##_ode, &rt_##isa##_narrow}
+#define BUILDS(isa)                                                                             \
+    extern const rt_target rt_##isa##_float32, rt_##isa##_float64, rt_##isa##_ode,              \
+        rt_##isa##_narrow, rt_##isa##_ode32, rt_##isa##_narrow32;                               \
+    static const rt_target *const isa[RT_KINDS] = {&rt_##isa##_float32, &rt_##isa##_float64,    \
+                                                   &rt_##isa##_ode,     &rt_##isa##_narrow,     \
+                                                   &rt_##isa##_ode32,   &rt_##isa##_narrow32}
 
 BUILDS(baseline);
 #ifdef __x86_64__

@@ -17,8 +17,9 @@ typedef enum {
     RT_SLOPE,
     RT_SELECT,
     RT_POLYNOMIAL,
-    RT_TWO_LAYERS, /* not in integrators */
-    /* Only integrators have the rest. */
+    RT_TWO_LAYERS, /* only in wide tiles */
+    /* Only narrow tiles have the rest, and only integrators those of series. */
+    RT_OUTER,
     RT_SCALE,
     RT_SERIES_PRODUCT,
     RT_SERIES_QUADRATIC,
@@ -26,6 +27,7 @@ typedef enum {
     RT_SERIES_UPDATE,
     RT_ACROSS_AFFINE,
     RT_ACROSS_GATHER,
+    RT_ACROSS_OUTER,
 } rt_operation;
 
 /* The parameter of an RT_MAP. */
@@ -125,6 +127,22 @@ typedef struct {
     int64_t hits, undefined;
 } rt_split_result;
 
+/* What one step of a particle filter found. It stays zero once every particle is lost. */
+typedef struct {
+    double log_weight; /* the particles' mean, without the density's constant */
+    double variance;   /* what the step adds to that of the log likelihood */
+    double effective;  /* number of particles */
+    double lost;       /* to a state or an output that is not finite */
+} rt_filter_report;
+
+typedef struct {
+    int64_t particles;
+    const double *measured;   /* a row for each state of the path; NaN is missing */
+    const double *precisions; /* one over each sensor's standard deviation */
+    rt_filter_report *reports;
+    double *moments; /* for each row, the means of (x, y) and then their variances */
+} rt_filter_job;
+
 typedef enum { RT_DOPRI5, RT_VERN8, RT_TAYLOR, RT_RADAU } rt_method;
 typedef enum {
     RT_OK,
@@ -198,10 +216,44 @@ typedef struct {
     rt_report *reports;
 } rt_ode_job;
 
+/* For each member and step, some consecutive numbers of the target's type. */
+typedef struct {
+    void *data;
+    int64_t member_stride, step_stride;
+} rt_records;
+
+/* How a member's adaptive steps crossed one row. */
+typedef struct {
+    double first_span; /* the share of the row that was tried first */
+    int32_t steps, status;
+} rt_row_report;
+
+/* x[k + 1] = step(x[k], w[k]), and its gradient. With one step, `results` may differ from `dim`.
+ *
+ * An adaptive step has the row's length as its last channel. It also reads the share of the row at
+ * which it begins and the share that it spans, and also gives the factor by which it could grow. */
+typedef struct {
+    const rt_tape *step;
+    /* From the step's arguments and a cotangent to that of x, and then the `row_gradients`.
+     * Its last `sums` float64 numbers gather the gradient of its weights. */
+    const rt_tape *adjoint;
+    int across;
+    int64_t dim, channels, results, row_gradients, sums;
+    int64_t steps;
+    rt_row_report *reports; /* members x steps; NULL unless the step is adaptive */
+    int64_t max_steps;      /* in one row */
+
+    rt_records states, input; /* running forward reads only the first states */
+    rt_records following;     /* written by running forward */
+    rt_records cotangents;    /* of those */
+    rt_records by_start, by_row;
+} rt_recursion_job;
+
 /* One build of target.c: an instruction set, and a kind of work. */
 typedef struct {
     int real_bytes;
     int lanes;      /* members in a tile */
+    int width;      /* numbers in a vector */
     int panel_rows; /* most rows in a panel of packed weights */
     int group;      /* equations in a group of packed terms */
     /* Run the tape on each row of (states, inputs). */
@@ -210,23 +262,29 @@ typedef struct {
     /* Merge members [first, first + count) into the moments. */
     rt_outcome (*sample)(const rt_sample_job *, int64_t first, int64_t count, rt_moments *,
                          const rt_watch *);
-    /* Only float64 has these two. The members' numbers begin with `first`. */
+    /* Only float64 has these three. The members' numbers begin with `first`. */
     /* Advance `states`, a row of (x, weight) for each member; `growth` gets each step's factor. */
     rt_outcome (*clone)(const rt_sample_job *, const rt_clone_job *, int64_t first, double *states,
                         double *growth, const rt_watch *);
     /* How likely some read-out is to be positive at some step after the start. */
     rt_outcome (*split)(const rt_sample_job *, const rt_split_job *, int64_t first,
                         rt_split_result *, const rt_watch *);
+    rt_outcome (*filter)(const rt_sample_job *, const rt_filter_job *, const rt_watch *);
     /* Integrate members [first, first + count). */
     rt_outcome (*integrate)(const rt_ode_job *, int64_t first, int64_t count,
                             int64_t *handed_over, const rt_watch *);
+    rt_outcome (*forward)(const rt_recursion_job *, int64_t first, int64_t count,
+                          const rt_watch *);
+    rt_outcome (*backward)(const rt_recursion_job *, int64_t first, int64_t count, double *sums,
+                           const rt_watch *);
     /* The generator's two halves, for known-answer tests. */
     void (*philox)(uint64_t key, const uint32_t counter[4], uint32_t words[4]);
     void (*normal_pair)(const uint32_t words[2], double deviates[2]);
 } rt_target;
 
-/* The first two evaluate and sample; the others integrate, the last with the fewest lanes. */
-typedef enum { RT_FLOAT32, RT_FLOAT64, RT_ODE, RT_NARROW, RT_KINDS } rt_kind;
+/* The first two have wide tiles, and evaluate and sample. The others run recursions in narrow
+ * tiles, of two vectors or of one, and in float64 they also integrate. */
+typedef enum { RT_FLOAT32, RT_FLOAT64, RT_ODE, RT_NARROW, RT_ODE32, RT_NARROW32, RT_KINDS } rt_kind;
 
 /* The build for "baseline", "avx2" or "avx512"; NULL if this processor cannot run it. */
 const rt_target *rt_find_target(const char *isa, rt_kind kind);
@@ -241,6 +299,10 @@ void rt_merge_record(double *into, const double *from, int64_t columns);
  * interpolated linearly, and NaNs are left out. */
 rt_outcome rt_quantiles(const double *values, int64_t rows, int64_t count, const double *levels,
                         int64_t wanted, double *found);
+
+/* sensitivities[k + 1] += jacobians[k] sensitivities[k], for each step in turn. */
+void rt_chain_rule(const double *jacobians, int64_t steps, int64_t states, int64_t columns,
+                   double *sensitivities);
 
 /* Row i of the result sums factors times rows of `matrix`, which has `width` columns. With
  * `starts`, the factors and their `places` are a CSR matrix. Without, each row has `terms` factors,

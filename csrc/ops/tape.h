@@ -7,7 +7,10 @@
 #include "polynomial.h"
 #ifdef RT_ROW_BYTES
 #include "across.h"
+#include "outer.h"
+#if RT_DOUBLE
 #include "series.h"
+#endif
 #else
 #include "two_layers.h"
 #endif
@@ -60,10 +63,14 @@ static __attribute__((noinline)) void run_at(machine m, int64_t order, int64_t s
         case RT_SELECT: select_by_letter(&o); break;
         case RT_POLYNOMIAL: polynomial(&o); break;
 #ifdef RT_ROW_BYTES
+#if RT_DOUBLE
         case RT_SCALE: arithmetic(&o, RT_SCALE); break;
         case RT_SERIES_PRODUCT: series_product(&o); break;
         case RT_SERIES_QUADRATIC: series_quadratic(&o); break;
         case RT_SERIES_COMPOSE: series_compose(&o); break;
+#endif
+        case RT_OUTER: outer(&o); break;
+        case RT_ACROSS_OUTER: outer_across(&o); break;
         case RT_ACROSS_AFFINE: affine_across(&o); break;
         case RT_ACROSS_GATHER: gather_across(&o); break;
 #else

@@ -201,6 +201,29 @@ INLINE wide widen(const real *from)
 #endif
 }
 
+/* Interleave the first halves of a and b, or the second halves. */
+INLINE vec interleaved(vec a, vec b, int half)
+{
+    mask places;
+    UNROLL for (int i = 0; i < WIDTH; i++) places[i] = i % 2 * WIDTH + half * WIDTH / 2 + i / 2;
+#ifdef __clang__
+    vec mixed;
+    UNROLL for (int i = 0; i < WIDTH; i++) mixed[i] = (i % 2 ? b : a)[places[i] % WIDTH];
+    return mixed;
+#else
+    return __builtin_shuffle(a, b, places);
+#endif
+}
+
+INLINE void transpose(vec square[WIDTH])
+{
+    UNROLL for (int round = 0; round < __builtin_ctz(WIDTH); round++) {
+        vec next[WIDTH];
+        EACH_ROW(r, WIDTH) next[r] = interleaved(square[r / 2], square[r / 2 + WIDTH / 2], r % 2);
+        EACH_ROW(r, WIDTH) square[r] = next[r];
+    }
+}
+
 INLINE void fill(row *to, real value)
 {
     EACH_VECTOR(t) to->v[t] = splat(value);

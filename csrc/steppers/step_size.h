@@ -2,10 +2,8 @@
 #pragma once
 
 #include "../simd/functions.h"
+#include "step_limits.h"
 
-#define SAFETY 0.9
-#define MOST_SHRINKING 0.2
-#define MOST_GROWTH 10.0
 #define SMALLEST_STEP 1e-300
 
 /* An argument a may move by GUARD_BASE + GUARD_SHARE |a|, but an angle only by the first. */

@@ -12,6 +12,7 @@ RADAU_PAIRS: int
 def can_run(isa: str) -> bool: ...
 def merge_records(into: Floats, source: Floats) -> None: ...
 def quantiles(values: Floats, levels: Floats, found: Floats) -> None: ...
+def chain_rule(jacobians: Floats, sensitivities: Floats) -> None: ...
 def modular_sums(
     prime: int,
     factors: NDArray[np.uint64],
@@ -27,6 +28,7 @@ class Target:
     kind: str
     dtype: str
     lanes: int
+    width: int
     panel_rows: int
     group: int
     def __init__(self, isa: str, kind: str) -> None: ...
@@ -99,6 +101,16 @@ class Sampler:
         least_probability: float,
         coldest: float,
     ) -> tuple[float, int, int]: ...
+    def filter(
+        self,
+        particles: int,
+        poll: Callable[[float], None] | None,
+        *,
+        measured: Floats,
+        precisions: Floats,
+        reports: Floats,
+        moments: Floats,
+    ) -> None: ...
 
 class Integrator:
     def __init__(
@@ -113,3 +125,22 @@ class Integrator:
         resumes: bool,
     ) -> None: ...
     def run(self, first: int, count: int, poll: Callable[[float], None] | None) -> int: ...
+
+class Recursion:
+    def __init__(
+        self,
+        step: Tape,
+        across: bool,
+        states: NDArray[Any],
+        input: NDArray[Any],
+        reports: NDArray[Any] | None,
+        max_steps: int,
+    ) -> None: ...
+    def write_to(self, following: NDArray[Any]) -> None: ...
+    def pull_back_to(
+        self, adjoint: Tape, cotangents: NDArray[Any], by_start: NDArray[Any], by_row: NDArray[Any]
+    ) -> None: ...
+    def forward(self, first: int, count: int, poll: Callable[[float], None]) -> None: ...
+    def backward(
+        self, first: int, count: int, poll: Callable[[float], None], sums: Floats
+    ) -> None: ...

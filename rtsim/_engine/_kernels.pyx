@@ -1,7 +1,7 @@
 # cython: language_level=3, boundscheck=False, wraparound=False
 """The binding of csrc/rtsim.h. Tapes are checked here; callers have checked all other sizes."""
 
-from cpython.buffer cimport PyBUF_ND, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_ND, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
@@ -70,6 +70,16 @@ cdef extern from "rtsim.h" nogil:
         double reached
         int64_t hits, undefined
 
+    ctypedef struct rt_filter_report:
+        pass
+
+    ctypedef struct rt_filter_job:
+        int64_t particles
+        const double *measured
+        const double *precisions
+        rt_filter_report *reports
+        double *moments
+
     ctypedef struct rt_report:
         pass
 
@@ -111,11 +121,26 @@ cdef extern from "rtsim.h" nogil:
         double *states
         rt_report *reports
 
+    ctypedef struct rt_records:
+        void *data
+        int64_t member_stride, step_stride
+
+    ctypedef struct rt_row_report:
+        pass
+
+    ctypedef struct rt_recursion_job:
+        const rt_tape *step
+        const rt_tape *adjoint
+        int across
+        int64_t dim, channels, results, row_gradients, sums, steps, max_steps
+        rt_row_report *reports
+        rt_records states, input, following, cotangents, by_start, by_row
+
     ctypedef enum rt_kind:
         RT_FLOAT64
 
     ctypedef struct rt_target:
-        int lanes, panel_rows, group
+        int real_bytes, lanes, width, panel_rows, group
         rt_outcome (*evaluate)(
             const rt_tape *, int64_t, const double *, double *, const rt_watch *
         ) noexcept nogil
@@ -133,6 +158,15 @@ cdef extern from "rtsim.h" nogil:
         rt_outcome (*integrate)(
             const rt_ode_job *, int64_t, int64_t, int64_t *, const rt_watch *
         ) noexcept nogil
+        rt_outcome (*filter)(
+            const rt_sample_job *, const rt_filter_job *, const rt_watch *
+        ) noexcept nogil
+        rt_outcome (*forward)(
+            const rt_recursion_job *, int64_t, int64_t, const rt_watch *
+        ) noexcept nogil
+        rt_outcome (*backward)(
+            const rt_recursion_job *, int64_t, int64_t, double *, const rt_watch *
+        ) noexcept nogil
         void (*philox)(uint64_t, const uint32_t *, uint32_t *) noexcept nogil
         void (*normal_pair)(const uint32_t *, double *) noexcept nogil
 
@@ -140,6 +174,7 @@ cdef extern from "rtsim.h" nogil:
     const char *rt_check_tape(const rt_tape *, const rt_target *)
     void rt_merge_record(double *into, const double *source, int64_t columns)
     rt_outcome rt_quantiles(const double *, int64_t, int64_t, const double *, int64_t, double *)
+    void rt_chain_rule(const double *, int64_t, int64_t, int64_t, double *)
 
     ctypedef struct rt_modular_job:
         uint64_t prime
@@ -210,6 +245,17 @@ def quantiles(const double[:, ::1] values, const double[::1] levels, double[:, :
     _Watch(None).finish(outcome)
 
 
+def chain_rule(const double[:, :, :, ::1] jacobians, double[:, :, :, ::1] sensitivities):
+    """Both have the members first, and then the steps."""
+    cdef Py_ssize_t member
+    with nogil:
+        for member in range(jacobians.shape[0]):
+            rt_chain_rule(
+                &jacobians[member, 0, 0, 0], jacobians.shape[1], jacobians.shape[2],
+                sensitivities.shape[3], &sensitivities[member, 0, 0, 0],
+            )
+
+
 def modular_sums(
     uint64_t prime, const uint64_t[::1] factors, const uint64_t[:, ::1] matrix,
     uint64_t[:, ::1] out, int64_t row_step, int64_t term_step,
@@ -231,15 +277,16 @@ def modular_sums(
 cdef class Target:
     cdef const rt_target *c
     cdef readonly str kind, dtype
-    cdef readonly int lanes, panel_rows, group
+    cdef readonly int lanes, width, panel_rows, group
 
     def __cinit__(self, str isa, str kind):
-        cdef int number = ("float32", "float64", "ode", "narrow").index(kind)
+        cdef int number = ("float32", "float64", "ode", "narrow", "ode32", "narrow32").index(kind)
         self.c = rt_find_target(isa.encode(), <rt_kind>number)
         if self.c == NULL:
             raise ValueError(f"this processor cannot run {isa}")
         self.kind = kind
-        self.dtype = "float32" if kind == "float32" else "float64"
+        self.dtype = "float32" if self.c.real_bytes == 4 else "float64"
+        self.width = self.c.width
         self.lanes, self.panel_rows, self.group = self.c.lanes, self.c.panel_rows, self.c.group
 
     def philox(self, uint64_t key, counter):
@@ -404,6 +451,20 @@ cdef class Sampler:
         watch.finish(outcome)
         return result.reached, result.hits, result.undefined
 
+    def filter(
+        self, int64_t particles, poll, *, const double[:, ::1] measured,
+        const double[::1] precisions, double[:, ::1] reports, double[:, ::1] moments
+    ):
+        cdef _Watch watch = _Watch(poll)
+        cdef rt_filter_job job = rt_filter_job(
+            particles, &measured[0, 0], &precisions[0], <rt_filter_report *>&reports[0, 0],
+            &moments[0, 0],
+        )
+        cdef rt_outcome outcome
+        with nogil:
+            outcome = self.target.filter(&self.c, &job, &watch.c)
+        watch.finish(outcome)
+
 
 cdef void *_routine(capsule) except NULL:
     return PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule))
@@ -486,3 +547,60 @@ cdef class Integrator:
             outcome = self.target.integrate(&self.c, first, count, &handed_over, &watch.c)
         watch.finish(outcome)
         return handed_over
+
+
+cdef class Recursion:
+    """An rt_recursion_job. Its arrays are (members, steps, numbers); one member may serve all."""
+
+    cdef rt_recursion_job c
+    cdef const rt_target *target
+    cdef list arrays
+
+    def __cinit__(self, Tape step, bint across, states, input, reports, int64_t max_steps):
+        self.target, self.arrays = step.target.c, [step, reports]
+        self.c.step, self.c.across, self.c.max_steps = &step.c, across, max_steps
+        self.c.dim, self.c.steps, self.c.channels = states.shape[2], input.shape[1], input.shape[2]
+        self.c.states, self.c.input = self._records(states), self._records(input)
+        if reports is not None:
+            self.c.reports = <rt_row_report *>_array(reports, 2, sizeof(rt_row_report)).data
+
+    cdef rt_records _records(self, array) except *:
+        cdef Py_buffer view
+        cdef Py_ssize_t size = self.target.real_bytes
+        PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
+        cdef bint fits = view.ndim == 3 and view.itemsize == size
+        cdef rt_records found = rt_records(view.buf, 0, 0)
+        if fits:
+            fits = view.shape[2] < 2 or view.strides[2] == size
+            found.member_stride = _member_stride(view.shape[0], view.strides[0] // size)
+            found.step_stride = view.strides[1] // size
+        PyBuffer_Release(&view)
+        if not fits:
+            _refuse("it does not fit its arguments")
+        self.arrays.append(array)
+        return found
+
+    def write_to(self, following):
+        self.c.following, self.c.results = self._records(following), following.shape[2]
+
+    def pull_back_to(self, Tape adjoint, cotangents, by_start, by_row):
+        self.arrays.append(adjoint)
+        self.c.adjoint, self.c.by_start = &adjoint.c, self._records(by_start)
+        self.c.cotangents, self.c.results = self._records(cotangents), cotangents.shape[2]
+        self.c.by_row, self.c.row_gradients = self._records(by_row), by_row.shape[2]
+
+    def forward(self, int64_t first, int64_t count, poll):
+        cdef _Watch watch = _Watch(poll)
+        cdef rt_outcome outcome
+        with nogil:
+            outcome = self.target.forward(&self.c, first, count, &watch.c)
+        watch.finish(outcome)
+
+    def backward(self, int64_t first, int64_t count, poll, double[::1] sums):
+        cdef _Watch watch = _Watch(poll)
+        cdef rt_recursion_job job = self.c
+        cdef rt_outcome outcome
+        job.sums = sums.shape[0]
+        with nogil:
+            outcome = self.target.backward(&job, first, count, &sums[0], &watch.c)
+        watch.finish(outcome)

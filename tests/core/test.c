@@ -304,6 +304,55 @@ static void test_modular_sums(void)
         EXPECT(sums[t] == (uint64_t)(TERMS * (t + 1)));
 }
 
+static rt_recursion_job recursion;
+static double weight_gradients[THREADS][16];
+
+static void *differentiate_slice(void *number)
+{
+    ode.forward(&recursion, (intptr_t)number * STARTS, STARTS, &watch);
+    ode.backward(&recursion, (intptr_t)number * STARTS, STARTS, weight_gradients[(intptr_t)number],
+                 &watch);
+    return NULL;
+}
+
+/* The step is x+ = x / 2. In place of its adjoint, a tape passes the cotangent on unchanged, and
+ * sums its products with the states. */
+static void test_recursion(void)
+{
+    static double x[THREADS * STARTS][STEPS + 1], by_start[THREADS * STARTS], one = 1;
+    static program step, adjoint;
+    write_tape(&step, &ode, (rt_instruction){RT_AFFINE, 1, 1, 0, 0, 0}, 1, 2, 0,
+               (int32_t[8]){1, 1, 0, 1, 0}, (double[4]){0, 0.5});
+    write_tape(&adjoint, &ode, (rt_instruction){RT_OUTER, 1, 2, 1, 0, 0}, 1, 3, 0,
+               (int32_t[8]){1, 2, 0, 1}, (double[4]){0});
+    adjoint.tape.inputs = 1;
+    for (int i = 0; i < THREADS * STARTS; i++)
+        x[i][0] = 1;
+    recursion = (rt_recursion_job){
+        .step = &step.tape, .adjoint = &adjoint.tape, .dim = 1, .results = 1, .sums = ode.lanes,
+        .steps = STEPS, .states = {x, STEPS + 1, 1}, .following = {x[0] + 1, STEPS + 1, 1},
+        .input = {&one, 0, 0}, .cotangents = {&one, 0, 0}, .by_start = {by_start, 1, 0},
+        .by_row = {&one, 0, 0}};
+    on_threads(differentiate_slice);
+    EXPECT(x[THREADS * STARTS - 1][STEPS] == ldexp(1, -STEPS) && by_start[STARTS] == STEPS);
+    /* The sum of (STEPS - k) / 2^k. */
+    EXPECT(near(weight_gradients[1][0], STARTS * (2 * STEPS - 2 + ldexp(2, -STEPS)), 1e-14));
+}
+
+/* x+ = noise, measured once after the start: the measurement has the variance 2. */
+static void test_filter(void)
+{
+    make_chain(&float64, 0, 1, 0);
+    chain.steps = 2;
+    rt_filter_report reports[3] = {{0}};
+    double moments[3][2];
+    const rt_filter_job job = {50001, (double[]){NAN, 2, NAN}, (double[]){1}, reports, moments[0]};
+    EXPECT(float64.filter(&chain, &job, &watch) == RT_DONE);
+    EXPECT(near(reports[1].log_weight, -1 - log(2) / 2, 0.02) && reports[1].effective < 25000);
+    EXPECT(near(moments[1][0], 1, 0.03) && near(moments[1][1], 0.5, 0.05));
+    EXPECT(near(moments[2][1], 1, 0.03) && near(reports[2].effective, 50001, 1e-12));
+}
+
 int main(void)
 {
     const rt_target *samplers[] = {&float32, &float64};
@@ -315,6 +364,8 @@ int main(void)
     test_rare_events();
     for (rt_method method = RT_DOPRI5; method <= RT_RADAU; method++)
         test_integration(method);
+    test_recursion();
+    test_filter();
     test_quantiles();
     test_modular_sums();
     printf("%d passed, %d failed\n", passed, failed);

@@ -1,0 +1,129 @@
+/* Reverse mode through a recursion. The states that it gave are the checkpoints: the adjoint tape
+ * works a step out again before it pulls a cotangent back through it. The accepted steps within a
+ * row are taken again too, by halves if they are many (Griewank, "Achieving logarithmic growth of
+ * temporal and spatial complexity in reverse automatic differentiation"). */
+#pragma once
+
+#include "recursion.h"
+
+#define MOST_KEPT_STEPS 128
+#define MOST_HALVINGS 32
+
+typedef struct {
+    recursion forward;
+    machine adjoint;
+    row *cotangent; /* the adjoint's last argument */
+    row *found;     /* the cotangent of the state, and then the row's own gradients */
+    double end[LANES]; /* of the step that is pulled back next */
+} reversal;
+
+INLINE position *copied_position(const recursion *r, const position *from)
+{
+    const int64_t rows = rows_in_position(r->state_rows);
+    return memcpy((row *)from + rows, from, (size_t)rows * sizeof(row));
+}
+
+static void pull_back_adaptive_step(reversal *v, const position *at)
+{
+    recursion *r = &v->forward;
+    const rt_recursion_job *job = r->job;
+    for (int64_t lane = 0; lane < r->lanes; lane++) {
+        set_share(r, v->adjoint, lane, at->begin[lane], v->end[lane] - at->begin[lane]);
+        v->end[lane] = at->begin[lane];
+    }
+    copy_rows(v->adjoint.rows, at->x, r->state_rows);
+    run_and_poll(r, v->adjoint);
+    copy_outputs(v->cotangent, v->adjoint, r->state_rows);
+    for (int64_t i = job->across ? job->dim / LANES : job->dim; i < v->adjoint.tape->outputs; i++)
+        EACH_VECTOR(t) v->found[i].v[t] += output_row(v->adjoint, i)->v[t];
+}
+
+/* The positions after `at` are free to use. */
+static void pull_back_adaptive_steps(reversal *v, position *at, int64_t count)
+{
+    recursion *r = &v->forward;
+    for (; count > MOST_KEPT_STEPS && !r->cancelled; count /= 2) {
+        position *middle = copied_position(r, at);
+        for (int64_t i = 0; i < count / 2; i++)
+            take_adaptive_step(r, middle);
+        pull_back_adaptive_steps(v, middle, count - count / 2);
+    }
+    if (r->cancelled)
+        return;
+    for (int64_t i = 1; i < count; i++)
+        take_adaptive_step(r, at = copied_position(r, at));
+    for (int64_t i = 0; i < count; i++)
+        pull_back_adaptive_step(v, (position *)((row *)at - i * rows_in_position(r->state_rows)));
+}
+
+static void pull_back_row(reversal *v, position *at, int64_t step)
+{
+    recursion *r = &v->forward;
+    int64_t count = 0;
+    for (int64_t lane = 0; lane < r->lanes; lane++) {
+        const rt_row_report *report = report_of(r, lane, step);
+        at->begin[lane] = !report->steps, at->span[lane] = report->first_span, v->end[lane] = 1;
+        count = report->steps > count ? report->steps : count;
+    }
+    copy_rows(at->x, v->adjoint.rows, r->state_rows);
+    copy_rows(r->step.rows + r->state_rows, v->adjoint.rows + r->state_rows, r->step.tape->inputs);
+    memset(v->found, 0, (size_t)v->adjoint.tape->outputs * sizeof(row));
+    pull_back_adaptive_steps(v, at, count);
+    for (int64_t i = 0; r->job->across && i < r->job->dim; i++)
+        ((real *)v->found)[i] = ((real *)v->cotangent)[i];
+    if (!r->job->across)
+        copy_rows(v->found, v->cotangent, r->state_rows);
+}
+
+static void run_tile_backward(reversal *v, position *at)
+{
+    recursion *r = &v->forward;
+    const rt_recursion_job *job = r->job;
+    const int64_t results = rows_for(job, job->results), outputs = v->adjoint.tape->outputs;
+    const uint64_t live = job->across ? ALL_LANES : ALL_LANES >> (LANES - r->lanes);
+    for (int64_t step = job->steps - 1; step >= 0 && !r->cancelled; step--) {
+        load_record(r, job->states, step, job->dim, v->adjoint.rows);
+        load_record(r, job->input, step, job->channels, v->adjoint.rows + r->state_rows);
+        load_record(r, job->cotangents, step, job->results, v->cotangent);
+        for (int64_t i = 0; i < results; i++)
+            EACH_VECTOR(t) {
+                const vec later = step < job->steps - 1 ? v->found[i].v[t] : splat(0);
+                v->cotangent[i].v[t] =
+                    choose(tile_mask(live, t), v->cotangent[i].v[t] + later, splat(0));
+            }
+        if (job->reports) {
+            pull_back_row(v, at, step);
+        } else {
+            run_and_poll(r, v->adjoint);
+            copy_outputs(v->found, v->adjoint, outputs);
+        }
+        store_record(r, job->by_row, step, job->row_gradients,
+                     (row *)entry(job, v->found, job->dim, 0));
+    }
+    store_record(r, job->by_start, 0, job->dim, v->found);
+}
+
+static rt_outcome run_backward(const rt_recursion_job *job, int64_t first, int64_t count,
+                               double *sums, const rt_watch *watch)
+{
+    reversal v = {.forward = {.job = job, .state_rows = rows_for(job, job->dim)}};
+    recursion *r = &v.forward;
+    const rt_tape *adjoint = job->adjoint, *step = job->reports ? job->step : NULL;
+    const int64_t kept = step ? least(job->max_steps, MOST_KEPT_STEPS + MOST_HALVINGS) : 0;
+    const int64_t positions = (kept + 1) * rows_in_position(r->state_rows);
+    row *workspace =
+        begin_call(&r->c, watch, rows_of(step) + adjoint->rows + adjoint->outputs + positions);
+    if (!workspace)
+        return RT_NO_MEMORY;
+    r->step = load_machine(step, &workspace);
+    v.adjoint = load_machine(adjoint, &workspace);
+    v.cotangent =
+        v.adjoint.rows + adjoint->states + adjoint->inputs - rows_for(job, job->results);
+    v.found = take_rows(&workspace, adjoint->outputs);
+    while (next_tile(r, first, count))
+        run_tile_backward(&v, (position *)workspace);
+    const row *end = v.adjoint.rows + adjoint->rows;
+    for (int64_t i = 0; i < job->sums; i++)
+        sums[i] = ((const double *)end)[i - job->sums];
+    return end_call(&r->c, r->cancelled);
+}
