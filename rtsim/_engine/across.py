@@ -13,24 +13,29 @@ from .tape import Template, once_per_structure
 from .weights import Slots
 
 
-class _Across(Program):
+class Across(Program):
     """Its values are whole rows; a component's place is ``value * lanes + lane``."""
 
-    def __init__(self, code: Code, lanes: int) -> None:
+    def __init__(self, code: Code, lanes: int, is_padded: bool = False) -> None:
+        """With `is_padded`, the spare lanes of the last result are zero."""
         self._lanes, self._places = lanes, np.zeros(code.count, np.int64)
         states, *inputs = sizes = [self._rows_for(len(values)) for values in code.arguments]
         super().__init__(states, sum(inputs), code.slots)
         self._zero = self.pin(np.zeros(1, np.int64))
+        self._filled: set[int] = set()  # The rows that have one constant in every lane.
         # Each argument begins a row.
         for values, first in zip(code.arguments, np.cumsum(sizes) - sizes, strict=True):
             self._settle(values, np.array([first]))
         for values, slots in code.constants:
-            # An affine map without columns yields its bias.
-            self._settle(values, self._affine(values[:0], slots[:, None]))
+            if len(values) == 1:
+                self._settle(values, filled := self.pin(slots))
+                self._filled.add(int(filled[0]))
+            elif len(values):
+                # An affine map without columns yields its bias.
+                self._settle(values, self._affine(values[:0], slots[:, None]))
         for step in code.instructions:
             self._settle(step.writes, self._translate(step))
-        # The integrator treats the last row's spare lanes as states, so they must stand still.
-        whole = len(code.result) // lanes * lanes
+        whole = len(code.result) // lanes * lanes if is_padded else len(code.result)
         parts = [self._aligned(code.result[:whole]), self._gathered(code.result[whole:])]
         self.result = np.concatenate(parts)
 
@@ -41,10 +46,10 @@ class _Across(Program):
         self._places[components] = rows[:1] * self._lanes + np.arange(len(components))
 
     def _emit_across(
-        self, operation: Operation, places: Integers, size: int, values: Integers
+        self, operation: Operation, places: Integers, size: int, values: Integers, count: int = 0
     ) -> Integers:
         rows, lanes = np.divmod(places, self._lanes)
-        return self.emit(Instruction(operation, rows, values=values, lanes=lanes), size)
+        return self.emit(Instruction(operation, rows, count, values, lanes=lanes), size)
 
     def _gathered(self, components: Integers) -> Integers:
         if not (size := self._rows_for(len(components))):
@@ -58,7 +63,8 @@ class _Across(Program):
         rows = self._places[components[:: self._lanes]] // self._lanes
         wanted = (rows[:, None] * self._lanes + np.arange(self._lanes)).ravel()
         in_place = np.array_equal(wanted[: len(components)], self._places[components])
-        return rows if in_place else self._gathered(components)
+        is_filled = len(set(components.tolist())) == 1 and rows[0] in self._filled
+        return rows if in_place or is_filled else self._gathered(components)
 
     def _affine(self, components: Integers, block: Integers) -> Integers:
         size = self._rows_for(len(block))
@@ -73,6 +79,10 @@ class _Across(Program):
             rows = self._affine(step.reads, step.values)
             fused = Instruction(Operation.MAP, rows, step.parameter)
             return self.emit(fused, size) if step.parameter else rows
+        if step.operation == Operation.OUTER:
+            rows = self._aligned(step.reads[: step.parameter])
+            places = np.append(rows * self._lanes, self._places[step.reads[step.parameter :]])
+            return self._emit_across(Operation.ACROSS_OUTER, places, 1, places[:0], len(rows))
         reads = np.concatenate([*map(self._aligned, step.reads.reshape(-1, len(step.writes)))])
         return self.emit(replace(step, reads=reads), size)
 
@@ -80,4 +90,5 @@ class _Across(Program):
 @once_per_structure
 def across_tape(graph: Graph, slots: Slots, target: _kernels.Target) -> Template:
     """The graph must have no letters."""
-    return assemble_for_stages(_Across(Code(graph, slots), target.lanes), target)
+    # The integrator treats the last row's spare lanes as states, so they must stand still.
+    return assemble_for_stages(Across(Code(graph, slots), target.lanes, is_padded=True), target)

@@ -108,6 +108,8 @@ def cost_of(instruction: Instruction) -> int:
         return instruction.values.size
     if instruction.operation == Operation.ACROSS_AFFINE:
         return 2 * len(instruction.reads) * len(instruction.writes)
+    if instruction.operation in (Operation.OUTER, Operation.ACROSS_OUTER):
+        return instruction.parameter * (len(instruction.reads) - instruction.parameter)
     terms = (
         0 if instruction.terms is None else 3 * len(instruction.terms.rows) // instruction.parameter
     )

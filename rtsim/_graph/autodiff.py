@@ -61,7 +61,7 @@ def _polynomial_tangent(node: nodes.Polynomial, letter: Node, x: Node, v: Node) 
 
 def tangent(node: Node, rates: Sequence[Tangent]) -> Tangent:
     """A node's rate of change, from those of its sources."""
-    if not any(rates):
+    if not any(rates) or isinstance(node, nodes.Detached):
         return None
     sources = node.sources
     d = [rate or source.like(0) for rate, source in zip(rates, sources, strict=True)]
@@ -94,7 +94,7 @@ def jvp(result: Node, rates: Mapping[Node, Tangent]) -> Node:
     return fill_in(dict(rates), in_order([result], rates), tangent)[result] or result.like(0)
 
 
-def _pulled_back(node: Node, weights: Node) -> Sequence[Tangent]:
+def pulled_back(node: Node, weights: Node) -> Sequence[Tangent]:
     """What a node's cotangent adds to that of each source."""
     match node:
         case Map():
@@ -109,6 +109,8 @@ def _pulled_back(node: Node, weights: Node) -> Sequence[Tangent]:
             sizes = [source.size for source in node.sources]
             whole = nodes.scatter_add(weights, node.indices, sum(sizes))
             return [whole[part] for part in np.split(np.arange(whole.size), np.cumsum(sizes)[:-1])]
+        case nodes.Detached():
+            return [None]
         case nodes.Softmax():
             return [tangent(node, [weights])]  # Its Jacobian is symmetric.
     if node.decomposed is None:
@@ -123,7 +125,7 @@ def vjp(result: Node, weights: Node, arguments: Sequence[Node]) -> list[Node]:
     found: dict[Node, Tangent] = {result: weights}
     for node in reversed(in_order([result], arguments)):
         if node.sources and (cotangent := found.get(node)) is not None:
-            for source, part in zip(node.sources, _pulled_back(node, cotangent), strict=True):
+            for source, part in zip(node.sources, pulled_back(node, cotangent), strict=True):
                 found[source] = total([found.get(source), part]) if source.size else None
     return [found.get(argument) or argument.like(0) for argument in arguments]
 

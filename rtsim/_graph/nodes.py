@@ -203,6 +203,17 @@ class Softmax(Node):
         return _shares((x - spread(fold("maximum", x), x.size)).map("exp"))
 
 
+@dataclass(frozen=True, eq=False)
+class Detached(Node):
+    """Its source's value, through which no derivative passes."""
+
+    rule = "detached"
+
+    @cached_property
+    def decomposed(self) -> Node:
+        return self.sources[0]
+
+
 def _shares(x: Node) -> Node:
     return x / spread(row_sums(x), x.size)
 
@@ -311,6 +322,10 @@ def select(letter: Node, options: Sequence[Node]) -> Node:
 
 def softmax(x: Node) -> Node:
     return Softmax(x.size, (x,)) if x.size > 1 else 0 * x + 1
+
+
+def detached(x: Node) -> Node:
+    return Detached(x.size, (x,))
 
 
 def solve(A: Node, b: Node) -> Node:
