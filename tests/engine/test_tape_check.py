@@ -5,6 +5,9 @@ import pytest
 
 import rtsim as rt
 from rtsim._engine import _kernels
+from rtsim._engine.instructions import Operation
+from rtsim._simulate.gradients.recursion import Recursion
+from tests.gradients.test_recursion import network
 from tests.support import behaviour, every_model, random_rnn, scalar_system
 
 HUGE = 2**31 - 1
@@ -26,7 +29,12 @@ def tapes():
         rt.simulate(random_rnn(), [0, 1], [0, 0], method="taylor")
         rt.simulate(rt.embed(random_rnn(), np.eye(2)), [0, 1], [0, 1], relift=False, method="radau")
         rt.simulate(scalar_system(0, 1, -1), [0, 1], method="taylor")
-    assert {row[0] for (_, code, *_), _ in seen for row in code} >= set(range(18)) - {6}
+        step, p = network((5, 20, 4), np.random.default_rng(0))
+        for members in (1, 20):
+            run = Recursion(step, p.nodes).run(p.theta, np.ones((members, 4)), np.ones((1, 2, 1)))
+            run.pull_back(run.x)
+    used = {row[0] for (_, code, *_), _ in seen for row in code}
+    assert used >= set(Operation) - {Operation.TABLE}
     return [own for own in seen if len(own[0][1])]
 
 

@@ -1,0 +1,1 @@
+"""Paths and their exact gradients, by reverse mode in the kernels."""
