@@ -25,6 +25,14 @@ class CallFailed(InputError):
     """The module itself raised."""
 
 
+def failure_of(error: Exception, module: torch.nn.Module, root: str, given: str) -> CallFailed:
+    place, line = locate(module, root, reversed(list(traceback.walk_tb(error.__traceback__))))
+    return CallFailed(
+        f"{place}. Called with {given}, it raised {type(error).__name__}{line}: "
+        f"{str(error).strip()}"
+    )
+
+
 def require_eval(module: torch.nn.Module, root: str) -> None:
     for name, part in module.named_modules():
         if isinstance(part, _STATISTICS) and part.training and vars(part).get("p") != 0:
@@ -41,7 +49,7 @@ def _flattened(result: Any, keys: tuple[str, ...]) -> list[Any]:
     return [result.rsample() if isinstance(result, Distribution) else result]
 
 
-def _tensors(result: Any, like: torch.Tensor, keys: tuple[str, ...]) -> list[torch.Tensor]:
+def tensors_of(result: Any, like: torch.Tensor, keys: tuple[str, ...]) -> list[torch.Tensor]:
     """Any distribution but a lone diagonal Gaussian is drawn from."""
     while isinstance(result, torch.distributions.Independent):
         result = result.base_dist
@@ -82,11 +90,13 @@ class Call:
     # True for one that differentiates by its state, and leaves it to its caller to allow that.
     needs_gradients: bool = False
 
-    def _arguments(self, t: torch.Tensor, x: torch.Tensor, u: torch.Tensor) -> list[Any]:
+    def arguments(self, t: torch.Tensor, x: torch.Tensor, u: torch.Tensor) -> list[Any]:
         x = x.requires_grad_() if self.needs_gradients else x
-        parts = x.split(self.parts or self.states, -1)  # type: ignore[no-untyped-call]
+        parts = x.split(self.parts, -1) if self.parts else (x,)  # type: ignore[no-untyped-call]
         whole, singly = dict(zip(self.keys, parts, strict=False)) or parts, iter(parts)
-        given = {"t": t, "x": x, "u": u, "p": whole, "v": torch.cat([x, u], -1)}
+        given = {"t": t, "x": x, "u": u, "p": whole}
+        if "v" in self.convention:
+            given["v"] = torch.cat([x, u], -1)
         return [next(singly) if letter == "s" else given[letter] for letter in self.convention]
 
     def _run(
@@ -104,19 +114,15 @@ class Call:
         prepare(t, states, inputs)
         try:
             with torch.set_grad_enabled(self.needs_gradients), mode, Watching(mode):
-                result = self.forward(*self._arguments(t, states, inputs))
-                tensors = _tensors(result, states, self.keys)
+                result = self.forward(*self.arguments(t, states, inputs))
+                tensors = tensors_of(result, states, self.keys)
         except InputError:
             raise
         except Exception as error:
             if mode.refusal is not None:
                 raise mode.refusal from None
-            frames = reversed(list(traceback.walk_tb(error.__traceback__)))
-            place, line = locate(self.module, self.root, frames)
-            raise CallFailed(
-                f"{place}. Called with states={self.states} and inputs={self.inputs}, it raised "
-                f"{type(error).__name__}{line}: {str(error).strip()}"
-            ) from error
+            sizes = f"states={self.states} and inputs={self.inputs}"
+            raise failure_of(error, self.module, self.root, sizes) from error
         if mode.refusal is not None:
             raise mode.refusal
         return tensors, result

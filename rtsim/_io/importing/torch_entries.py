@@ -53,6 +53,12 @@ def entry_of(source: Any, twin: nn.Module) -> Any:
     )
 
 
+def is_recurrent_layer(layer: Any) -> bool:
+    """One of torch's own, with torch's own `forward`."""
+    is_recurrent = isinstance(layer, nn.RNNBase | nn.RNNCellBase)
+    return is_recurrent and type(layer).forward.__module__.startswith("torch.")
+
+
 def sizes_of_recurrent(layer: Any) -> tuple[int, ...]:
     """Of h, and an LSTM's c, of a cell or of a stack of layers."""
     layers, width = getattr(layer, "num_layers", 1), layer.hidden_size
@@ -60,7 +66,7 @@ def sizes_of_recurrent(layer: Any) -> tuple[int, ...]:
     return (h, layers * width) if isinstance(layer, nn.LSTM | nn.LSTMCell) else (h,)
 
 
-def step_of_stack(stack: nn.RNNBase) -> Forward:
+def _step_of_stack(stack: nn.RNNBase) -> Forward:
     """One step of an RNN, a GRU or an LSTM. Each part of the state lists the layers in turn."""
     if stack.bidirectional:
         raise InputError("it is bidirectional, so its output depends on inputs yet to come.")
@@ -75,7 +81,7 @@ def step_of_stack(stack: nn.RNNBase) -> Forward:
     return step
 
 
-def step_of_sde(sde: Any) -> Forward:
+def _step_of_sde(sde: Any) -> Forward:
     """From torchsde's f and g to the drift and ``g ε``. It takes what f takes."""
     if not hasattr(sde, "f_and_g") and not (hasattr(sde, "f") and hasattr(sde, "g")):
         raise InputError("kind='sde' needs the methods f(t, y) and g(t, y), as torchsde does.")
@@ -93,3 +99,9 @@ def step_of_sde(sde: Any) -> Forward:
         return f, (g * torch.randn(*f.shape[:-1], 1, g.shape[-1])).sum(-1)
 
     return step
+
+
+def step_of(source: Any, kind: str | None) -> Any:
+    if is_recurrent_layer(source):
+        return _step_of_stack(source) if isinstance(source, nn.RNNBase) else source
+    return _step_of_sde(source) if kind == "sde" else source

@@ -26,7 +26,7 @@ from .origin import keep_skips
 if TYPE_CHECKING:
     from .torch_calling import Call
 
-_MOST_SIZE = 2**16
+MOST_SIZE = 2**16
 # Above torch's own error: its softplus is off by up to 2.1e-9.
 _TOLERANCE = 1e-6
 # `origin_of`, with the names of the parameters to keep.
@@ -89,18 +89,17 @@ def _converted(
             return convert(Call(twin, entry_of(source, twin), root, 0, 0), keep)
 
 
-def _sized(call: "Call", kind: str | None, state_argument: Any) -> "Call":
+def sized(call: "Call", kind: str | None, state_argument: Any) -> "Call":
     """With its step, its convention, and any sizes that were left out."""
     from torch import nn
 
     from .torch_calling import first_width
     from .torch_conventions import convention_of, infer_states
-    from .torch_entries import sizes_of_recurrent, step_of_sde, step_of_stack
+    from .torch_entries import is_recurrent_layer, sizes_of_recurrent, step_of
 
-    layer = call.forward
-    if isinstance(layer, nn.RNNBase | nn.RNNCellBase) and type(layer).forward.__module__.startswith(
-        "torch."
-    ):
+    layer: Any = call.forward
+    call = replace(call, forward=step_of(layer, kind))
+    if is_recurrent_layer(layer):
         parts = sizes_of_recurrent(layer)
         call = replace(
             call, states=call.states or sum(parts), inputs=call.inputs or layer.input_size
@@ -108,10 +107,8 @@ def _sized(call: "Call", kind: str | None, state_argument: Any) -> "Call":
         if call.states != sum(parts):
             raise InputError(f"its state has {sum(parts)} values, but states is {call.states}.")
         if isinstance(layer, nn.RNNBase):
-            return replace(call, forward=step_of_stack(layer), convention="xu", parts=(), keys=())
+            return replace(call, convention="xu", parts=(), keys=())
         return replace(call, convention="up" if parts[1:] else "ux", parts=parts, keys=())
-    if kind == "sde":
-        call = replace(call, forward=step_of_sde(layer))
     if kind == "function" and not call.states:
         if (width := first_width(call.module)) is None:
             raise InputError("it has no Linear layer, so its size is unknown; give states=.")
@@ -120,14 +117,14 @@ def _sized(call: "Call", kind: str | None, state_argument: Any) -> "Call":
     return replace(call, states=call.states or infer_states(call, kind))
 
 
-def _as_parts(states: Any) -> dict[str, Any]:
+def as_parts(states: Any) -> dict[str, Any]:
     """The fields of a `Call` that describe the state."""
     if not isinstance(states, tuple | list | Mapping):
-        return {"states": 0 if states is None else as_count(states, "states", 1, _MOST_SIZE)}
+        return {"states": 0 if states is None else as_count(states, "states", 1, MOST_SIZE)}
     sizes = states.values() if isinstance(states, Mapping) else states
-    parts = tuple(as_count(size, "each of states", 1, _MOST_SIZE) for size in sizes)
+    parts = tuple(as_count(size, "each of states", 1, MOST_SIZE) for size in sizes)
     keys = tuple(states) if isinstance(states, Mapping) else ()
-    return {"states": as_count(sum(parts), "states", 1, _MOST_SIZE), "parts": parts, "keys": keys}
+    return {"states": as_count(sum(parts), "states", 1, MOST_SIZE), "parts": parts, "keys": keys}
 
 
 def from_torch(
@@ -169,9 +166,7 @@ def from_torch(
         Which of two arguments is the state, where neither their names nor their sizes show it.
     """
     check_options(kind, noise)
-    sizes: dict[str, Any] = _as_parts(states) | {
-        "inputs": as_count(inputs, "inputs", 0, _MOST_SIZE)
-    }
+    sizes: dict[str, Any] = as_parts(states) | {"inputs": as_count(inputs, "inputs", 0, MOST_SIZE)}
     start = None if x0 is None else read_array(x0, "x0")
     # Modules often keep their start with a batch axis of one.
     if start is not None and start.size == max(start.shape, default=0):
@@ -192,7 +187,7 @@ def from_torch(
         raise InputError("kind='function' has no state, and so no emission and no x0.")
 
     def convert(call: "Call", keep: Keep) -> Any:
-        call = _sized(replace(call, **sizes), kind, state_argument).workable()[0]
+        call = sized(replace(call, **sizes), kind, state_argument).workable()[0]
         sizes.update(states=call.states, inputs=call.inputs, parts=call.parts)
         return (
             _function_from(call, keep)

@@ -9,6 +9,7 @@ import math
 import os
 import traceback
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -26,7 +27,7 @@ from . import aten
 from .torch_draws import DRAWS
 from .trace import Symbols, Trace, Unsupported
 
-_TORCH_FOLDER, _OWN_FOLDER = torch.__path__[0], os.path.dirname(__file__)
+_LIBRARY_FOLDERS = torch.__path__[0], f"{Path(__file__).parents[2]}{os.sep}"
 # They hand a tensor's values to code that cannot be followed.
 _ESCAPES = {
     *("numpy", "tolist", "item", "__array__", "__dlpack__", "__float__", "__int__", "__index__"),
@@ -44,7 +45,7 @@ def _address(tensor: torch.Tensor) -> int:
     return tensor.untyped_storage().data_ptr()
 
 
-def _unwrapped(value: Any) -> Any:
+def unwrapped(value: Any) -> Any:
     while isinstance(value, torch.Tensor) and is_functorch_wrapped_tensor(value):
         value = get_unwrapped(value)
     return value
@@ -174,7 +175,7 @@ def locate(module: torch.nn.Module, root: str, frames: Frames) -> tuple[str, str
     names = {id(part): name for name, part in module.named_modules()}
     for frame, line in frames:
         file = frame.f_code.co_filename
-        at = "" if file.startswith((_TORCH_FOLDER, _OWN_FOLDER)) else f" at {file}, line {line}"
+        at = "" if file.startswith(_LIBRARY_FOLDERS) else f" at {file}, line {line}"
         if id(part := frame.f_locals.get("self")) in names:
             return f"{place_name(names[id(part)], root)} is a {type(part).__name__}", at
         if at and type(module) is torch.nn.Module:
@@ -246,7 +247,7 @@ class Following(InDouble):  # type: ignore[no-untyped-call]
         raise self.refusal
 
     def note_escape(self, name: str, values: Sequence[Any]) -> None:
-        followed = [self._value(v) for v in map(_unwrapped, values) if self._is_followed(v)]
+        followed = [self._value(v) for v in map(unwrapped, values) if self._is_followed(v)]
         cause = "makes the Python code depend on the state's value, the input's or the time's"
         if name in _FROM_LISTS:
             cause = "copies values that vary out of a list, as plain numbers; use torch.stack"
