@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.overrides import handle_torch_function, has_torch_function
 
 from .._algebras.tensors import Tensors
 from .._engine.tape import apply
@@ -73,7 +74,7 @@ def joined(x: Any, u: Any, like: Tensor, width: int, states: int | None = None) 
     raise InputError(f"x and u must be (..., n) and (..., m) with {wanted}; got {x} and {u}.")
 
 
-class _SolvedValues(torch.autograd.Function):
+class SolvedValues(torch.autograd.Function):
     @staticmethod
     def forward(z: Tensor, activation: Activation) -> Tensor:
         return torch.tensor(apply(activation, z.detach().cpu().double().numpy())).to(z)
@@ -89,13 +90,20 @@ class _SolvedValues(torch.autograd.Function):
         return gradients[0] * sum(c * value**k for k, c in enumerate(ctx.P)), None
 
 
+def solved(z: Tensor, activation: Activation) -> Any:
+    """To a `Rollout`'s recorder, this is one call."""
+    if has_torch_function((z,)):
+        return handle_torch_function(solved, (z,), z, activation)
+    return SolvedValues.apply(z, activation)  # type: ignore[no-untyped-call]
+
+
 class Solved(nn.Module):
     """An `Activation` that torch lacks: the engine gives σ, and its slope is P(σ)."""
 
     activation: Activation
 
     def forward(self, z: Tensor) -> Any:
-        return _SolvedValues.apply(z, self.activation)  # type: ignore[no-untyped-call]
+        return solved(z, self.activation)
 
 
 class Trained(Tensors):
@@ -104,7 +112,7 @@ class Trained(Tensors):
     def function(self, node: nodes.Map, *operands: Tensor) -> Any:
         if (custom := node.function.custom) is None:
             return super().function(node, *operands)
-        return _SolvedValues.apply(operands[0], custom)  # type: ignore[no-untyped-call]
+        return solved(operands[0], custom)
 
 
 def layer_of(activation: ActivationLike) -> Any:
