@@ -31,7 +31,9 @@ FACTORISATIONS = {
 }
 METHODS = (FREE, PENALISED, BOTH, FAR, *FACTORISATIONS, "StableDMM")
 FULL_SCALE, SECONDS_A_ROW, PUMP = 10.0, 4, rt.Box(0, 10)
-NOISY_PATHS, PENALTY_POINTS, FARTHEST = 2, 256, 100
+PATHS, PENALTY_POINTS = 8, 128
+# Rows that are held out together: neighbouring errors are much alike.
+BLOCK = 64
 
 
 def new_module(method: str) -> Any:
@@ -57,51 +59,32 @@ def new_module(method: str) -> Any:
     return module
 
 
-def free_runs(module: Any, u: Tensor, seed: int) -> Tensor:
-    """The noise-free path and some noisy ones, (rows, paths, n), with their exact gradient.
-
-    rtsim runs the paths. Torch then takes all steps at once, and the adjoint recursion joins
-    them, which spares it a loop over the rows. Paths are cut where one strays too far.
-    """
-    model = module.to_model()
-    silent = model.replace(scale=model.scale.replace(output="zero"))
-    paths = [
-        rt.sample(own, len(u) - 1, 2, u[:-1], seed=seed, keep=count, threads=1).paths
-        for own, count in ((silent, 1), (model, NOISY_PATHS))
-    ]
-    x = torch.tensor(np.concatenate(paths), dtype=u.dtype).transpose(0, 1)
-    x = x[: max(2, int((x.abs() < FARTHEST).all(2).all(1).cumprod(0).sum()))]
-    before = x[:-1].clone().requires_grad_()
-    mean, std = module(before, u[: len(before), None])
-    after = mean + std * ((x[1:] - mean) / std).detach()
-    rows = [
-        torch.autograd.grad(own.sum(), before, retain_graph=True)[0] for own in after.unbind(-1)
-    ]
-    jacobians = torch.stack(rows, -2).numpy()
-
-    def adjoint(gradient: Tensor) -> Tensor:
-        total = gradient.numpy()[:, :, None].copy()
-        for k in reversed(range(len(jacobians))):
-            total[k] += total[k + 1] @ jacobians[k]
-        return torch.from_numpy(total[:, :, 0])
-
-    joined = torch.cat([module.x0.expand_as(x[:1]), after])
-    joined.register_hook(adjoint)
-    return joined
+def free_runs(rollout: Any, u: Tensor, count: int) -> Tensor:
+    """Paths from the learnt start, (count, rows, n). The first has no noise."""
+    deviates = torch.randn(count, len(u) - 1, rollout.module.states)
+    deviates[0] = 0
+    return rollout(rollout.module.x0, u[:-1], deviates=deviates)
 
 
-def misfit(outputs: Tensor, y: Tensor) -> Tensor:
+def errors_of(module: Any, paths: Tensor, y: Tensor) -> Tensor:
+    """Where the sensor is at its full scale, any higher level fits."""
+    ceiling = torch.where(y == y.max(), y, math.inf)
+    return (module.emission(paths).clamp(max=ceiling) - y)[..., 0]
+
+
+def rms(errors: Tensor) -> Tensor:
+    return errors.square().mean().sqrt()
+
+
+def misfit(errors: Tensor) -> Tensor:
     """The noise-free run's RMSE, and the noisy ones' continuous ranked probability score."""
-    # Where the sensor is at its full scale, any higher level fits.
-    errors = torch.where(y == y.max(), outputs.clamp(max=y.max()), outputs) - y
-    noisy = errors[:, 1:]
-    score = noisy.abs().mean() - (noisy - noisy.roll(1, 1)).abs().mean() / 2
-    return errors[:, 0].square().mean().sqrt() + 0.3 * score
+    noisy = errors[1:]
+    return rms(errors[0]) + 0.3 * (noisy.abs().mean() - (noisy - noisy.roll(1, 0)).abs().mean() / 2)
 
 
 def penalty(method: str, module: Any, paths: Tensor, u: Tensor) -> Tensor:
-    rows = torch.randint(len(paths), [PENALTY_POINTS])
-    x, u = paths.detach()[rows, -1], u[rows]
+    rows = torch.randint(paths.shape[1], [PENALTY_POINTS])
+    x, u = paths.detach()[-1, rows], u[rows]
     if method == FAR:
         distant = torch.randn_like(x) * 1000 ** torch.rand(len(x), 1)
         x, u = torch.cat([x, distant]), u.repeat(2, 1)
@@ -111,29 +94,75 @@ def penalty(method: str, module: Any, paths: Tensor, u: Tensor) -> Tensor:
     return total.mean()
 
 
-def train(method: str, u: Tensor, y: Tensor, iterations: int) -> Any:
-    module = new_module(method)
+def fit(
+    method: str, rollout: Any, u: Tensor, y: Tensor, is_seen: Tensor, iterations: int, rate: float
+) -> None:
+    module, rows = rollout.module, len(u)
     # Decay would pull a plain mean away from the identity.
-    decayed = ("gate", "proposal", "scale")
-    groups = [
-        {"params": [own], "weight_decay": 0.5 * (name.startswith(decayed) and "weight" in name)}
-        for name, own in module.named_parameters()
-    ]
-    optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99))
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, 0.01, total_steps=iterations, pct_start=0.05, cycle_momentum=False
-    )
-    for _ in range(iterations):
-        with parametrize.cached():
-            paths = free_runs(module, u, int(torch.randint(2**31, [])))
-            loss = misfit(module.emission(paths)[..., 0], y[: len(paths)])
+    groups = [{"params": [], "weight_decay": decay} for decay in (0, 0.5)]
+    for name, own in module.named_parameters():
+        is_decayed = name.startswith(("gate", "proposal", "scale")) and "weight" in name
+        groups[is_decayed]["params"].append(own)
+    optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+    parameters = list(module.parameters())
+    for done in np.arange(0.5, iterations) / iterations:
+        for group in optimiser.param_groups:
+            group["lr"] = rate * min(20 * done, math.cos(math.pi / 2 * done) ** 2)
+        optimiser.zero_grad()
+        try:
+            paths = free_runs(rollout, u[:rows], PATHS)
+            loss = misfit(errors_of(module, paths, y[:rows])[:, is_seen[:rows]])
             if method in (PENALISED, BOTH, FAR):
                 loss = loss + penalty(method, module, paths, u)
-        optimiser.zero_grad()
-        loss.backward()
-        if torch.nn.utils.clip_grad_norm_(module.parameters(), 1).isfinite():
+            loss.backward()
+        except FloatingPointError:
+            # A path has diverged, and a shorter one still says what to change.
+            rows = max(rows // 2, 2)
+            continue
+        rows = min(2 * rows, len(u))
+        if torch.nn.utils.clip_grad_norm_(parameters, 1, foreach=True).isfinite():
             optimiser.step()
-        schedule.step()
+
+
+@torch.no_grad()
+def held_out_error(rollout: Any, u: Tensor, y: Tensor, is_held_out: Tensor) -> float:
+    """At least the RMSE of all rows, and at most the record's own standard deviation."""
+    try:
+        (errors,) = errors_of(rollout.module, free_runs(rollout, u, 1), y)
+    except FloatingPointError:
+        return 1
+    return min(1, float(max(rms(errors[is_held_out]), rms(errors))))
+
+
+@torch.no_grad()
+def calibrate(rollout: Any, u: Tensor, y: Tensor, spread: float) -> None:
+    """Scale the noise, until the paths stray from the noise-free one by so much."""
+    module = rollout.module
+    # A small softplus is an exponential, so its bias is the logarithm of a factor.
+    power = 2 if getattr(module, "noise", "std") == "variance" else 1
+    for _ in range(7):
+        try:
+            levels = module.emission(free_runs(rollout, u, 64)).clamp(max=y.max())
+            # Nine in ten normal deviates are within 1.645. A few wild paths do not move this.
+            found = float((levels[1:] - levels[0]).abs().quantile(0.9)) / 1.645
+        except FloatingPointError:
+            found = math.inf
+        module.scale[-2].bias += power * math.log(np.clip(spread / max(found, 1e-9), 0.5, 2))
+
+
+def train(method: str, u: Tensor, y: Tensor, iterations: int) -> Any:
+    """Errors on rows that a model was fitted to are too small, and would give too narrow a band.
+
+    So a quarter is held out at first, in blocks at a random place. Its RMSE is the standard
+    deviation under which those errors are likeliest, and sets the noise of the final model.
+    """
+    module = new_module(method)
+    rollout = rt.nn.Rollout(module, states=module.states, inputs=1, kind="dmm")
+    is_held_out = (torch.arange(len(u)) + torch.randint(4 * BLOCK, [])) // BLOCK % 4 == 0
+    fit(method, rollout, u, y, ~is_held_out, iterations * 2 // 3, 0.01)
+    spread = held_out_error(rollout, u, y, is_held_out)
+    fit(method, rollout, u, y, torch.ones_like(is_held_out), iterations // 3, 0.005)
+    calibrate(rollout, u, y, spread)
     return module.to_model()
 
 
@@ -193,7 +222,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Train stable DMMs on the Cascaded Tanks data.")
     parser.add_argument("table", help="with the columns uEst, yEst, uVal and yVal")
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--iterations", type=int, default=1000)
+    parser.add_argument("--iterations", type=int, default=720)
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     parser.add_argument("--out", type=Path, help="a folder for the models")
     arguments = parser.parse_args()

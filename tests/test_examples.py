@@ -67,15 +67,12 @@ def test_the_training_experiment(tmp_path):
     assert rt.certify(rt.load(tmp_path / "StableDMM 0.safetensors"), rt.Box(0, 10)).check()
 
 
-def test_the_experiments_gradient_is_that_of_a_plain_loop():
+def test_the_experiment_calibrates_its_noise():
     torch.manual_seed(0)
-    module, u = rt.nn.StableDMM(3, 1).double(), torch.randn(30, 1, dtype=torch.float64)
-    path = [module.x0]
-    for row in u[:-1]:
-        path.append(module(path[-1], row)[0])
-    quick = runpy.run_path(EXAMPLES / "train_tanks.py")["free_runs"](module, u, 0)[:, 0]
-    found, wanted = (
-        torch.autograd.grad(own.square().sum(), [*module.parameters()], materialize_grads=True)
-        for own in (quick, torch.stack(path))
-    )
-    torch.testing.assert_close(found, wanted)
+    script, u = runpy.run_path(EXAMPLES / "train_tanks.py"), torch.randn(200, 1)
+    for method in ("unconstrained", "StableDMM"):
+        module = script["new_module"](method)
+        rollout = rt.nn.Rollout(module, states=3, inputs=1, kind="dmm")
+        script["calibrate"](rollout, u, torch.full_like(u, 100), 0.05)
+        found = rt.sample(module.to_model(), 199, 2000, u[:-1], seed=0)
+        assert 0.04 < found.y_var.mean() ** 0.5 < 0.06

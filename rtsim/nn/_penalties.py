@@ -35,6 +35,8 @@ def _layers(network: Any, name: str) -> Iterator[nn.Module]:
 
 def _secants(activation: nn.Module, z: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """σ(z), Λ and σ(0), with ``σ(z) = Λ z + σ(0)``."""
+    if type(activation) is nn.ReLU:
+        return z.relu(), (z > 0).to(z.dtype), z.new_zeros(1)
     # An activation may write in place.
     value, at_zero = activation(z.clone()), activation(z.new_zeros(1))
     # Near zero, the secant would lose more digits than the slope at the midpoint does.
