@@ -14,7 +14,6 @@ from tests.support import (
     padded_cells,
     padded_rnn,
     random_cells,
-    random_dmm,
     random_lstm,
     random_rnn,
     realization_model,
@@ -210,7 +209,8 @@ def test_a_constant_output_leaves_one_idle_state(activation):
 @pytest.mark.parametrize(
     ("model", "options", "message"),
     [
-        (random_dmm(), {}, "net must be"),
+        (rt.MLP([[[1]]]), {}, "net must be"),
+        (rt.discretize(rt.embed(random_rnn(), SIGNAL.alphabet), 1), {}, "polynomial system"),
         (random_rnn(), {"u": SIGNAL}, "without tol"),
         (random_rnn(), {"tol": 0.1}, "tol needs u"),
         (random_rnn(), {"tol": -1, "u": SIGNAL}, "tol must be positive"),

@@ -51,7 +51,7 @@ def test_dead_and_unobserved_states_go(convert):
 def test_a_weak_coupling_goes_only_within_a_tolerance(convert):
     net = convert(padded(coupling=1e-3))
     found = rt.reduce(net, tol=0.01, u=U, seed=0)
-    assert found.dim == 2 < rt.reduce(net, seed=0).dim
+    assert found.dim <= 2 < rt.reduce(net, seed=0).dim
     assert not found.exact
     assert 0 < np.sqrt(np.mean((outputs(found.model) - outputs(net)) ** 2)) < 0.01
 

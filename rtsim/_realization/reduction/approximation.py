@@ -1,4 +1,4 @@
-"""Drop cells for as long as the output stays within a tolerance.
+"""Drop a network's cells for as long as the output stays within a tolerance.
 
 What the others read of a dropped cell is replaced by its regression on those that stay. Where that
 is not enough, all weights are fitted to the original's outputs. The budget counts work, not
@@ -11,10 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._engine.tape import apply, tape_of
+from ..._engine.tape import apply
 from ..._errors import InputError
-from ..._models.network import Network
-from ..._models.neural_ode import NeuralODE
 from ..._models.odelstm import ODELSTM
 from ..._models.odernn import ODERNN
 from ..._models.recurrent import Recurrent
@@ -25,11 +23,9 @@ from ..._simulate.solution import Solution
 from ..._validation import Floats, Integers
 from .cells import X, Z, arguments_of, restricted, wiring_of
 from .inputs import Inputs
-from .pruning import substituted
+from .trials import MARGIN
 
 _FITTED, _JUDGED, _HELD_OUT = 16, 32, 32
-# Every judged input stays this far within the tolerance, so that others like it stay within it.
-_MARGIN = 0.8
 _CHOICES_TRIED, _FIT_ROUNDS, _NUDGE = 3, 40, 1e-5
 _MOST_WORK, _STEP_OVERHEAD, _MOST_JACOBIAN_ENTRIES = 3e10, 400, 20_000_000
 
@@ -37,7 +33,7 @@ _MOST_WORK, _STEP_OVERHEAD, _MOST_JACOBIAN_ENTRIES = 3e10, 400, 20_000_000
 class _Trial:
     """A batch of inputs, and the original's outputs under them."""
 
-    def __init__(self, net: Network, times: Floats, u: Signal | None) -> None:
+    def __init__(self, net: Recurrent, times: Floats, u: Signal | None) -> None:
         self._times, self._drive = times, switched_input(net, u, times)
         self._options = Options(rtol=1e-7, atol=1e-9)
         original = self.run(net)
@@ -46,20 +42,18 @@ class _Trial:
         self.y, self._steps = original.y, int(np.sum(original.steps))
         self._options = self._options._replace(max_steps=1000 + 10 * int(np.max(original.steps)))
 
-    def run(self, net: Network) -> Solution:
+    def run(self, net: Recurrent) -> Solution:
         return integrate(net, self._times, self._drive, net.x0, self._options)
 
-    def work(self, net: Network) -> float:
-        if isinstance(net, Recurrent):
-            return self._steps * (_STEP_OVERHEAD + sum(map(np.size, arguments_of(net).values())))
-        return self._steps * (_STEP_OVERHEAD + tape_of(net._field, "float64").cost)
+    def work(self, net: Recurrent) -> float:
+        return self._steps * (_STEP_OVERHEAD + sum(map(np.size, arguments_of(net).values())))
 
-    def residuals(self, net: Network) -> Floats:
+    def residuals(self, net: Recurrent) -> Floats:
         """A row for each input; infinite where a path fails."""
         gaps = (self.run(net).y - self.y).reshape(-1, self.y.shape[-2] * self.y.shape[-1])
         return np.where(np.isfinite(gaps), gaps, np.inf)
 
-    def errors(self, net: Network) -> Floats:
+    def errors(self, net: Recurrent) -> Floats:
         """For each input, the RMS error of the output that is worst."""
         gaps = self.residuals(net).reshape(-1, *self.y.shape[-2:])
         return np.asarray(np.sqrt(np.mean(gaps**2, axis=1)).max(axis=1))
@@ -101,40 +95,27 @@ class _Candidate:
 
 
 class _Search:
-    """In a neural ODE, each state stands for a cell."""
-
-    def __init__(self, net: Network, inputs: Inputs, tol: float, rng: np.random.Generator) -> None:
+    def __init__(
+        self, net: Recurrent, inputs: Inputs, tol: float, rng: np.random.Generator
+    ) -> None:
         self._fitted = _Trial(net, inputs.times, inputs.draw(_FITTED, rng))
         judged = [inputs.draw(_JUDGED, rng), *filter(None, [inputs.given])]
         self._judges = [_Trial(net, inputs.times, u) for u in judged]
         self._tol, self._left = tol, _MOST_WORK
 
-    def passes(self, net: Network) -> bool:
+    def passes(self, net: Recurrent) -> bool:
         self._left -= sum(judge.work(net) for judge in self._judges)
-        return all(judge.errors(net).max() <= _MARGIN * self._tol for judge in self._judges)
+        return all(judge.errors(net).max() <= MARGIN * self._tol for judge in self._judges)
 
-    def _residuals(self, net: Network) -> Floats:
+    def _residuals(self, net: Recurrent) -> Floats:
         self._left -= self._fitted.work(net)
         return self._fitted.residuals(net).ravel()
 
-    def _states(self, net: Network) -> Floats:
+    def _states(self, net: Recurrent) -> Floats:
         self._left -= self._fitted.work(net)
         return self._fitted.run(net).x.reshape(-1, net.dim)
 
-    def _least_missed(self, net: Any, states: Floats) -> Integers:
-        return np.argsort(_unexplained(states))
-
-    def _without(self, larger: _Candidate, states: Floats, dropped: Integers) -> _Candidate:
-        kept = np.setdiff1d(np.arange(len(larger.cells)), dropped)
-        lift, shift = _regression(states[:, kept], states, True)
-        lift[kept], shift[kept] = np.eye(len(kept)), 0
-        smaller = substituted(larger.net, kept, lift, shift)
-        return _Candidate(smaller, larger.cells[kept], _rms(self._residuals(smaller)))
-
-    def _polished(self, net: Any) -> Network | None:
-        return None
-
-    def smallest(self, net: Network) -> _Candidate:
+    def smallest(self, net: Recurrent) -> _Candidate:
         best = _Candidate(net, np.arange(net.dim // getattr(net, "_PARTS", 1)), 0)
         count = len(best.cells)
         while len(best.cells) > 1 and self._left > 0:
@@ -156,8 +137,6 @@ class _Search:
                 break
         return best
 
-
-class _CellSearch(_Search):
     def _least_missed(self, net: Recurrent, states: Floats) -> Integers:
         """The cells, by how little is read of them that the other cells do not tell."""
         arguments, parts = arguments_of(net), getattr(net, "_PARTS", 1)
@@ -226,14 +205,14 @@ class _CellSearch(_Search):
 
 
 def approximate(
-    net: Network, exact: Network, inputs: Inputs, tol: float, rng: np.random.Generator
-) -> tuple[Network, Integers | None, float]:
+    net: Recurrent, exact: Recurrent, inputs: Inputs, tol: float, rng: np.random.Generator
+) -> tuple[Recurrent, Integers | None, float]:
     """Shrink `exact`, which is `net` reduced exactly.
 
     Returns the network, the cells of `exact` that it keeps, and its error on inputs that had no
     part in the search. The cells are None if it is `net` itself.
     """
-    search = (_Search if isinstance(net, NeuralODE) else _CellSearch)(net, inputs, tol, rng)
+    search = _Search(net, inputs, tol, rng)
     if search.passes(exact):
         best = search.smallest(exact)
         error = _rms(_Trial(net, inputs.times, inputs.draw(_HELD_OUT, rng)).errors(best.net))

@@ -1,4 +1,4 @@
-"""Remove states from a neural ODE, whose field has no cells to merge."""
+"""Remove states from a model whose equations have no cells to merge."""
 
 from typing import Any
 
@@ -7,11 +7,10 @@ import numpy as np
 from ..._engine.tape import evaluate
 from ..._graph import nodes
 from ..._graph.graph import Algebra, Graph
-from ..._models.formula import Formula
-from ..._models.function import Function
-from ..._models.mlp import MLP
-from ..._models.neural_ode import NeuralODE
-from ..._validation import Floats, Integers
+from ..._models.base import Continuous, Discrete
+from ..._validation import Floats, Mask
+from .equations import Equations
+from .folding import folded
 from .reduction import Removal
 
 
@@ -31,53 +30,53 @@ class _Paths(Algebra[Any]):
         return np.any(operands, axis=0) & (node.function.P != (0,))
 
     add: Any = function
-    subtract = multiply = add
+    subtract = add
+
+    def multiply(self, node: Any, a: Any, b: Any) -> Any:
+        factor = node.sources[0]
+        return b & (factor.values != 0)[:, None] if isinstance(factor, nodes.Constant) else a | b
 
 
 def _reads(graph: Graph) -> Any:
-    """Which results have a path from each state and, in the last column, from the input."""
+    """Which results have a path from each state and, in the last column, from all else."""
     unit = np.eye((n := graph.state.size) + 1, dtype=bool)
-    return graph.interpret(_Paths(n + 1), state=unit[:n], input=unit[[n] * graph.input.size])
+    others = {name: unit[[n] * node.size] for name, node in graph.arguments.items()}
+    return graph.interpret(_Paths(n + 1), **others | {"state": unit[:n]})
 
 
-def _composed(function: Function, lift: Floats, shift: Floats, rows: Integers | slice) -> Function:
-    """Some rows of ``function(lift @ z + shift, u)``."""
-    if isinstance(function, MLP):
-        weights, biases = list(function.weights), list(function.biases)
-        on_state, on_input = np.hsplit(weights[0], [len(lift)])
-        weights[0], biases[0] = np.hstack([on_state @ lift, on_input]), biases[0] + on_state @ shift
-        weights[-1], biases[-1] = weights[-1][rows], biases[-1][rows]
-        return function.replace(weights=weights, biases=biases)
-    graph, z = function._graph, nodes.argument(lift.shape[1])
-    return Formula.of(
-        Graph([z, graph.input], value=graph(state=nodes.affine(z, lift, shift))[rows])
-    )
-
-
-def substituted(net: NeuralODE, kept: Integers, lift: Floats, shift: Floats) -> NeuralODE:
-    """The ODE of the states z = x[kept], where x is taken to be ``lift @ z + shift``."""
-    emission = _composed(net.emission or MLP([np.eye(net.dim)]), lift, shift, slice(None))
-    field = _composed(net.field, lift, shift, kept)
-    return net.replace(field=field, emission=emission, x0=net.x0[kept])
+def _closure(states: Mask, leads: Any) -> Mask:
+    """With every state j for which ``leads[i, j]`` from one that is in."""
+    while ((wider := states | leads[states].any(axis=0)) != states).any():
+        states = wider
+    return states
 
 
 class Pruning:
     """States that never move go, and those without a path to the output."""
 
-    def __init__(self, net: NeuralODE) -> None:
-        self._net, reads = net, _reads(net._field)
-        rates = evaluate(net._field, net.x0, np.zeros(net._inputs))
-        moves = reads.any(axis=1) | (rates != 0)
-        seen = moves if net._readout is None else moves & _reads(net._readout)[:, :-1].any(axis=0)
-        while ((wider := seen | (moves & reads[seen, :-1].any(axis=0))) != seen).any():
-            seen = wider
+    def __init__(self, model: Continuous | Discrete) -> None:
+        self._model, self._whole = model, Equations.of(model)
+        change = self._whole.motion
+        if isinstance(model, Discrete):
+            change = folded(change.giving(value=change.result - change.state))
+        _, *others = (np.zeros(node.size) for node in change.arguments.values())
+        reads, starts_moving = _reads(change), evaluate(change, model.x0, *others) != 0
+        moves = _closure(reads[:, -1] | starts_moving, reads[:, :-1].T)
+        shown = _reads(self._whole.readout)[:, :-1].any(axis=0)
+        seen = _closure(moves & shown, reads[:, :-1] & moves)
         self._kept = np.flatnonzero(seen) if seen.any() else np.array([moves.argmin()])
-        self.dim = len(self._kept)
+        self.dim, self._is_idle = len(self._kept), not seen.any()
+        self._state_map = np.eye(model.dim)[self._kept] * seen
         causes = ("dead", "it never moves"), ("unobserved", "it has no path to the output")
-        gone = np.setdiff1d(range(net.dim), self._kept)
+        gone = np.setdiff1d(range(model.dim), self._kept)
         self.removed = tuple(Removal(int(i), *causes[int(moves[i])]) for i in gone)
 
-    def build(self) -> tuple[NeuralODE, Floats]:
-        state_map, held = np.eye(self._net.dim)[self._kept], self._net.x0.copy()
+    def equations(self) -> Equations:
+        held = self._model.x0.copy()
+        if self._is_idle:
+            return self._whole.projected(self._state_map.T, held, self._state_map, np.zeros(1))
         held[self._kept] = 0
-        return substituted(self._net, self._kept, state_map.T, held), state_map
+        return self._whole.restricted(self._kept, self._state_map.T, held)
+
+    def build(self) -> tuple[Any, Floats]:
+        return self.equations().as_model(self._model), self._state_map

@@ -4,7 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from ..._models.base import Continuous
+import numpy as np
+
+from ..._models.base import Continuous, Discrete
 from ..._results import Result, counted
 from ..._validation import Floats
 from ..verify import Verification
@@ -45,6 +47,7 @@ class Reduction(Result):
     state_map : ndarray, shape (dim, original_dim)
         On every path from the start, the new state is ``state_map @ x``; with `tol`, roughly.
     removed : tuple of Removal
+        It lists no state that lives on within a combination of states.
     exact : bool
         True if the outputs are the same but for one rounding of each new weight.
     alphabet : ndarray or None
@@ -55,7 +58,7 @@ class Reduction(Result):
         An exact reduction against the original, under switching inputs.
     """
 
-    model: Continuous
+    model: Continuous | Discrete
     dim: int
     original_dim: int
     state_map: Floats
@@ -79,6 +82,8 @@ class Reduction(Result):
             )
             outcome = "agree within" if self.verification.ok else "FAILED to agree, by"
             lines.append(f"  exact for {scope}; paths {outcome} {self.verification.max_error:.2g}")
+        if self.verification is None and not np.isin(self.state_map, (0, 1)).all():
+            lines.append("  each state is a combination of the original's; see .state_map")
         if len(self.removed) > _MOST_LISTED:
             kinds = Counter(removal.kind for removal in self.removed)
             lines.append(f"  removed: {', '.join(f'{n:,} {kind}' for kind, n in kinds.items())}")
