@@ -18,13 +18,14 @@ from .._simulate.arguments import (
     steps_or_default,
 )
 from .._simulate.compare import compare
+from .._simulate.progress_bar import progress_bar
 from .._simulate.sample import sample
 from .._simulate.simulate import CHOICES, simulate
 from .._stability.study import DEFAULT_SAMPLES, study
 from .._validation import as_count, as_number
 from . import clusters, options
 from .options import Command, Source
-from .output import Destination, progress_bar
+from .output import Destination
 
 _DEFAULT_POINTS = 101
 
@@ -120,7 +121,7 @@ _fitted_start = click.option(
 
 
 @_running("compare", _fitted_start)
-@click.option("--measured", multiple=True, required=True, metavar="NAME...", help="The outputs.")
+@options.measured
 @click.option("--level", type=float, default=0.9, show_default=True, help="Of the band.")
 @click.option("--fit-rows", type=int, help="How many rows '--x0 fit' reads.")
 @options.numbers("--measurement-noise", "The sensors' standard deviations, to widen the band.")

@@ -5,21 +5,20 @@ from typing import Any
 
 import click
 
-from .._errors import InputError
 from .._graph.functions import ACTIVATIONS
 from .._io.importing.assembly import KINDS
 from .._io.importing.blueprints import PLACEHOLDER
-from .._io.importing.checkpoints import CHECKPOINT_SUFFIXES, is_checkpoint, read_tensors
+from .._io.importing.checkpoints import is_checkpoint, read_tensors
 from .._io.importing.conversion import Conversion
 from .._io.importing.stacks import ROOT, recurrent_layers
-from .._io.loading import is_onnx, load
+from .._io.loading import load
 from .._io.model_files import save
 from .._models.base import Model
 from .._models.distributions import Box
 from .._models.markov import NOISES
 from .._results import counted, to_json
 from . import options
-from .output import check_target, print_json
+from .output import check_model_target, print_json
 from .suggestion import suggested_command
 
 _kind = click.option("--kind", type=click.Choice(KINDS), help="What a single result is.")
@@ -128,9 +127,7 @@ def convert_command(source: str, out: str, as_json: bool, **given: Any) -> None:
     LAYERS lists layers and activations in turn, such as 'net.0 relu net.2 softplus'. 'rtsim info'
     drafts the command for a checkpoint.
     """
-    check_target(out, "--out", (), source, given["weights"], given["emission"])
-    if is_onnx(out) or out.lower().endswith(CHECKPOINT_SUFFIXES):
-        raise InputError(f"--out is written as safetensors, so it cannot be named {out!r}.")
+    check_model_target(out, source, given["weights"], given["emission"])
     settings = {name: value for name, value in given.items() if value not in (None, ())}
     save(model := Conversion(settings)(source), out)
     _show_model(model, as_json)

@@ -13,6 +13,7 @@ from .._models.odelstm import ODELSTM
 from .._models.signal import Signal
 from .._realization.embed import embed
 from .._realization.verify import verify
+from .._simulate.progress_bar import progress_bar
 from .._simulate.sample import sample
 from .._simulate.simulate import simulate
 from .._simulate.threads import thread_count
@@ -20,7 +21,7 @@ from .._stability.study import study
 from .._validation import Floats
 from ..plot._style import new_figure
 from . import options
-from .output import PICTURES, check_target, print_json, progress_bar, write_figure
+from .output import PICTURES, check_target, print_json, write_figure
 
 _CELLS, _MEMBERS = 8, 256
 _SAMPLES, _STEPS = 200_000, 100

@@ -62,6 +62,9 @@ device = click.option(
     "--device", type=click.Choice(DEVICES), default="cpu", help="cuda runs the paths on a GPU."
 )
 start = numbers("--x0", "The start; the model's own by default.")
+measured = click.option(
+    "--measured", multiple=True, required=True, metavar="NAME...", help="The outputs."
+)
 box = numbers("--box", "The low ends of a box of inputs, then its high ends.")
 
 

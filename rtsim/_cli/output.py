@@ -1,10 +1,8 @@
-"""Print a result, write it to files, and show progress on the way."""
+"""Print a result, and write it to files."""
 
-import contextlib
 import json
 import re
 import shlex
-import sys
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,8 +15,9 @@ import numpy as np
 
 from .._errors import InputError, import_extra
 from .._io.files import protect, replacing, writable
+from .._io.importing.checkpoints import CHECKPOINT_SUFFIXES
+from .._io.loading import is_onnx
 from .._results import Result
-from .._simulate.threads import progress_to
 from ..plot._style import new_figure
 
 if TYPE_CHECKING:
@@ -28,24 +27,6 @@ if TYPE_CHECKING:
 
 PICTURES = (".png", ".svg", ".pdf")
 REPORTS = (".html", *PICTURES)
-
-
-@contextlib.contextmanager
-def progress_bar() -> Iterator[None]:
-    """Show a bar on a terminal, once a run has lasted half a second."""
-    if not sys.stderr.isatty():
-        yield
-        return
-    from tqdm import tqdm
-
-    layout = "{percentage:3.0f}%|{bar}| {elapsed}, {remaining} left"
-    with tqdm(total=1.0, delay=0.5, leave=False, bar_format=layout) as bar:
-
-        def advance(share: float) -> None:
-            bar.update(max(0, min(share, 1) - bar.n))
-
-        with progress_to(advance):
-            yield
 
 
 def print_json(data: dict[str, Any]) -> None:
@@ -63,6 +44,12 @@ def check_target(
     for name in filter(None, read):
         protect(name)
     writable(path)
+
+
+def check_model_target(path: str | None, *read: str | None) -> None:
+    check_target(path, "--out", (), *read)
+    if path is not None and (is_onnx(path) or path.lower().endswith(CHECKPOINT_SUFFIXES)):
+        raise InputError(f"--out is written as safetensors, so it cannot be named {path!r}.")
 
 
 def _as_text(cell: Any) -> str:

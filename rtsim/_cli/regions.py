@@ -10,13 +10,14 @@ from .._models.base import Dynamical
 from .._models.distributions import Box
 from .._models.signal import Signal
 from .._results import counted
+from .._simulate.progress_bar import progress_bar
 from .._stability.regions.attractors import attractors
 from .._stability.regions.basin import basin
 from .._stability.regions.output_bounds import output_bounds
 from .._validation import as_count
 from . import options, views
 from .options import Command, Source, load_dynamical
-from .output import Destination, progress_bar
+from .output import Destination
 
 Pairs = tuple[tuple[float, float], ...]
 

@@ -8,11 +8,12 @@ import click
 from .._errors import InputError
 from .._io.files import as_path, writable
 from .._settings import require_known
+from .._simulate.progress_bar import progress_bar
 from .._sweep.job import result_columns
 from .._sweep.study_file import read_study_file
 from .._sweep.sweep import sweep
 from . import clusters, options, views
-from .output import TABLES, Destination, progress_bar
+from .output import TABLES, Destination
 
 
 def _check_map(

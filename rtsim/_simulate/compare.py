@@ -47,7 +47,7 @@ from .threads import thread_count
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-BAND_MEMBERS = 4096
+BAND_MEMBERS, LEVEL = 4096, 0.9
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -99,17 +99,24 @@ class Fit(Result):
         return f"Fit over {counted(len(self.t), 'row')}: RMSE {brief(self.rmse)}{band}{start}"
 
 
-def _as_measured(y: Any, outputs: int) -> Floats:
+def as_measured(y: Any, outputs: int, every_output: bool = True) -> Floats:
     given = y.values if isinstance(y, Signal) else as_measurements(y, "y")
     measured = given[:, None] if given.ndim == 1 else given
     if measured.shape[1:] != (outputs,) or not len(measured):
         refuse_shape("y", f"(rows, {outputs})", given.shape)
-    if (is_empty := np.isnan(measured).all(axis=0)).any():
+    if every_output and (is_empty := np.isnan(measured).all(axis=0)).any():
         raise InputError(f"y has no measurement of output {is_empty.argmax()}: all are NaN.")
     return measured
 
 
-def _require_one_record(u: Any, x0: Any) -> None:
+def as_measurement_noise(value: ArrayLike | None, outputs: int) -> Floats | None:
+    noise = None if value is None else as_vector(value, "measurement_noise", outputs)
+    if noise is not None and noise.min() < 0:
+        raise InputError(f"measurement_noise must not be negative, got {brief(noise)}.")
+    return noise
+
+
+def require_one_record(u: Any, x0: Any) -> None:
     if isinstance(u, Box) or (isinstance(u, Signal) and (u.t.ndim > 1 or u.values.ndim > 2)):
         raise InputError(f"u must be the one input that y was measured under, got {u!r}.")
     if isinstance(x0, str) and x0 != "fit":
@@ -118,7 +125,16 @@ def _require_one_record(u: Any, x0: Any) -> None:
         refuse_shape("x0", "(n,), one start", read_array(x0, "x0").shape)
 
 
-def _rmse(y: Floats, measured: Floats) -> Floats:
+def times_of_flow(u: Any, t: Floats | None, rows: int) -> Floats:
+    """When a continuous model was measured; `t` are the times of y, if it has any."""
+    if t is None and not isinstance(u, Signal):
+        raise InputError("A continuous model needs times: pass u or y as an rt.Signal.")
+    if (times := u.t if t is None else t).shape != (rows,):
+        raise InputError(f"y has {counted(rows, 'row')}, but u has {len(u.t):,}.")
+    return np.asarray(times)
+
+
+def rmse_of(y: Floats, measured: Floats) -> Floats:
     is_gap = np.isnan(measured)
     # hypot cannot overflow where the squares would.
     total = np.hypot.reduce(np.where(is_gap, 0, np.abs(y - measured)), axis=0)
@@ -127,7 +143,7 @@ def _rmse(y: Floats, measured: Floats) -> Floats:
 
 def _with_band(fit: Fit, level: float, low: Floats, high: Floats) -> Fit:
     inside = (low <= fit.measured) & (fit.measured <= high)
-    coverage = inside.mean(axis=0, where=~np.isnan(fit.measured))
+    coverage = inside.sum(axis=0) / (~np.isnan(fit.measured)).sum(axis=0)
     return replace(fit, coverage=coverage, level=level, low=low, high=high)
 
 
@@ -135,10 +151,7 @@ class _Flow:
     """A continuous model under the record's input."""
 
     def __init__(self, model: Continuous, u: Any, t: Any, rows: int, x0: Any) -> None:
-        if t is None and not isinstance(u, Signal):
-            raise InputError("A continuous model needs times: pass u or y as an rt.Signal.")
-        if (t := u.t if t is None else t).shape != (rows,):
-            raise InputError(f"y has {counted(rows, 'row')}, but u has {len(u.t):,}.")
+        t = times_of_flow(u, t, rows)
         # The model's own start is that of the whole record, however late it is first measured.
         self._unmeasured = int(x0 is None and is_timed(u) and u.t[0] < t[0])
         self._model, self._t = model, as_times(np.r_[u.t[0], t] if self._unmeasured else t)[0]
@@ -158,11 +171,14 @@ class _Flow:
     def outputs(self, starts: Floats, rows: int) -> Floats:
         return self._run(starts, rows).y
 
+    def free_run(self, start: Floats, measured: Floats) -> Fit:
+        return self.fit(start, measured, LEVEL, None)
+
     def fit(self, x0: Any, measured: Floats, level: float, noise: Floats | None) -> Fit:
         options = Options(RTOL, ATOL, relift=isinstance(self._model, Embedding) or None)
         run = integrate(self._model, self._t, self._drive, starts_of(self._model, x0), options)
         t, y = run.t[self._unmeasured :], run.y[self._unmeasured :]
-        fit = Fit(_rmse(y, measured), t, y, measured)
+        fit = Fit(rmse_of(y, measured), t, y, measured)
         if noise is None:
             return fit
         reach = scipy.special.ndtri((1 + level) / 2) * noise
@@ -201,6 +217,14 @@ class _Steps:
             states, u[self._steps[: states.shape[-2]].clip(max=len(u) - 1)]
         )
 
+    def _beside(self, states: Floats, measured: Floats) -> Fit:
+        y, drive = self._output_of(states), self._job.drive
+        t = drive.start_time + drive.step_length * self._steps if self._t is None else self._t
+        return Fit(rmse_of(y, measured), t, y, measured)
+
+    def free_run(self, start: Floats, measured: Floats) -> Fit:
+        return self._beside(self.paths(start[None], len(measured))[0], measured)
+
     def fit(self, x0: Any, measured: Floats, level: float, noise: Floats | None) -> Fit:
         model, rows = self.plain, len(measured)
         start, start_std = random_start(model, x0)
@@ -222,9 +246,7 @@ class _Steps:
             )
         if causes:
             warn(" ".join(causes))
-        y, drive = self._output_of(states), job.drive
-        t = drive.start_time + drive.step_length * self._steps if self._t is None else self._t
-        fit = Fit(_rmse(y, measured), t, y, measured, seed=job.seed)
+        fit = replace(self._beside(states, measured), seed=job.seed)
         low, high = model._units.users_output(bands[:, self._steps, -model._outputs :])
         # Without noise all paths are one, and the band would be a line.
         is_line = np.array_equal(low, high, equal_nan=True)
@@ -238,13 +260,34 @@ def _fitted_start(run: _Flow | _Steps, measured: Floats, rows: int) -> Floats:
     return fit_start(lambda starts: run.outputs(starts, rows), measured[:rows], model.x0, visited)
 
 
+def _run_of(model: Dynamical, u: Any, y: Any, rows: int, x0: Any, seed: int) -> _Flow | _Steps:
+    t = times_on_clock_of(u, y) if is_timed(y) else None
+    if isinstance(model, Discrete):
+        return _Steps(model, u, t, rows, x0, seed)
+    return _Flow(require_continuous(model), u, t, rows, x0)
+
+
+def free_run(
+    model: Dynamical, u: Any, y: Any, start: Floats, noise: Floats | None = None, seed: int = 0
+) -> Fit:
+    """As `compare` of a model with this `start`. An output may be wholly missing.
+
+    It has a band only if the sensors' `noise` is given.
+    """
+    measured = as_measured(y, model._outputs, every_output=False)
+    run = _run_of(model, u, y, len(measured), None, seed)
+    return (
+        run.free_run(start, measured) if noise is None else run.fit(start, measured, LEVEL, noise)
+    )
+
+
 def compare(
     model: Dynamical,
     u: ArrayLike | Signal | None,
     y: ArrayLike | Signal,
     *,
     x0: ArrayLike | Gaussian | str | None = None,
-    level: float = 0.9,
+    level: float = LEVEL,
     seed: int | None = None,
     fit_rows: int | None = None,
     measurement_noise: ArrayLike | None = None,
@@ -271,20 +314,10 @@ def compare(
         The sensor's standard deviation, in the units of `y`, which widens the band.
     """
     require_dynamical(model)
-    _require_one_record(u, x0)
-    measured, level, seed = _as_measured(y, model._outputs), as_level(level), as_seed(seed)
-    rows, noise = len(measured), measurement_noise
-    if (
-        noise is not None
-        and (noise := as_vector(noise, "measurement_noise", model._outputs)).min() < 0
-    ):
-        raise InputError(f"measurement_noise must not be negative, got {brief(noise)}.")
-    t = times_on_clock_of(u, y) if is_timed(y) else None
-    run = (
-        _Steps(model, u, t, rows, x0, seed)
-        if isinstance(model, Discrete)
-        else _Flow(require_continuous(model), u, t, rows, x0)
-    )
+    require_one_record(u, x0)
+    measured, level, seed = as_measured(y, model._outputs), as_level(level), as_seed(seed)
+    rows, noise = len(measured), as_measurement_noise(measurement_noise, model._outputs)
+    run = _run_of(model, u, y, rows, x0, seed)
     if not isinstance(x0, str):
         if fit_rows is not None:
             raise InputError("fit_rows has no use without x0='fit'.")
