@@ -63,8 +63,12 @@ class _Numbers(Algebra[Floats]):
 
 
 def bound(graph: Graph, values: Mapping[str, Floats]) -> Graph:
-    """With numbers for the parameters, and for all that follows from them alone."""
+    """With numbers for the parameters, and for all that follows from them alone.
+
+    A layer whose weights are being fitted, as arguments of the role "direction", stays a layer.
+    """
     folded: set[Node] = set()
+    fitted = graph.depending_on(*(n for n in graph.nodes if getattr(n, "role", "") == "direction"))
 
     def is_switched_off(term: Node) -> bool:
         """As the term of a leak that is zero."""
@@ -83,6 +87,8 @@ def bound(graph: Graph, values: Mapping[str, Floats]) -> Graph:
             W, x, bias = sources
             is_known = isinstance(bias, nodes.Constant)
             return nodes.matvec(W, x, bias) if is_known else nodes.matvec(W, x) + bias
+        elif node in fitted:
+            return nodes.with_sources(node, sources)
         else:
             node = nodes.with_sources(node, sources)
             return node.decomposed if isinstance(node, nodes.MatVec) else node
