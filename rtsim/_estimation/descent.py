@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ _NEGLIGIBLE = 1e-5
 # The trust region's first radius, in units of the scales.
 _FIRST_RADIUS = 0.3
 # L-BFGS takes about this many of its cheap steps for one of Gauss-Newton's.
-_CHEAPER = 8
+_CHEAPER, _FAILURES = 8, 3
 
 
 class Prior(NamedTuple):
@@ -52,6 +52,12 @@ class Descent:
     def loss(self) -> float:
         return self.losses[-1]
 
+    def or_better(self, other: "Descent", share: float = 1) -> "Descent":
+        """The other, if its loss is below that share of this one's; but with this one's first."""
+        if not other.loss < share * self.loss:
+            return self
+        return replace(other, losses=self.losses[:1] + (other.losses[1:] or other.losses))
+
     def then(self, later: "Descent") -> "Descent":
         return Descent(later.vector, self.losses + later.losses[1:], later.converged)
 
@@ -61,7 +67,7 @@ class _Stop(Exception):
 
 
 def takes_gauss_newton(objective: Objective) -> bool:
-    return objective.size <= _MOST_FOR_GAUSS_NEWTON and objective.has_room_for_jacobian
+    return objective.size <= _MOST_FOR_GAUSS_NEWTON and objective.has_jacobian
 
 
 def pace_of(objective: Objective) -> int:
@@ -181,21 +187,24 @@ class _Walk:
         return (self.descent.loss + abs(self.descent.loss)) / count + 1, np.zeros_like(changes)
 
     def _quasi_newton(self) -> None:
-        """A failed line search, as at a kink, only costs the memory of curvature."""
-        changes, before = np.zeros(len(self._origin)), np.inf
-        self._accept(changes)
+        """A line search fails at a kink, or if its first step is far too long. So begin anew."""
+        self._accept(zeros := np.zeros(len(self._origin)))
         options = {"ftol": 0, "gtol": 0, "maxcor": 30, "maxiter": 2**30, "maxfun": 2**30}
         minimize: Any = scipy.optimize.minimize
-        while self.descent.loss < before:
+        failures = 0
+        while failures < _FAILURES:
             before = self.descent.loss
-            changes = minimize(
+            found = minimize(
                 self._loss_and_gradient,
-                changes,
+                zeros,
                 jac=True,
                 method="L-BFGS-B",
                 callback=self._accept,
                 options=options,
-            ).x
+            )
+            self._origin = self._vector(found.x)
+            if self.descent.loss >= before:
+                failures, self._scales = failures + 1, self._scales / 100
         self.descent.converged = True
 
     def finished(self, by_jacobian: bool) -> Descent:

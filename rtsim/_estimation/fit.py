@@ -42,7 +42,7 @@ def _errors(problem: Problem, solved: Solved) -> tuple[dict[str, Floats] | None,
     unknowns, objective = problem.unknowns, solved.objective
     if not unknowns.size:
         return {}, ()
-    if unknowns.size > _MOST_WITH_ERRORS or not objective.has_room_for_jacobian:
+    if unknowns.size > _MOST_WITH_ERRORS or not objective.has_jacobian or objective.has_held_out:
         return None, None
     if (found := uncertainty_of(objective, solved.descent.vector)) is None:
         return None, None
@@ -123,7 +123,7 @@ def fit(
     with collected_warnings() as warnings, np.errstate(all="ignore"), _showing(progress):
         records = as_records(model, u, y)
         unknowns = Unknowns(model, free, is_noisy := has_noise(model, records[0]))
-        search = Search(unknowns.size, iterations)
+        search = Search(unknowns, iterations)
         problem = Problem(unknowns, records, sensors, search, thread_count(threads), seed)
         with progress_to(None):
             found = _result(problem, (fit_likelihood if is_noisy else fit_output_error)(problem))

@@ -43,7 +43,7 @@ class Fitted(Result):
     parameters : dict
         The fitted values of those that were free.
     standard_errors : dict or None
-        In the same shapes. None if there are more than 60 numbers.
+        In the same shapes. None beyond 60 numbers, or if a DMM's fit held rows out.
     unidentifiable : tuple of str, or None
         The entries that others can make up for, or that have no effect. Their errors are infinite.
     x0 : ndarray, shape (records, n)

@@ -23,8 +23,6 @@ from .unknowns import Unknowns
 
 # In deviations. It matches a Gaussian's fourth moment.
 _REACH = np.sqrt(3)
-# No prediction is surer than this share of its output's spread.
-_LEAST_DEVIATION = 1e-6
 
 
 class _Image(NamedTuple):
@@ -133,9 +131,9 @@ class KalmanFilter(Gaussians):
     """Each measurement is predicted from those before it. The start is a point."""
 
     def __init__(self, unknowns: Unknowns, sensors: Floats | None, spreads: Floats) -> None:
-        super().__init__(unknowns, sensors)
+        super().__init__(unknowns, sensors, spreads)
         n, p, k = unknowns.model.dim, len(spreads), unknowns.readout.input.size
-        self.size, self._dim, self._spreads = n + n * (n + 1) // 2, n, spreads
+        self.size = n + n * (n + 1) // 2
         state, w = nodes.argument(self.size), nodes.argument(k + 3 * p, "input")
         u, (y, is_there, floors) = w[:k], nodes.split([w[k:]], 3)
         places = np.full((n, n), self.size)
@@ -151,13 +149,6 @@ class KalmanFilter(Gaussians):
         self.readout = Pointwise(Graph([state, w], output=predictions), self.arguments)
 
     def columns(self, record: Record) -> tuple[Floats, Floats]:
-        """A start that hit the first rows exactly would make their likelihood endless.
-
-        So until the noise has reached every state, a prediction is no surer than a tenth of the
-        output's spread, unless the sensor's noise is known.
-        """
-        floors = np.tile(_LEAST_DEVIATION * self._spreads, (record.steps + 1, 1))
-        floors[: self._dim] += 0.1 * self._spreads * self.may_be_exact
         y = np.nan_to_num(record.measured)
-        w = np.hstack([record.inputs, y, record.is_measured, floors**2])
+        w = np.hstack([record.inputs, y, record.is_measured, self.least_variances(record)])
         return w[:-1], w

@@ -5,7 +5,12 @@ import numpy as np
 from .._graph import nodes
 from .._validation import Floats
 from .predictors import Score
+from .records import Record
 from .unknowns import Unknowns
+
+# No prediction is surer than this share of its output's spread.
+_LEAST_DEVIATION = 1e-6
+_FIRST_ROWS = 8
 
 
 class Gaussians:
@@ -14,14 +19,27 @@ class Gaussians:
     The `sensors`' standard deviations are the last argument, unless they are known.
     """
 
-    def __init__(self, unknowns: Unknowns, known: Floats | None) -> None:
+    has_jacobian = True
+
+    def __init__(self, unknowns: Unknowns, known: Floats | None, spreads: Floats) -> None:
         outputs, self.arguments = unknowns.model._outputs, list(unknowns.arguments.values())
         self._signless = unknowns.signless_places
-        self.may_be_exact = np.ones(outputs, bool) if known is None else known == 0
+        self._dim, self._spreads = unknowns.model.dim, spreads
+        self._may_be_exact = np.ones(outputs, bool) if known is None else known == 0
         if known is None:
             self.arguments.append(nodes.argument(outputs, "direction", "sensors"))
             self._signless = np.r_[self._signless, unknowns.size : unknowns.size + outputs]
         self.sensors = self.arguments[-1] if known is None else nodes.constant(known)
+
+    def least_variances(self, record: Record) -> Floats:
+        """A start that hit the first rows exactly would make their likelihood endless.
+
+        So until the noise has reached every state, a prediction is no surer than a tenth of the
+        output's spread, unless the sensor is known to have noise.
+        """
+        deviations = np.tile(_LEAST_DEVIATION * self._spreads, (record.steps + 1, 1))
+        deviations[: min(self._dim, _FIRST_ROWS)] += 0.1 * self._spreads * self._may_be_exact
+        return deviations**2
 
     def score(self, predictions: Floats, measured: Floats) -> Score:
         """The curvatures are Fisher's, but are raised where an error is far beyond its variance."""

@@ -13,6 +13,7 @@ from .records import Record
 
 # The most numbers in one run's sensitivities.
 _MOST_SENSITIVITIES = 2**25
+_MOST_PIECES = 256
 
 
 class _Batch(NamedTuple):
@@ -68,10 +69,11 @@ class Objective:
         self._dim, self._start = dim, start
         self.shared = sum(node.size for node in predictor.arguments)
         self.size = self.shared + (dim * len(records) if start is None else 0)
-        self.count = sum(int(record.is_measured.sum()) for record in records)
         self.steps = max(record.steps for record in records)
         self._per_step = predictor.size * (self.shared + predictor.size)
         self._batches = list(self._batched(held_out))
+        # Of the measurements in the loss.
+        self.count = sum(int(np.isfinite(b.measured[~b.is_held_out]).sum()) for b in self._batches)
         self.has_held_out = held_out is not None
         self.fault: str | None = None
         self._at, self._outcomes = b"", list[_Outcome]()
@@ -95,17 +97,31 @@ class Objective:
 
     def until(self, steps: int) -> "Objective":
         """The same over the records' beginnings."""
-        records = [record.until(steps) for record in self.records]
+        records = [record.between(0, steps) for record in self.records]
         return Objective(self.predictor, records, self._dim, self._start, self.budget)
 
+    def in_pieces(self, steps: int) -> "Objective | None":
+        """Over pieces that begin at a measurement of the whole state, which is then their start."""
+        found = []
+        for record in self.records:
+            firsts = np.flatnonzero(record.is_measured[:-steps].all(axis=1))
+            firsts = firsts[np.unique(firsts // steps, return_index=True)[1]]
+            found += [(record, first) for first in firsts.tolist()]
+        chosen = found[:: 1 + len(found) // _MOST_PIECES]
+        if not (pieces := [record.between(first, first + steps) for record, first in chosen]):
+            return None
+        starts = np.array([piece.measured[0] for piece in pieces])
+        return Objective(self.predictor, pieces, self._dim, starts, self.budget)
+
     @property
-    def has_room_for_jacobian(self) -> bool:
-        return all(self._per_step * b.rows.size < 4 * _MOST_SENSITIVITIES for b in self._batches)
+    def has_jacobian(self) -> bool:
+        most = max((batch.rows.size for batch in self._batches), default=0) * self._per_step
+        return self.predictor.has_jacobian and most < 4 * _MOST_SENSITIVITIES
 
     def starts(self, vector: Floats) -> Floats:
         if self._start is None:
             return vector[self.shared :].reshape(-1, self._dim)
-        return np.tile(self._start, (len(self.records), 1))
+        return np.broadcast_to(self._start, (len(self.records), self._dim))
 
     def _outcome(self, batch: _Batch, theta: Floats, starts: Floats) -> _Outcome:
         lifted = np.zeros((len(batch.members), self.predictor.size))
@@ -184,7 +200,7 @@ class Objective:
         ]
         return np.asarray(np.hypot.reduce(np.abs(found)) / np.sqrt(probes))
 
-    def linearised(self, vector: Floats) -> Iterator[Linearised]:
+    def linearised(self, vector: Floats, by_record: bool = False) -> Iterator[Linearised]:
         theta, own = vector[: self.shared].copy(), self._dim * (self._start is None)
         for batch, (run, states, _, score) in self._evaluated(vector):
             by_state, by_theta = self.predictor.readout.jacobians(theta, states, batch.rows_read)
@@ -194,6 +210,9 @@ class Objective:
             jacobian = (roots[..., None] * by_state) @ paths[..., : self.shared + own]
             jacobian[..., : self.shared] += roots[..., None] * by_theta
             residuals = np.divide(score.slopes, roots, np.zeros_like(roots), where=roots > 0)
+            if not own and not by_record:
+                yield Linearised(np.arange(self.shared), residuals, jacobian)
+                continue
             ends = np.cumsum(batch.rows.sum(axis=1)).tolist()
             for member, first, end in zip(batch.members, [0, *ends], ends, strict=False):
                 places = np.arange(self.shared + own)

@@ -34,7 +34,10 @@ def free_run_objective(
 
 def _root_mean_squares(errors: Sequence[Floats]) -> Floats:
     """For each output, over the rows of all records that are not NaN."""
-    return np.asarray(np.sqrt(np.nanmean(np.concatenate(errors) ** 2, axis=0)))
+    squares = np.concatenate(errors) ** 2
+    return np.asarray(
+        np.sqrt(np.nansum(squares, axis=0) / (~np.isnan(squares)).sum(axis=0).clip(1))
+    )
 
 
 class _Fitting:
@@ -91,7 +94,7 @@ class _Fitting:
         for y, record, run in zip(predictions, problem.records, runs, strict=False):
             gap = np.nan_to_num((y[record.rows] - (run.y - mean) / std) / problem.spreads, nan=1e9)
             gaps.append(np.where(np.isnan(run.measured), np.nan, gap))
-        return np.nan_to_num(_root_mean_squares(gaps))
+        return _root_mean_squares(gaps)
 
     def _choose_integrator(self, guess: Floats) -> None:
         problem, record = self._problem, self._problem.records[0]
@@ -137,6 +140,7 @@ class _Fitting:
         descent = problem.search.valley(self._objective, guess, scales)
         while True:
             descent = self._settled(descent, scales)
+            descent.vector = problem.with_signs_of_guess(descent.vector, self._objective)
             with quietly():
                 runs = problem.runs(descent.vector, self._objective)
             # The integrator's error must not show beside the standard errors, or a network's RMSE.

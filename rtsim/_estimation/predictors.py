@@ -28,6 +28,7 @@ class Predictor(Protocol):
     recursion: Any
     readout: Pointwise
     size: int
+    has_jacobian: bool
 
     def columns(self, record: Record) -> tuple[Floats, Floats]:
         """What the recursion reads at each step, and what the read-out reads at each state."""
@@ -54,6 +55,8 @@ DIFFERENCES = Integrator("differences")
 
 class FreeRun:
     """The model's own path, scored by half the squared errors in units of `deviations`."""
+
+    has_jacobian = True
 
     def __init__(
         self,

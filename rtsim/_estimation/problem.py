@@ -48,6 +48,19 @@ class Problem:
         start, budget = None if self.unknowns.has_start else self.model.x0, Budget(self.threads)
         return Objective(predictor, self.records, self.model.dim, start, budget, held_out)
 
+    def with_signs_of_guess(self, vector: Floats, objective: Objective) -> Floats:
+        """A parameter that acts by its square, as a deviation does, keeps the sign that it had."""
+        if self.search.is_network:
+            return vector
+        loss, guess = objective.loss(vector), self.unknowns.guess
+        for place in np.flatnonzero(guess * vector[: len(guess)] < 0):
+            mirrored = vector.copy()
+            mirrored[place] *= -1
+            vector = (
+                mirrored if abs(objective.loss(mirrored) - loss) <= 1e-12 * abs(loss) else vector
+            )
+        return vector
+
     def runs(self, vector: Floats, objective: Objective, noise: Floats | None = None) -> list[Fit]:
         """By the same code as `compare`, with bands if the sensors' `noise` is given."""
         starts = objective.starts(vector)

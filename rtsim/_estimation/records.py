@@ -47,15 +47,15 @@ class Record:
     def is_measured(self) -> Mask:
         return ~np.isnan(self.measured)
 
-    def until(self, steps: int) -> "Record":
-        """Its beginning."""
+    def between(self, first: int, last: int) -> "Record":
+        """From one state to another."""
         return replace(
             self,
-            inputs=self.inputs[: steps + 1],
-            measured=self.measured[: steps + 1],
-            rows=self.rows[self.rows <= steps],
-            slopes=None if self.slopes is None else self.slopes[:steps],
-            lengths=None if self.lengths is None else self.lengths[:steps],
+            inputs=self.inputs[first : last + 1],
+            measured=self.measured[first : last + 1],
+            rows=self.rows[slice(*self.rows.searchsorted([first, last + 1]))] - first,
+            slopes=None if self.slopes is None else self.slopes[first:last],
+            lengths=None if self.lengths is None else self.lengths[first:last],
         )
 
 

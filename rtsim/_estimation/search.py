@@ -1,8 +1,8 @@
 """From a poor guess to the right valley, and then to its floor.
 
 A run over many periods has a local minimum for each way of slipping a period, but a short one has
-none. So one descent takes the whole records at once, and another a horizon that grows as far as the
-model still predicts. The better of the two goes on.
+none. So one descent takes the whole records at once, and others begin on short pieces, or on a
+horizon that grows as far as the model still predicts. The best of them goes on.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,14 +11,15 @@ import numpy as np
 
 from .._simulate.threads import progress
 from .._validation import Floats
-from .descent import Descent, Limits, Prior, descend, pace_of
+from .descent import Descent, Limits, Prior, descend, pace_of, takes_gauss_newton
 from .objective import Objective
+from .unknowns import Unknowns
 
 # Beyond this many parameters a model is taken for a network, whose weights have no units.
-FEW_PARAMETERS = 20
+_FEW_PARAMETERS = 20
 _TRIAL_STEPS, _HORIZON_STEPS, _MOST_STEPS = 12, 6, 3000
 # How many steps a fit takes unless it is still gaining fast.
-_PATIENCE, _PATIENCE_OF_NETWORKS = 1000, 80
+_PATIENCE, _PATIENCE_OF_NETWORKS = 1000, 90
 # Short horizons show few parameters, so a prior holds the rest. Its width is in units of the
 # scales, beside errors in units of the outputs' spreads.
 _PRIOR_WIDTH = 20
@@ -41,8 +42,9 @@ def _leaves_only_noise(objective: Objective, found: Descent) -> bool:
 class Search:
     """Counts the steps on whole records against the user's limit, and reports progress."""
 
-    def __init__(self, parameters: int, iterations: int | None) -> None:
-        self.is_network = parameters > FEW_PARAMETERS
+    def __init__(self, unknowns: Unknowns, iterations: int | None) -> None:
+        self.is_network = unknowns.size > _FEW_PARAMETERS
+        self._measures_state = unknowns.model._readout is None
         usual = _PATIENCE_OF_NETWORKS if self.is_network else _PATIENCE
         self._patience = usual if iterations is None else np.inf
         self._iterations = iterations
@@ -62,11 +64,12 @@ class Search:
 
     def _over_growing_horizon(self, objective: Objective, guess: Floats, scales: Floats) -> Floats:
         vector, steps, prior = guess, 0, Prior(guess, _PRIOR_WIDTH * scales)
+        growth = 2 if takes_gauss_newton(objective) else 1.3
         for stage in range(_MOST_HORIZONS):
             totals = np.cumsum(objective.losses_by_step(vector))
             # As far as the loss doubles, or as several rows are wholly missed.
             reach = int(totals.searchsorted(2 * totals[steps] * bool(stage) + 3))
-            least = 2 * steps + 16 if self.is_network else steps + int(3 * 1.2**stage)
+            least = int(growth * steps) + 16 if self.is_network else steps + int(3 * 1.2**stage)
             if (steps := max(reach, least)) >= objective.steps:
                 break
             if (part := objective.until(steps)).count:
@@ -78,30 +81,47 @@ class Search:
         limits = Limits(min(_TRIAL_STEPS, self._most(objective)), tolerance=0.01)
         return descend(objective, origin, scales, limits, self._counter(1))
 
-    def _guesses(self, guess: Floats, parameters: int) -> Iterator[Floats]:
-        """The user's, and then a Latin hypercube within a factor of 4 of it."""
-        yield guess
-        if parameters and not self.is_network:
-            powers = np.tile(np.linspace(-1, 1, _RESTARTS), (parameters, 1))
-            for column in np.random.default_rng(0).permuted(powers, axis=1).T:
-                yield np.r_[guess[:parameters] * 4**column, guess[parameters:]]
+    def _over_pieces(self, objective: Objective, guess: Floats, scales: Floats) -> Floats | None:
+        """Where the state itself is measured, ever longer pieces begin at measurements."""
+        theta, steps = guess[: objective.shared], 4
+        while 2 * steps < objective.steps and (pieces := objective.in_pieces(steps)):
+            limits = Limits(2 * _HORIZON_STEPS, tolerance=0.1)
+            theta = descend(pieces, theta, scales[: len(theta)], limits, self._counter(0.3)).vector
+            steps *= 4
+        starts = objective.starts(guess).copy()
+        for start, record in zip(starts, objective.records, strict=True):
+            np.copyto(start, record.measured[0], where=record.is_measured[0])
+        return None if steps == 4 else np.r_[theta, starts.ravel()][: len(guess)]
+
+    def _origins(self, objective: Objective, guess: Floats, scales: Floats) -> Iterator[Floats]:
+        """Other points to go down from, the most promising first."""
+        origin = None
+        if self._measures_state and objective.shared:
+            origin = self._over_pieces(objective, guess, scales)
+        if origin is not None:
+            yield origin
+        if (origin := self._over_growing_horizon(objective, guess, scales)) is not guess:
+            yield origin
+
+    def _restarts(self, objective: Objective, guess: Floats, scales: Floats) -> Iterator[Floats]:
+        """From a Latin hypercube within a factor of 4 of the guess."""
+        count = min(_RESTARTS, _ROWS_FOR_RESTARTS // objective.count) * bool(objective.shared)
+        powers = np.tile(np.linspace(-1, 1, _RESTARTS), (objective.shared, 1))
+        for column in np.random.default_rng(0).permuted(powers, axis=1).T[:count]:
+            centre = guess * np.pad(4**column, (0, len(guess) - len(column)), constant_values=1)
+            yield self._over_growing_horizon(objective, centre, scales)
 
     def valley(
         self, objective: Objective, guess: Floats, scales: Floats, restarts: bool = True
     ) -> Descent:
         best = self.trial(objective, guess, scales)
-        first, spent = best.losses[:1], 0
-        for centre in self._guesses(guess, objective.shared * restarts):
-            origin = self._over_growing_horizon(objective, centre, scales)
-            other = best if origin is guess else self.trial(objective, origin, scales)
-            # An equal fit far from the guess, such as an alias, is no better.
-            if other.loss < best.loss * (1 if centre is guess else np.exp(-6 / objective.count)):
-                best = Descent(
-                    other.vector, first + (other.losses[1:] or other.losses), other.converged
-                )
-            spent += objective.count
-            if spent > _ROWS_FOR_RESTARTS or _leaves_only_noise(objective, best):
-                break
+        # An equal fit far from the guess, such as an alias, is no better.
+        routes = [(self._origins, 1.0), (self._restarts, np.exp(-6 / objective.count))]
+        for route, share in routes[: 1 + (restarts and not self.is_network)]:
+            for origin in route(objective, guess, scales):
+                best = best.or_better(self.trial(objective, origin, scales), share)
+                if _leaves_only_noise(objective, best):
+                    return best
         return best
 
     def regained(self, objective: Objective, lost: Descent, scales: Floats) -> Descent:

@@ -40,24 +40,31 @@ def _lags_that_matter(residuals: Floats) -> int:
 
 
 def _correlated_variances(influences: Floats, residuals: Floats) -> Floats:
-    """Of ``sum(influences * noise)``, for stationary noise with the residuals' covariances."""
+    """Of ``sum(influences * noise)``, for stationary noise with the residuals' covariances.
+
+    The fit has taken out of the residuals just the frequencies that matter here. So the variances
+    are no less than those of an autoregression, whose spectrum has no such dips.
+    """
     rows, lags = len(residuals), _lags_that_matter(residuals)
     if lags <= 0:
         return np.zeros(influences.shape[2])
     spectrum, present = (np.fft.rfft(a, 2 * rows, axis=0) for a in (residuals, residuals != 0))
     products = np.fft.irfft(spectrum[:, :, None] * spectrum[:, None].conj(), axis=0)
     pairs = np.fft.irfft(present[:, :, None] * present[:, None].conj(), axis=0)
+    covariances = products / np.maximum(pairs, 1)
     distances = np.minimum(steps := np.arange(2 * rows), 2 * rows - steps)[:, None, None]
-    window = np.clip(2 - 2 * distances / lags, 0, 1) * (1 - distances / rows)
-    density = np.fft.rfft(window * products / np.maximum(pairs, 1), axis=0)
+    windowed = covariances * np.clip(2 - 2 * distances / lags, 0, 1) * (1 - distances / rows)
+    variances = covariances[0] * np.eye(residuals.shape[1])
+    decays = np.clip(covariances[1] / np.where(variances > 0, variances, np.inf), -1, 1)
+    densities = np.fft.rfft([windowed, variances * decays**distances], axis=1)
     filters = np.fft.rfft(influences, 2 * rows, axis=0)
-    terms = (filters.conj() * (density @ filters)).real.sum(axis=1)
-    return np.asarray((2 * terms.sum(axis=0) - terms[0] - terms[-1]) / (2 * rows))
+    terms = (filters.conj() * (densities @ filters)).real.sum(axis=2)
+    return np.asarray((2 * terms.sum(axis=1) - terms[:, 0] - terms[:, -1]).max(axis=0) / (2 * rows))
 
 
 def uncertainty_of(objective: Objective, vector: Floats) -> Uncertainty | None:
     """The largest of three variances: for white residuals, for uneven and for correlated ones."""
-    parts, shared = list(objective.linearised(vector)), objective.shared
+    parts, shared = list(objective.linearised(vector, by_record=True)), objective.shared
     if not all(np.isfinite(part.jacobian).all() for part in parts):
         return None
     null = _NULL_OF_DIFFERENCES if isinstance(objective.predictor.recursion, Differences) else _NULL

@@ -1,5 +1,6 @@
 """What a fit may change, and the model's graphs that read it."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -70,9 +71,7 @@ class Unknowns:
         names = [*model.parameters, START] if free is None else _as_names(free, model)
         if not names and not is_noisy:
             raise InputError(f"free must name at least one parameter, or {START!r}.")
-        # A parameter of the user's own may have the start's name; the default frees both.
         self.model = model
-        self.has_start = free is None or (START in names and START not in model.parameters)
         given = {
             name: nodes.argument(model.parameters[name].size, "direction", f"free {name}")
             for name in names
@@ -83,13 +82,15 @@ class Unknowns:
         if isinstance(model, Discrete):
             quiet = without_noise(self.equations)
             self.noise_free = quiet.giving(next=quiet.results["mean"])
-        self.readout = bound(
-            Graph([x, u], output=1 * x if (y := model._observed(p, x, u)) is x else y), p.values
-        )
+        self.readout = bound(Graph([x, u], output=model._observed(p, x, u)), p.values)
 
         read = {*(self.equations if is_noisy else self.noise_free).nodes, *self.readout.nodes}
         self.arguments = {name: node for name, node in given.items() if node in read}
-        if free is not None and (unread := [name for name in given if name not in self.arguments]):
+        # A parameter of the user's own may have the start's name; the default frees both.
+        self.has_start = free is None or (START in names and START not in self.arguments)
+        if free is not None and (
+            unread := [name for name in given if name not in (*self.arguments, START)]
+        ):
             hint = "; if it sets the noise, start it above zero" * isinstance(model, Discrete)
             raise InputError(f"The output does not depend on the parameter {unread[0]!r}{hint}.")
         self.size = sum(node.size for node in self.arguments.values())
@@ -98,11 +99,20 @@ class Unknowns:
     def guess(self) -> Floats:
         return np.concatenate([[], *(self.model.parameters[k].ravel() for k in self.arguments)])
 
+    def _places(self, names: Collection[str]) -> Integers:
+        places = self.by_name(np.arange(self.size, dtype=float))
+        return np.concatenate([[], *(places[k].ravel() for k in places if k in names)]).astype(int)
+
     @property
     def signless_places(self) -> Integers:
         """Of the standard deviations among them."""
-        names, places = _deviations(self.model), self.by_name(np.arange(self.size, dtype=float))
-        return np.concatenate([[], *(places[k].ravel() for k in places if k in names)]).astype(int)
+        return self._places(_deviations(self.model))
+
+    @property
+    def noise_places(self) -> Integers:
+        """Of those that act only on the noise."""
+        read = {*self.noise_free.nodes, *self.readout.nodes}
+        return self._places([name for name, node in self.arguments.items() if node not in read])
 
     def by_name(self, vector: Floats) -> dict[str, Floats]:
         """The parameters' part of it."""
