@@ -2,6 +2,7 @@
 
 from . import plot
 from ._errors import DeviceError, Error, InputError, Warning
+from ._estimation.fit import fit
 from ._graph.activations import Activation
 from ._io.feedback import feedback
 from ._io.importing.sympy_models import from_sympy
@@ -26,6 +27,7 @@ from ._realization.embed import embed
 from ._realization.reduction.reduce import reduce
 from ._realization.verify import verify
 from ._simulate.compare import compare
+from ._simulate.particle_filter import particle_filter
 from ._simulate.sample import sample
 from ._simulate.simulate import simulate
 from ._stability.affine_form import affine_form
@@ -76,12 +78,14 @@ __all__ = [
     "equilibria",
     "escape_probability",
     "feedback",
+    "fit",
     "from_sympy",
     "from_torch",
     "linearize",
     "load",
     "norm_conditions",
     "output_bounds",
+    "particle_filter",
     "plot",
     "random_dmm",
     "read_signal",

@@ -7,7 +7,7 @@ import click
 
 from .._errors import Error, InputError
 from .._io.files import inputs_protected
-from . import commands, conversion, regions, structure
+from . import commands, conversion, estimation, regions, structure
 from .demo import demo
 from .sweeping import sweep_command
 
@@ -17,6 +17,7 @@ from .sweeping import sweep_command
         demo,
         *conversion.COMMANDS,
         *commands.COMMANDS,
+        *estimation.COMMANDS,
         *regions.COMMANDS,
         *structure.COMMANDS,
         sweep_command,
@@ -25,7 +26,7 @@ from .sweeping import sweep_command
 )
 @click.version_option(package_name="rtsim")
 def rtsim() -> None:
-    """Simulate, study, analyse and reduce neural dynamical models.
+    """Simulate, fit, study, analyse and reduce neural dynamical models.
 
     MODEL is a file that rtsim.save or 'rtsim convert' wrote, or a DMM in ONNX. The exit status is
     0 when done, 2 for bad input, and 1 for anything else.
