@@ -299,3 +299,12 @@ def test_a_path_that_fails_names_the_cause_and_spares_the_others(method, rate, c
     run = Recursion(step, []).run([], x0, w, dtype=dtype, max_steps=1000)
     assert cause in run.fault
     assert (run.x[::2] == 1).all()
+
+
+@pytest.mark.parametrize("members", [1, 9])
+def test_steps_without_an_operation(members):
+    rng, x = np.random.default_rng(8), nodes.argument(2)
+    arrays = rng.standard_normal((members, 2)), np.zeros((members, 3, 0))
+    check_against_autograd(Graph([x], next=x), Parameters(), *arrays, rng)
+    p = Parameters()
+    check_against_autograd(Graph([x], next=p([1, 2])), p, *arrays, rng)

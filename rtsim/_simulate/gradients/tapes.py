@@ -31,7 +31,7 @@ def _layouts(isa: str, dtype: str) -> tuple[Layout, Layout, Layout]:
 
 def _cycles(graph: Graph, lanes: int) -> float:
     """Of one run, with so many of a node's entries in each row."""
-    count = 0.0
+    count = float(_WAIT)
     for node in graph.nodes:
         rows = -(-node.size // lanes)
         if isinstance(node, nodes.Affine):
