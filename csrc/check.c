@@ -93,13 +93,14 @@ static fault check_outer(const rt_tape *tape, const rt_instruction *now, const r
             "an outer product lacks a factor");
     const int32_t *from = left.extra - now->reads;
     int64_t length = (now->parameter + target->width - 1) / target->width * target->width;
+    int64_t rows = tape->rows - from[-1];
+    const int64_t lines = now->reads - now->parameter;
     if (now->operation == RT_ACROSS_OUTER) {
         length = now->parameter * target->lanes;
-        for (int64_t i = 0; i < now->parameter; i++)
-            REQUIRE(from[i] % target->lanes == 0, "an operand does not begin a row");
+        rows -= 1 + length + lines;
     }
-    const int64_t doubles = (tape->rows - from[-1]) * target->lanes * target->real_bytes / 8;
-    REQUIRE(now->reads - now->parameter <= doubles / length, "sums lie outside the rows");
+    REQUIRE(rows > 0 && lines <= rows * target->lanes * target->real_bytes / 8 / length,
+            "sums lie outside the rows");
     return NULL;
 }
 

@@ -243,6 +243,10 @@ typedef struct {
     rt_row_report *reports; /* members x steps; NULL unless the step is adaptive */
     int64_t max_steps;      /* in one row */
 
+    /* Or NULL. The step's further outputs, which the adjoint reads before its cotangent, as whole
+     * rows for each tile and step. */
+    void *kept;
+
     rt_records states, input; /* running forward reads only the first states */
     rt_records following;     /* written by running forward */
     rt_records cotangents;    /* of those */

@@ -1,6 +1,7 @@
 /* The kernels of one instruction set and kind. setup.py builds this file several times: RT_TARGET
  * names the result, RT_DOUBLE chooses the type, and RT_ROW_BYTES asks for narrow tiles. */
 #ifdef RT_ROW_BYTES
+#include "drivers/forward.h"
 #include "drivers/reverse.h"
 #if RT_DOUBLE
 #include "drivers/integrate.h"

@@ -1,10 +1,10 @@
-/* Reverse mode through a recursion. The states that it gave are the checkpoints: the adjoint tape
- * works a step out again before it pulls a cotangent back through it. The accepted steps within a
- * row are taken again too, by halves if they are many (Griewank, "Achieving logarithmic growth of
- * temporal and spatial complexity in reverse automatic differentiation"). */
+/* Reverse mode through a recursion. The states that it gave are the checkpoints: unless its inner
+ * values were kept, the adjoint tape works a step out again before it pulls a cotangent back. The
+ * accepted steps within a row are taken again too, by halves if they are many (Griewank, "Achieving
+ * logarithmic growth of temporal and spatial complexity in reverse automatic differentiation"). */
 #pragma once
 
-#include "recursion.h"
+#include "shares.h"
 
 #define MOST_KEPT_STEPS 128
 #define MOST_HALVINGS 32
@@ -23,6 +23,16 @@ INLINE position *copied_position(const recursion *r, const position *from)
     return memcpy((row *)from + rows, from, (size_t)rows * sizeof(row));
 }
 
+/* Each lane that is not at its row's end takes its next accepted step. */
+static void retake_step(recursion *r, position *at)
+{
+    uint64_t pending = 0, rejected = 0, stalled;
+    for (int64_t lane = 0; lane < r->lanes; lane++)
+        pending |= (uint64_t)(at->begin[lane] < 1) << lane;
+    for (; pending && !r->cancelled; rejected = pending &= ~stalled)
+        pending &= ~attempt_steps(r, at, pending, rejected, &stalled);
+}
+
 static void pull_back_adaptive_step(reversal *v, const position *at)
 {
     recursion *r = &v->forward;
@@ -32,8 +42,9 @@ static void pull_back_adaptive_step(reversal *v, const position *at)
         v->end[lane] = at->begin[lane];
     }
     copy_rows(v->adjoint.rows, at->x, r->state_rows);
-    run_and_poll(r, v->adjoint);
-    copy_outputs(v->cotangent, v->adjoint, r->state_rows);
+    run(v->adjoint);
+    poll_after(r, v->adjoint);
+    copy_outputs(v->cotangent, v->adjoint, 0, r->state_rows);
     for (int64_t i = job->across ? job->dim / LANES : job->dim; i < v->adjoint.tape->outputs; i++)
         EACH_VECTOR(t) v->found[i].v[t] += output_row(v->adjoint, i)->v[t];
 }
@@ -45,13 +56,13 @@ static void pull_back_adaptive_steps(reversal *v, position *at, int64_t count)
     for (; count > MOST_KEPT_STEPS && !r->cancelled; count /= 2) {
         position *middle = copied_position(r, at);
         for (int64_t i = 0; i < count / 2; i++)
-            take_adaptive_step(r, middle);
+            retake_step(r, middle);
         pull_back_adaptive_steps(v, middle, count - count / 2);
     }
     if (r->cancelled)
         return;
     for (int64_t i = 1; i < count; i++)
-        take_adaptive_step(r, at = copied_position(r, at));
+        retake_step(r, at = copied_position(r, at));
     for (int64_t i = 0; i < count; i++)
         pull_back_adaptive_step(v, (position *)((row *)at - i * rows_in_position(r->state_rows)));
 }
@@ -81,10 +92,15 @@ static void run_tile_backward(reversal *v, position *at)
     const rt_recursion_job *job = r->job;
     const int64_t results = rows_for(job, job->results), outputs = v->adjoint.tape->outputs;
     const uint64_t live = job->across ? ALL_LANES : ALL_LANES >> (LANES - r->lanes);
+    records states, input, cotangents, written;
+    open_for_tile(r, &states, job->states, job->dim);
+    open_for_tile(r, &input, job->input, job->channels);
+    open_for_tile(r, &cotangents, job->cotangents, job->results);
+    open_for_tile(r, &written, job->by_row, job->row_gradients);
     for (int64_t step = job->steps - 1; step >= 0 && !r->cancelled; step--) {
-        load_record(r, job->states, step, job->dim, v->adjoint.rows);
-        load_record(r, job->input, step, job->channels, v->adjoint.rows + r->state_rows);
-        load_record(r, job->cotangents, step, job->results, v->cotangent);
+        read_record(&states, step, v->adjoint.rows);
+        read_record(&input, step, v->adjoint.rows + r->state_rows);
+        read_record(&cotangents, step, v->cotangent);
         for (int64_t i = 0; i < results; i++)
             EACH_VECTOR(t) {
                 const vec later = step < job->steps - 1 ? v->found[i].v[t] : splat(0);
@@ -94,13 +110,24 @@ static void run_tile_backward(reversal *v, position *at)
         if (job->reports) {
             pull_back_row(v, at, step);
         } else {
-            run_and_poll(r, v->adjoint);
-            copy_outputs(v->found, v->adjoint, outputs);
+            if (job->kept)
+                copy_rows(v->cotangent - kept_rows(job), kept_at(r, step), kept_rows(job));
+            run_step(r, v->adjoint, step, -1);
+            copy_outputs(v->found, v->adjoint, 0, outputs);
         }
-        store_record(r, job->by_row, step, job->row_gradients,
-                     (row *)entry(job, v->found, job->dim, 0));
+        write_record(&written, step, (row *)entry(job, v->found, job->dim, 0), 0);
     }
-    store_record(r, job->by_start, 0, job->dim, v->found);
+    open_for_tile(r, &written, job->by_start, job->dim);
+    written.length = job->dim;
+    write_record(&written, 0, v->found, 1);
+}
+
+static void finish_outer_products(machine m)
+{
+    for (const rt_instruction *now = m.tape->code; now < m.tape->code + m.tape->length; now++)
+        if (now->operation == RT_ACROSS_OUTER)
+            add_waiting(m.rows + m.tape->indices[now->indices], now->parameter,
+                        now->reads - now->parameter);
 }
 
 static rt_outcome run_backward(const rt_recursion_job *job, int64_t first, int64_t count,
@@ -122,6 +149,7 @@ static rt_outcome run_backward(const rt_recursion_job *job, int64_t first, int64
     v.found = take_rows(&workspace, adjoint->outputs);
     while (next_tile(r, first, count))
         run_tile_backward(&v, (position *)workspace);
+    finish_outer_products(v.adjoint);
     const row *end = v.adjoint.rows + adjoint->rows;
     for (int64_t i = 0; i < job->sums; i++)
         sums[i] = ((const double *)end)[i - job->sums];

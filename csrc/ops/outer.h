@@ -3,85 +3,113 @@
  * row written. Each entry of b has a line of them, padded to whole vectors. */
 #pragma once
 
-#include "across.h"
+#include "operands.h"
 
 #define OUTER_VECTORS 2
 #define OUTER_LINES (VECTOR_BYTES == 64 ? 8 : 5)
 
-INLINE int64_t padded(int64_t count) { return (count + WIDTH - 1) / WIDTH * WIDTH; }
+/* Some columns of the sums. `a` has the vectors of their entries, for each lane in turn. */
+typedef struct {
+    const vec *a;
+    int64_t a_stride;
+    const row *b;
+    const int32_t *from; /* the rows of b, or NULL if they are consecutive */
+    int64_t lines, length;
+    double *sums;
+} outer_block;
+
+INLINE void add_lines(const outer_block *p, int vectors, int64_t first, int lines)
+{
+    const real *b[OUTER_LINES];
+    vec sum[OUTER_LINES][OUTER_VECTORS];
+    EACH_ROW(r, lines) {
+        b[r] = p->b[p->from ? p->from[first + r] : first + r].lane;
+        EACH_ROW(v, vectors) sum[r][v] = splat(0);
+    }
+    const vec *a = p->a;
+    for (int lane = 0; lane < LANES; lane++, a += p->a_stride)
+        EACH_ROW(r, lines) EACH_ROW(v, vectors)
+            sum[r][v] = mul_add(a[v], splat(b[r][lane]), sum[r][v]);
+    EACH_ROW(r, lines) EACH_ROW(v, vectors)
+        add_widened((wide *)(p->sums + (first + r) * p->length + v * WIDTH), sum[r][v]);
+}
+
+/* In parts of nearly equal height, since a very short one would leave the core waiting. */
+static __attribute__((noinline)) void add_block(const outer_block *shared, int64_t vectors)
+{
+    const outer_block p = *shared;
+    int64_t first = 0;
+    for (int64_t parts = (p.lines + OUTER_LINES - 1) / OUTER_LINES; parts > 0; parts--) {
+        const int64_t left = p.lines - first;
+        const int64_t wanted = left > (OUTER_LINES - 1) * parts ? OUTER_LINES : left / parts;
+        UNROLL for (int lines = 1; lines <= OUTER_LINES; lines++) {
+            if (wanted == lines && vectors >= OUTER_VECTORS)
+                add_lines(&p, OUTER_VECTORS, first, lines);
+            else if (wanted == lines)
+                add_lines(&p, 1, first, lines);
+        }
+        first += wanted;
+    }
+}
 
 /* For each lane, a vector of the entries of a from `first` on. */
-INLINE void turn_across(const operands *o, int64_t first, int place, vec turned[][OUTER_VECTORS])
+INLINE void turn_across(const operands *o, int64_t first, vec *turned)
 {
     const int64_t last = o->parameter - 1;
     for (int t = 0; t < TILE; t++) {
         vec square[WIDTH];
         EACH_ROW(r, WIDTH) square[r] = o->rows[o->from[first + r < last ? first + r : last]].v[t];
         transpose(square);
-        EACH_ROW(r, WIDTH) turned[t * WIDTH + r][place] = square[r];
-    }
-}
-
-INLINE void add_lines(const operands *o, vec turned[][OUTER_VECTORS], int vectors,
-                      const int32_t *from, int lines, double *sums)
-{
-    const int64_t length = padded(o->parameter);
-    const real *b[OUTER_LINES];
-    vec sum[OUTER_LINES][OUTER_VECTORS];
-    EACH_ROW(r, lines) {
-        b[r] = o->rows[from[r]].lane;
-        EACH_ROW(v, vectors) sum[r][v] = splat(0);
-    }
-    for (int lane = 0; lane < LANES; lane++)
-        EACH_ROW(r, lines) EACH_ROW(v, vectors)
-            sum[r][v] = mul_add(turned[lane][v], splat(b[r][lane]), sum[r][v]);
-    EACH_ROW(r, lines) EACH_ROW(v, vectors) EACH_ROW(part, WIDTH / WIDE_WIDTH) {
-        const vec whole = sum[r][v];
-        wide *to = (wide *)(sums + r * length + v * WIDTH) + part;
-        *to += widen((const real *)&whole + part * WIDE_WIDTH);
-    }
-}
-
-INLINE void add_columns(const operands *o, int64_t first, int vectors)
-{
-    vec turned[LANES][OUTER_VECTORS];
-    for (int v = 0; v < vectors; v++)
-        turn_across(o, first + v * WIDTH, v, turned);
-    const int32_t *from = o->from + o->parameter;
-    double *sums = (double *)(o->rows + o->to[0]) + first;
-    /* Blocks of nearly equal height, since a very short one would leave the core waiting. */
-    int32_t left = (int32_t)(o->reads - o->parameter);
-    for (int32_t blocks = (left + OUTER_LINES - 1) / OUTER_LINES; blocks > 0; blocks--) {
-        const int32_t wanted = left > (OUTER_LINES - 1) * blocks ? OUTER_LINES : left / blocks;
-        UNROLL for (int lines = 1; lines <= OUTER_LINES; lines++)
-            if (wanted == lines)
-                add_lines(o, turned, vectors, from, lines, sums);
-        from += wanted, left -= wanted, sums += wanted * padded(o->parameter);
+        EACH_ROW(r, WIDTH) turned[(t * WIDTH + r) * OUTER_VECTORS] = square[r];
     }
 }
 
 static __attribute__((noinline)) void outer(const operands *shared)
 {
     const operands o = *shared;
-    int64_t first = 0;
-    for (; first + WIDTH < o.parameter; first += OUTER_VECTORS * WIDTH)
-        add_columns(&o, first, OUTER_VECTORS);
-    if (first < o.parameter)
-        add_columns(&o, first, 1);
+    const int64_t vectors = (o.parameter + WIDTH - 1) / WIDTH;
+    vec turned[LANES * OUTER_VECTORS];
+    outer_block block = {turned, OUTER_VECTORS, o.rows, o.from + o.parameter, o.reads - o.parameter,
+                         vectors * WIDTH, (double *)(o.rows + o.to[0])};
+    for (int64_t v = 0; v < vectors; v += OUTER_VECTORS, block.sums += OUTER_VECTORS * WIDTH) {
+        for (int64_t i = v; i < v + OUTER_VECTORS && i < vectors; i++)
+            turn_across(&o, i * WIDTH, turned + i - v);
+        add_block(&block, vectors - v);
+    }
 }
 
-/* For a single member. Here a is whole rows, and b is single numbers. */
+/* For a single member, a is whole rows and b is single numbers. Adding them at each step would
+ * take a store for each multiply-add, so they wait until there are as many as a tile has lanes.
+ * Before the sums come a row that counts them, their rows of a, and a row for each entry of b. */
+static void add_waiting(row *waiting, int64_t rows, int64_t lines)
+{
+    row *a = waiting + 1, *b = a + LANES * rows;
+    const int64_t count = (int64_t)waiting->lane[0], vectors = rows * TILE;
+    if (!count)
+        return;
+    if (count < LANES) {
+        memset(a + count * rows, 0, (size_t)((LANES - count) * rows) * sizeof(row));
+        for (int64_t j = 0; j < lines; j++)
+            memset(b[j].lane + count, 0, (size_t)(LANES - count) * sizeof(real));
+    }
+    outer_block block = {(vec *)a, vectors, b, NULL, lines, rows * LANES, (double *)(b + lines)};
+    for (int64_t v = 0; v < vectors; v += OUTER_VECTORS) {
+        add_block(&block, vectors - v);
+        block.a += OUTER_VECTORS, block.sums += OUTER_VECTORS * WIDTH;
+    }
+    waiting->lane[0] = 0;
+}
+
 static __attribute__((noinline)) void outer_across(const operands *shared)
 {
-    enum { PARTS = LANES / WIDE_WIDTH };
     const operands o = *shared;
-    const real *x = (const real *)o.rows;
-    for (int64_t i = 0; i < o.parameter; i++) {
-        wide a[PARTS], *sums = (wide *)(o.rows + o.to[0]) + i * PARTS;
-        EACH_ROW(part, PARTS) a[part] = widen(x + o.from[i] + part * WIDE_WIDTH);
-        for (int64_t j = o.parameter; j < o.reads; j++, sums += o.parameter * PARTS) {
-            const wide b = (double)x[o.from[j]] - (wide){0};
-            EACH_ROW(part, PARTS) sums[part] = wide_mul_add(a[part], b, sums[part]);
-        }
-    }
+    const int64_t rows = o.parameter, lines = o.reads - rows;
+    row *waiting = o.rows + o.to[0], *b = waiting + 1 + LANES * rows;
+    const int64_t count = (int64_t)waiting->lane[0];
+    for (int64_t i = 0; i < rows; i++)
+        copy_rows(waiting + 1 + count * rows + i, o.rows + (uint32_t)o.from[i] / LANES, 1);
+    UNROLL_BY_FOUR for (int64_t j = 0; j < lines; j++)
+        b[j].lane[count] = ((const real *)o.rows)[o.from[rows + j]];
+    if ((waiting->lane[0] = (real)(count + 1)) == LANES)
+        add_waiting(waiting, rows, lines);
 }

@@ -8,6 +8,7 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
+#define UNROLL_BY_FOUR _Pragma("GCC unroll 4")
 
 #if defined(__AVX512F__)
 #define VECTOR_BYTES 64
@@ -201,27 +202,60 @@ INLINE wide widen(const real *from)
 #endif
 }
 
-/* Interleave the first halves of a and b, or the second halves. */
-INLINE vec interleaved(vec a, vec b, int half)
+/* Add WIDTH numbers to as many of float64. */
+INLINE void add_widened(wide *to, vec x)
+{
+#if !RT_DOUBLE && VECTOR_BYTES == 64
+    to[0] += _mm512_cvtps_pd(_mm512_castps512_ps256(x));
+    to[1] += _mm512_cvtps_pd(_mm512_extractf32x8_ps(x, 1));
+#else
+    EACH_ROW(part, WIDTH / WIDE_WIDTH) to[part] += widen((const real *)&x + part * WIDE_WIDTH);
+#endif
+}
+
+/* Within each `span` of lanes, interleave the first halves of a and b, or the second halves, in
+ * runs of `unit` lanes. */
+INLINE vec interleaved(vec a, vec b, int half, int unit, int span)
 {
     mask places;
-    UNROLL for (int i = 0; i < WIDTH; i++) places[i] = i % 2 * WIDTH + half * WIDTH / 2 + i / 2;
+    UNROLL for (int i = 0; i < WIDTH; i++) {
+        const int run = i % span / unit;
+        places[i] = run % 2 * WIDTH + i / span * span + half * span / 2 + run / 2 * unit + i % unit;
+    }
 #ifdef __clang__
     vec mixed;
-    UNROLL for (int i = 0; i < WIDTH; i++) mixed[i] = (i % 2 ? b : a)[places[i] % WIDTH];
+    UNROLL for (int i = 0; i < WIDTH; i++) mixed[i] = (places[i] < WIDTH ? a : b)[places[i] % WIDTH];
     return mixed;
 #else
     return __builtin_shuffle(a, b, places);
 #endif
 }
 
-INLINE void transpose(vec square[WIDTH])
+/* Transpose squares whose entries are runs of `unit` lanes, from rows that are as far apart. */
+INLINE void transpose_runs(vec square[WIDTH], int unit, int span)
 {
-    UNROLL for (int round = 0; round < __builtin_ctz(WIDTH); round++) {
+    UNROLL for (int round = 0; round < __builtin_ctz((unsigned)(span / unit)); round++) {
         vec next[WIDTH];
-        EACH_ROW(r, WIDTH) next[r] = interleaved(square[r / 2], square[r / 2 + WIDTH / 2], r % 2);
+        EACH_ROW(r, WIDTH) {
+            const int run = r % span / unit, first = r / span * span + run / 2 * unit + r % unit;
+            next[r] = interleaved(square[first], square[first + span / 2], run % 2, unit, span);
+        }
         EACH_ROW(r, WIDTH) square[r] = next[r];
     }
+}
+
+/* Shuffles within 16 bytes are the cheapest, so they do all that they can. */
+INLINE void transpose(vec square[WIDTH])
+{
+    transpose_runs(square, 1, 16 / sizeof(real));
+    transpose_runs(square, 16 / sizeof(real), WIDTH);
+}
+
+INLINE vec load(const real *from)
+{
+    vec x;
+    memcpy(&x, from, sizeof x);
+    return x;
 }
 
 INLINE void fill(row *to, real value)

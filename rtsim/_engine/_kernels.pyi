@@ -134,6 +134,7 @@ class Recursion:
         states: NDArray[Any],
         input: NDArray[Any],
         reports: NDArray[Any] | None,
+        kept: NDArray[np.uint8] | None,
         max_steps: int,
     ) -> None: ...
     def write_to(self, following: NDArray[Any]) -> None: ...

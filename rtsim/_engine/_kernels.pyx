@@ -134,6 +134,7 @@ cdef extern from "rtsim.h" nogil:
         int across
         int64_t dim, channels, results, row_gradients, sums, steps, max_steps
         rt_row_report *reports
+        void *kept
         rt_records states, input, following, cotangents, by_start, by_row
 
     ctypedef enum rt_kind:
@@ -556,13 +557,15 @@ cdef class Recursion:
     cdef const rt_target *target
     cdef list arrays
 
-    def __cinit__(self, Tape step, bint across, states, input, reports, int64_t max_steps):
-        self.target, self.arrays = step.target.c, [step, reports]
+    def __cinit__(self, Tape step, bint across, states, input, reports, kept, int64_t max_steps):
+        self.target, self.arrays = step.target.c, [step, reports, kept]
         self.c.step, self.c.across, self.c.max_steps = &step.c, across, max_steps
         self.c.dim, self.c.steps, self.c.channels = states.shape[2], input.shape[1], input.shape[2]
         self.c.states, self.c.input = self._records(states), self._records(input)
         if reports is not None:
             self.c.reports = <rt_row_report *>_array(reports, 2, sizeof(rt_row_report)).data
+        if kept is not None:
+            self.c.kept = _array(kept, 1, 1).data
 
     cdef rt_records _records(self, array) except *:
         cdef Py_buffer view

@@ -1,5 +1,6 @@
 """Tapes for a single member, whose components lie across the lanes; see csrc/ops/across.h."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,8 +17,8 @@ from .weights import Slots
 class Across(Program):
     """Its values are whole rows; a component's place is ``value * lanes + lane``."""
 
-    def __init__(self, code: Code, lanes: int, is_padded: bool = False) -> None:
-        """With `is_padded`, the spare lanes of the last result are zero."""
+    def __init__(self, code: Code, lanes: int, parts: Sequence[int]) -> None:
+        """The `parts` of the result, by their sizes, each begin a row. The rest ends in zeros."""
         self._lanes, self._places = lanes, np.zeros(code.count, np.int64)
         states, *inputs = sizes = [self._rows_for(len(values)) for values in code.arguments]
         super().__init__(states, sum(inputs), code.slots)
@@ -35,9 +36,8 @@ class Across(Program):
                 self._settle(values, self._affine(values[:0], slots[:, None]))
         for step in code.instructions:
             self._settle(step.writes, self._translate(step))
-        whole = len(code.result) // lanes * lanes if is_padded else len(code.result)
-        parts = [self._aligned(code.result[:whole]), self._gathered(code.result[whole:])]
-        self.result = np.concatenate(parts)
+        *aligned, rest = np.split(code.result, np.cumsum([0, *parts]))
+        self.result = np.concatenate([*map(self._aligned, aligned), self._gathered(rest)])
 
     def _rows_for(self, components: int) -> int:
         return -(-components // self._lanes)
@@ -91,4 +91,5 @@ class Across(Program):
 def across_tape(graph: Graph, slots: Slots, target: _kernels.Target) -> Template:
     """The graph must have no letters."""
     # The integrator treats the last row's spare lanes as states, so they must stand still.
-    return assemble_for_stages(Across(Code(graph, slots), target.lanes, is_padded=True), target)
+    whole = graph.result.size // target.lanes * target.lanes
+    return assemble_for_stages(Across(Code(graph, slots), target.lanes, [whole]), target)

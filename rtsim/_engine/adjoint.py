@@ -1,13 +1,15 @@
 """The tapes of a recursion's step and of its adjoint; csrc/drivers/reverse.h runs them."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._graph import nodes
 from .._graph.autodiff import Tangent, along, pulled_back, total
-from .._graph.graph import Graph, in_order
+from .._graph.graph import Graph, fill_in, in_order
 from .._graph.nodes import Node
 from .._validation import Integers
 from . import _kernels
@@ -107,61 +109,100 @@ def _by_slot(outers: list[Outer], count: int) -> Node:
 class _AdjointCode(LiveCode):
     def __init__(self, graph: Graph, slots: LiveSlots, layout: Layout) -> None:
         self._step = layout.target.lanes if layout.across else layout.target.width
-        self._across = layout.across
         # The slots of each product's sums, with the padding, in the order of the instructions.
         self.blocks: list[Integers] = []
         super().__init__(graph, slots)
 
-    def outer(self, node: Outer, a: Integers, b: Integers) -> Integers:
-        """The factor that wastes fewer lanes is laid across them."""
-        block = node.slots
-        wasted, if_swapped = -len(a) % self._step * len(b), -len(b) % self._step * len(a)
-        # Across the lanes, a layer's inputs and its 1 would first have to be gathered.
-        if if_swapped <= wasted + self._across * 4 * len(a):
-            a, b, block = b, a, block.T
-        self.blocks.append(np.pad(block, [(0, 0), (0, -len(a) % self._step)]).ravel())
+    def _padded(self, values: Integers) -> int:
+        return len(values) + -len(values) % self._step
+
+    def _emit_outer(self, a: Integers, b: Integers, block: Integers) -> None:
+        """`a` is laid across the lanes."""
+        self.blocks.append(np.pad(block, [(0, 0), (0, self._padded(a) - len(a))]))
         self.emit(Instruction(Operation.OUTER, np.concatenate([a, b]), len(a)), 1)
-        return a[:0]
+
+    def outer(self, node: Outer, inputs: Integers, cotangent: Integers) -> Integers:
+        """A layer with few outputs would leave lanes idle, so its inputs fill them instead."""
+        x, one, outputs = inputs[:-1], inputs[-1:], self._padded(cotangent)
+        if len(x) and (self._padded(x) + 2 * self._step) * len(cotangent) < outputs * len(x):
+            self._emit_outer(x, cotangent, node.slots[:, :-1])
+            self._emit_outer(cotangent, one, node.slots[:, -1:].T)
+        else:
+            self._emit_outer(cotangent, inputs, node.slots.T)
+        return inputs[:0]
 
 
-def _laid_out(code: LiveCode, layout: Layout) -> Program:
-    return Across(code, layout.target.lanes) if layout.across else code
+def _costly_sources(adjoint: Node, forward: set[Node]) -> list[Node]:
+    """The layers and functions of the step that its adjoint reads, directly or by arithmetic."""
+    costly = {node for node in forward if node.rule in ("affine", "function", "softmax")}
+    read = (source for node in in_order([adjoint], costly) for source in node.sources)
+    return [node for node in dict.fromkeys(read) if node in costly]
 
 
-def step_template(live: LiveGraph, layout: Layout) -> Template:
-    program = _laid_out(LiveCode(live.graph, live.slots), layout)
-    rows = assign_rows(program, pinned_rows(program), len(program.pinned))
-    return write_tape(program, *rows, layout.target)
+class Reversal:
+    """A step, and its transposed graph."""
+
+    def __init__(self, live: LiveGraph) -> None:
+        self._graph, self._slots = live.graph, live.slots
+        self._result = next(iter(live.graph.results.values()))
+        self._cotangent = nodes.argument(self._result.size, "direction", "cotangent")
+
+    @cached_property
+    def _reversed(self) -> tuple[Node, Node, list[Outer]]:
+        found, outers = _reversed(self._result, self._cotangent, self._slots)
+        x, w = self._graph.state, self._graph.input
+        return found.get(x) or x.like(0), found.get(w) or w.like(0), outers
+
+    @cached_property
+    def kept(self) -> list[Node]:
+        """The values that spare the adjoint from working the step out again."""
+        by_x, by_w, outers = self._reversed
+        return _costly_sources(nodes.concatenate(*outers, by_x, by_w), set(self._graph.nodes))
+
+    def step(self, layout: Layout, keeps: bool) -> Template:
+        parts = [self._graph.result, *(self.kept if keeps else [])]
+        code = LiveCode(self._graph.giving(all=nodes.concatenate(*parts)), self._slots)
+        sizes = [part.size for part in parts]
+        program = Across(code, layout.target.lanes, sizes) if layout.across else code
+        rows = assign_rows(program, pinned_rows(program), len(program.pinned))
+        return write_tape(program, *rows, layout.target)
+
+    def adjoint(self, layout: Layout, keeps: bool, channels: int, by_member: bool) -> Adjoint:
+        """Its rows' gradients are those by the first `channels` of the input.
+
+        With `by_member` the gradient by the live slots follows them, and nothing is summed.
+        """
+        by_x, by_w, outers = self._reversed
+        parts = [by_x, *([by_w[:channels]] if channels else [])]
+        if by_member:
+            parts, outers = [*parts, _by_slot(outers, self._slots.live)], []
+        result = nodes.concatenate(*outers, *parts)
+        kept = {
+            node: nodes.argument(node.size, "input", f"kept {i}")
+            for i, node in enumerate(self.kept if keeps else [])
+        }
+        made = fill_in(dict[Node, Node](kept), in_order([result], kept), nodes.with_sources)
+        arguments = [self._graph.state, self._graph.input, *kept.values(), self._cotangent]
+        code = _AdjointCode(Graph(arguments, gradients=made[result]), self._slots, layout)
+        program = Across(code, layout.target.lanes, [result.size]) if layout.across else code
+        return _with_sums(program, code.blocks, layout)
 
 
-def adjoint_of(live: LiveGraph, layout: Layout, channels: int, by_member: bool) -> Adjoint:
-    """Its rows' gradients are those by the first `channels` of the input.
-
-    With `by_member` the gradient by the live slots follows them, and nothing is summed.
-    """
-    graph, target = live.graph, layout.target
-    x, w, result = graph.state, graph.input, next(iter(graph.results.values()))
-    cotangent = nodes.argument(result.size, "direction", "cotangent")
-    found, outers = _reversed(result, cotangent, live.slots)
-    parts = [found.get(x) or x.like(0), *[(found.get(w) or w.like(0))[:channels]] * bool(channels)]
-    if by_member:
-        parts, outers = [*parts, _by_slot(outers, live.slots.live)], []
-    adjoint = Graph([x, w, cotangent], gradients=nodes.concatenate(*outers, *parts))
-    code = _AdjointCode(adjoint, live.slots, layout)
-    program = _laid_out(code, layout)
-
-    # The sums come after all other rows, and the stages of a step share theirs.
+def _with_sums(program: Program, blocks: list[Integers], layout: Layout) -> Adjoint:
+    """The sums come after all other rows, and the stages of a step share theirs."""
     kinds = Operation.OUTER, Operation.ACROSS_OUTER
     sums = [step.writes[0] for step in program.instructions if step.operation in kinds]
     fixed_rows = pinned_rows(program)
     fixed_rows[sums] = 0
     row, count = assign_rows(program, fixed_rows, len(program.pinned))
-    per_row = target.lanes * np.dtype(target.dtype).itemsize // 8
-    firsts: dict[bytes, int] = {}
+    per_row = layout.target.lanes * np.dtype(layout.target.dtype).itemsize // 8
+    firsts: dict[Hashable, int] = {}
     slots = [np.zeros(0, np.int64)]
-    for value, block in zip(sums, code.blocks, strict=True):
-        if (key := block.tobytes()) not in firsts:
-            slots.append(np.pad(block, (0, -len(block) % per_row)))
+    for value, block in zip(sums, blocks, strict=True):
+        if (key := (block.shape, block.tobytes())) not in firsts:
+            # The rows in which products wait; see csrc/ops/outer.h.
+            waiting = layout.across * (1 + sum(block.shape))
+            slots.append(np.pad(block.ravel(), (waiting * per_row, -block.size % per_row)))
             firsts[key], count = count, count + len(slots[-1]) // per_row
         row[value] = firsts[key]
-    return Adjoint(write_tape(program, row, count, target), np.concatenate(slots))
+    return Adjoint(write_tape(program, row, count, layout.target), np.concatenate(slots))

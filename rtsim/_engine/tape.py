@@ -77,6 +77,11 @@ def in_dtype(numbers: Floats, dtype: str) -> NDArray[Any]:
         raise InputError(advice) from None
 
 
+def aligned_bytes(count: int) -> NDArray[np.uint8]:
+    memory = np.empty(count + _CACHE_LINE, np.uint8)
+    return memory[-memory.ctypes.data % _CACHE_LINE :][:count]
+
+
 class Bindable(Protocol[Bound]):
     def bound(self, numbers: Floats) -> Bound: ...
 
@@ -94,8 +99,7 @@ class Template(NamedTuple):
 
     def bound(self, numbers: Floats) -> _kernels.Tape:
         dtype = np.dtype(self.target.dtype)
-        memory = np.empty(dtype.itemsize * len(self.slots) + _CACHE_LINE, np.uint8)
-        values = memory[-memory.ctypes.data % _CACHE_LINE :][: len(memory) - _CACHE_LINE]
+        values = aligned_bytes(dtype.itemsize * len(self.slots))
         in_dtype(numbers, self.target.dtype).take(self.slots, out=values.view(dtype), mode="clip")
         for offset, pieces in self.tables.items():
             values[offset : offset + pieces.nbytes] = pieces.view(np.uint8)

@@ -93,11 +93,15 @@ def assert_close(found, expected, tolerance=1e-9):
 
 
 def check_against_autograd(graph, p, x0, w, rng, dtype="float64"):
-    run = Recursion(graph, p.nodes).run(p.theta, x0, w, dtype=dtype)
-    cotangent = rng.standard_normal(run.x.shape)
-    found = run.x, *run.pull_back(cotangent, by_input=True)
-    for ours, theirs in zip(found, by_autograd(graph, p, x0, w, cotangent), strict=True):
-        assert_close(ours, theirs, 1e-9 if dtype == "float64" else 2e-4)
+    """With the steps' inner values kept, and with them worked out again."""
+    recursion = Recursion(graph, p.nodes)
+    cotangent = rng.standard_normal((len(x0), w.shape[1] + 1, x0.shape[1]))
+    expected = by_autograd(graph, p, x0, w, cotangent)
+    for keeps in (False, True):
+        run = recursion.run(p.theta, x0, w, dtype=dtype, for_gradient=keeps)
+        found = run.x, *run.pull_back(cotangent, by_input=True)
+        for ours, theirs in zip(found, expected, strict=True):
+            assert_close(ours, theirs, 1e-9 if dtype == "float64" else 2e-4)
     return run
 
 
@@ -126,7 +130,7 @@ def test_random_graphs_have_the_gradients_of_autograd(data, n, m, members, seed)
 def test_networks_in_every_layout(isa, sizes, members, dtype):
     rng = np.random.default_rng(0)
     graph, p = network(sizes, rng)
-    x0, w = rng.standard_normal((members, sizes[-1])), rng.standard_normal((members, 6, 1))
+    x0, w = rng.standard_normal((members, sizes[-1])), rng.standard_normal((members, 19, 1))
     assert check_against_autograd(graph, p, x0, w, rng, dtype).x.dtype == dtype
 
 
@@ -278,7 +282,8 @@ def test_threads_change_no_bit(method):
     w = np.dstack([rng.standard_normal((150, 100)), np.full((150, 100), 0.2)])
     x0, cotangent = rng.standard_normal((150, 4)), rng.standard_normal((150, 101, 4))
     recursion = Recursion(runge_kutta_step(field, method), p.nodes)
-    runs = [recursion.run(p.theta, x0, w, dtype="float32", threads=count) for count in (1, 3)]
+    options = {"dtype": "float32", "for_gradient": True}
+    runs = [recursion.run(p.theta, x0, w, threads=count, **options) for count in (1, 3)]
     one, other = ((run.x, *run.pull_back(cotangent, by_input=True)) for run in runs)
     assert all(map(np.array_equal, one, other))
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ..._engine import _kernels
 from ..._engine.adjoint import Layout
+from ..._engine.tape import aligned_bytes
 from ..._graph.graph import Graph
 from ..._graph.nodes import Argument
 from ..._validation import Floats, require_memory
@@ -46,12 +47,13 @@ class _Job:
     step: _kernels.Tape
     states: NDArray[Any]
     w: NDArray[Any]
+    kept: NDArray[np.uint8] | None
     reports: NDArray[Any] | None
     threads: int | None
     max_steps: int
 
     @staticmethod
-    def of(tapes: Tapes, theta: Any, states: Any, w: Any, dtype: str, **settings: Any) -> "_Job":
+    def of(tapes: Tapes, theta: Any, states: Any, w: Any, dtype: str, keeps: bool = False, **settings: Any) -> "_Job":
         theta, (members, _, n) = np.array(theta, float), states.shape
         if (theta.shape, n, w.shape[2]) != ((tapes.live.size,), tapes.dim, tapes.channels) or (
             len(w) not in (1, members)
@@ -59,10 +61,12 @@ class _Job:
             raise ValueError("The arrays do not fit the step.")
         layout, live = tapes.layout(members, dtype), tapes.live.live_values(theta)
         arrays = _as_records(states, dtype), _as_records(w, dtype)
-        return _Job(tapes, layout, theta, live, tapes.step(layout, live), *arrays, **settings)
+        size = keeps and tapes.kept_bytes(layout, members, w.shape[1])
+        step, kept = tapes.step(layout, live, size > 0), aligned_bytes(size) if size else None
+        return _Job(tapes, layout, theta, live, step, *arrays, kept, **settings)
 
     def _kernel(self) -> _kernels.Recursion:
-        arrays = self.states, self.w, self.reports
+        arrays = self.states, self.w, self.reports, self.kept
         return _kernels.Recursion(self.step, self.layout.across, *arrays, self.max_steps)
 
     def _run(self, task: Any, cost: int) -> Any:
@@ -84,7 +88,8 @@ class _Job:
         (members, _, n), steps, dtype = self.states.shape, self.w.shape[1], self.layout.target.dtype
         if cotangents.shape != (members, steps, self.tapes.results):
             raise ValueError("The cotangent does not fit the path.")
-        adjoint, slots = self.tapes.adjoint(self.layout, self.live, channels, by_member)
+        keeps = self.kept is not None
+        adjoint, slots = self.tapes.adjoint(self.layout, self.live, keeps, channels, by_member)
         live = self.tapes.live.slots.live
         by_start = np.zeros((members, 1, n), dtype)
         by_row = np.empty((members, steps, channels + live * by_member), dtype)
@@ -209,8 +214,12 @@ class Recursion:
         dtype: str = "float64",
         threads: int | None = None,
         max_steps: int = 100_000,
+        for_gradient: bool = False,
     ) -> Run:
-        """From the starts (members, n), under the rows (members or 1, steps, channels)."""
+        """From the starts (members, n), under the rows (members or 1, steps, channels).
+
+        Any run can be pulled back, but one that is `for_gradient` sooner.
+        """
         (members, n), steps = x0.shape, w.shape[1]
         what = f"A path of {steps:,} steps for {members:,} members"
         require_memory(np.dtype(dtype).itemsize * members * steps * n, what, "lower the batch")
@@ -218,7 +227,8 @@ class Recursion:
         x[:, 0] = x0
         reports = np.zeros((members, steps), _REPORT) if self._tapes.is_adaptive else None
         settings = {"reports": reports, "threads": threads, "max_steps": min(max_steps, 2**31 - 1)}
-        (job := _Job.of(self._tapes, theta, x, w, dtype, **settings)).forward(x[:, 1:])
+        job = _Job.of(self._tapes, theta, x, w, dtype, for_gradient, **settings)
+        job.forward(x[:, 1:])
         if reports is not None and _rests(x, w[..., -1]):
             (job := _Job.of(self._tapes.for_rest, theta, x, w, dtype, **settings)).forward(x[:, 1:])
         return Run(job)

@@ -3,8 +3,10 @@
 import functools
 from collections.abc import Sequence
 
+import numpy as np
+
 from ..._engine import _kernels, targets
-from ..._engine.adjoint import Adjoint, Layout, adjoint_of, step_template
+from ..._engine.adjoint import Adjoint, Layout, Reversal
 from ..._engine.live import LiveGraph
 from ..._engine.tape import Template
 from ..._graph import nodes
@@ -19,6 +21,8 @@ _FUNCTION, _WAIT = 10, 12
 _NARROW_SHARE = 0.6
 # The slots, the packed copies and the sums of the gradient.
 _BYTES_PER_WEIGHT = 160
+# About a last-level cache. It also bounds what a gradient takes beyond its path.
+_MOST_KEPT_BYTES = 40 * 2**20
 
 
 @functools.cache
@@ -46,15 +50,15 @@ def _cycles(graph: Graph, lanes: int) -> float:
 class Tapes:
     def __init__(self, step: Graph, parameters: Sequence[Argument]) -> None:
         self.live = LiveGraph(Graph([step.state, step.input], **step.results), parameters)
-        self._given = step, parameters
+        self._given, self._reversal = (step, parameters), Reversal(self.live)
         count = self.live.graph.weight_count
         require_memory(_BYTES_PER_WEIGHT * count, f"Packing {count:,} weights", "shrink the model")
         self.is_adaptive = "growth" in step.results
         self.dim, self.channels = step.state.size, step.input.size - 2 * self.is_adaptive
         self.results = next(iter(step.results.values())).size
         self._most_across: dict[int, float] = {}
-        self._steps: dict[Layout, Template] = {}
-        self._adjoints: dict[tuple[Layout, int, bool], Adjoint] = {}
+        self._steps: dict[tuple[Layout, bool], Template] = {}
+        self._adjoints: dict[tuple[Layout, bool, int, bool], Adjoint] = {}
 
     @functools.cached_property
     def for_rest(self) -> "Tapes":
@@ -70,16 +74,28 @@ class Tapes:
         narrow_tiles, wider_tiles = (-(-members // own.target.lanes) for own in (narrow, wider))
         return narrow if narrow_tiles * _NARROW_SHARE < wider_tiles else wider
 
-    def step(self, layout: Layout, live: list[Floats]) -> _kernels.Tape:
-        if layout not in self._steps:
-            self._steps[layout] = step_template(self.live, layout)
-        return self._steps[layout].bound(self.live.slots.filled(live))
+    def kept_bytes(self, layout: Layout, members: int, steps: int) -> int:
+        """Of the steps' inner values, if keeping them is quicker than working them out again."""
+        if self.is_adaptive:
+            return 0
+        lanes, sizes = layout.target.lanes, [node.size for node in self._reversal.kept]
+        if layout.across:
+            numbers = members * sum(size + -size % lanes for size in sizes)
+        else:
+            numbers = (members + -members % lanes) * sum(sizes)
+        size = numbers * steps * np.dtype(layout.target.dtype).itemsize
+        return size if size <= _MOST_KEPT_BYTES else 0
+
+    def step(self, layout: Layout, live: list[Floats], keeps: bool) -> _kernels.Tape:
+        if (key := (layout, keeps)) not in self._steps:
+            self._steps[key] = self._reversal.step(*key)
+        return self._steps[key].bound(self.live.slots.filled(live))
 
     def adjoint(
-        self, layout: Layout, live: list[Floats], channels: int, by_member: bool
+        self, layout: Layout, live: list[Floats], keeps: bool, channels: int, by_member: bool
     ) -> tuple[_kernels.Tape, Integers]:
-        """The tape, and the slots of its sums; see `adjoint_of`."""
-        if (key := (layout, channels, by_member)) not in self._adjoints:
-            self._adjoints[key] = adjoint_of(self.live, *key)
+        """The tape, and the slots of its sums; see `Reversal.adjoint`."""
+        if (key := (layout, keeps, channels, by_member)) not in self._adjoints:
+            self._adjoints[key] = self._reversal.adjoint(*key)
         template, slots = self._adjoints[key]
         return template.bound(self.live.slots.filled(live)), slots

@@ -44,8 +44,9 @@ def divergence(fault: str, weights: Sequence[Tensor]) -> NotFiniteError:
 class _Paths(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, recursion: Recursion, max_steps: int, x0: Tensor, rows: Tensor, *weights: Tensor
+        ctx: Any, job: tuple[Recursion, int, bool], x0: Tensor, rows: Tensor, *weights: Tensor
     ) -> Tensor:
+        recursion, max_steps, is_recorded = job
         arrays = [weight.numpy(force=True) for weight in weights]
         theta = np.concatenate(arrays, axis=None) if arrays else np.empty(0)
         ctx.run = recursion.run(
@@ -55,6 +56,7 @@ class _Paths(torch.autograd.Function):
             dtype=_TYPES[x0.dtype],
             threads=torch.get_num_threads(),
             max_steps=max_steps,
+            for_gradient=is_recorded and any(ctx.needs_input_grad),
         )
         if (fault := ctx.run.fault) is not None:
             raise divergence(fault, weights)
@@ -68,7 +70,7 @@ class _Paths(torch.autograd.Function):
         if torch.is_grad_enabled():
             raise Error("The kernels give first derivatives only, so create_graph must be False.")
         paths, rows = ctx.saved_tensors
-        _, _, by_start, by_rows, *by_weights = ctx.needs_input_grad
+        _, by_start, by_rows, *by_weights = ctx.needs_input_grad
         cotangent = cotangents[0].numpy(force=True)
         found = ctx.run.pull_back(cotangent, by_input=by_rows)
         parts = [found.start if by_start else None, found.input if by_rows else None]
@@ -85,7 +87,7 @@ class _Paths(torch.autograd.Function):
         judged += [parameters] if all(by_weights) else [p for p in parts[2:] if p is not None]
         if not all(np.isfinite(part).all() for part in judged):
             raise NotFiniteError(_why_not_finite(cotangent))
-        return None, None, *(part if part is None else torch.from_numpy(part) for part in parts)
+        return None, *(part if part is None else torch.from_numpy(part) for part in parts)
 
 
 def _why_not_finite(cotangent: np.ndarray) -> str:
@@ -116,4 +118,5 @@ def paths_of(
     count = max((part.shape[0] for part in columns), default=1)
     parts = [p if p.shape[:2] == (count, steps) else p.expand(count, steps, -1) for p in columns]
     rows = torch.cat(parts, -1) if parts[1:] else parts[0] if parts else x0.new_empty(1, steps, 0)
-    return _Paths.apply(recursion, max_steps, x0, rows, *weights)  # type: ignore[no-any-return,no-untyped-call]
+    job = recursion, max_steps, torch.is_grad_enabled()
+    return _Paths.apply(job, x0, rows, *weights)  # type: ignore[no-any-return,no-untyped-call]
