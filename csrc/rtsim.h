@@ -225,6 +225,7 @@ typedef struct {
 /* How a member's adaptive steps crossed one row. */
 typedef struct {
     double first_span; /* the share of the row that was tried first */
+    double last_begin; /* the share at which the last step began */
     int32_t steps, status;
 } rt_row_report;
 
@@ -242,6 +243,7 @@ typedef struct {
     int64_t steps;
     rt_row_report *reports; /* members x steps; NULL unless the step is adaptive */
     int64_t max_steps;      /* in one row */
+    rt_records last_states; /* before each row's last step, which then need not be taken again */
 
     /* Or NULL. The step's further outputs, which the adjoint reads before its cotangent, as whole
      * rows for each tile and step. */

@@ -42,7 +42,7 @@ INLINE void begin_row(recursion *r, position *at, int64_t lane, int64_t step, do
         *entry(r->job, r->step.rows + r->state_rows, i, lane) = input[i];
     const double span = wanted / length_of(r, lane, step);
     at->begin[lane] = 0, at->span[lane] = span > 0 ? span : FIRST_SHARE;
-    *report_of(r, lane, step) = (rt_row_report){at->span[lane], 0, RT_OK};
+    *report_of(r, lane, step) = (rt_row_report){at->span[lane], 0, 0, RT_OK};
 }
 
 /* Each lane goes through the rows at its own pace, so none waits for another's short steps. */
@@ -64,8 +64,13 @@ static void take_adaptive_steps(recursion *r, position *at)
                 report->status = RT_STEP_UNDERFLOW;
             else if (++report->steps >= job->max_steps && at->begin[lane] < 1)
                 report->status = RT_MAX_STEPS;
-            else if (at->begin[lane] < 1)
+            if (!report->status && at->begin[lane] < 1) {
+                report->last_begin = at->begin[lane];
                 continue;
+            }
+            for (int64_t i = 0; i < job->dim; i++)
+                record_of(r, job->last_states, lane, steps[lane])[i] =
+                    *entry(job, r->step.rows, i, lane);
             do {
                 real *x = record_of(r, job->following, lane, steps[lane]++);
                 for (int64_t i = 0; i < job->dim; i++)

@@ -23,12 +23,13 @@ INLINE position *copied_position(const recursion *r, const position *from)
     return memcpy((row *)from + rows, from, (size_t)rows * sizeof(row));
 }
 
-/* Each lane that is not at its row's end takes its next accepted step. */
-static void retake_step(recursion *r, position *at)
+/* Each lane takes its next accepted step, unless that has been pulled back already. */
+static void retake_step(reversal *v, position *at)
 {
+    recursion *r = &v->forward;
     uint64_t pending = 0, rejected = 0, stalled;
     for (int64_t lane = 0; lane < r->lanes; lane++)
-        pending |= (uint64_t)(at->begin[lane] < 1) << lane;
+        pending |= (uint64_t)(at->begin[lane] < v->end[lane]) << lane;
     for (; pending && !r->cancelled; rejected = pending &= ~stalled)
         pending &= ~attempt_steps(r, at, pending, rejected, &stalled);
 }
@@ -56,30 +57,34 @@ static void pull_back_adaptive_steps(reversal *v, position *at, int64_t count)
     for (; count > MOST_KEPT_STEPS && !r->cancelled; count /= 2) {
         position *middle = copied_position(r, at);
         for (int64_t i = 0; i < count / 2; i++)
-            retake_step(r, middle);
+            retake_step(v, middle);
         pull_back_adaptive_steps(v, middle, count - count / 2);
     }
     if (r->cancelled)
         return;
     for (int64_t i = 1; i < count; i++)
-        retake_step(r, at = copied_position(r, at));
+        retake_step(v, at = copied_position(r, at));
     for (int64_t i = 0; i < count; i++)
         pull_back_adaptive_step(v, (position *)((row *)at - i * rows_in_position(r->state_rows)));
 }
 
+/* The adjoint's rows hold the row's first state and its input, and `at` its last state. */
 static void pull_back_row(reversal *v, position *at, int64_t step)
 {
     recursion *r = &v->forward;
+    position *first = (position *)((row *)at + rows_in_position(r->state_rows));
     int64_t count = 0;
     for (int64_t lane = 0; lane < r->lanes; lane++) {
         const rt_row_report *report = report_of(r, lane, step);
-        at->begin[lane] = !report->steps, at->span[lane] = report->first_span, v->end[lane] = 1;
+        first->begin[lane] = 0, first->span[lane] = report->first_span;
+        at->begin[lane] = report->last_begin, v->end[lane] = 1;
         count = report->steps > count ? report->steps : count;
     }
-    copy_rows(at->x, v->adjoint.rows, r->state_rows);
+    copy_rows(first->x, v->adjoint.rows, r->state_rows);
     copy_rows(r->step.rows + r->state_rows, v->adjoint.rows + r->state_rows, r->step.tape->inputs);
     memset(v->found, 0, (size_t)v->adjoint.tape->outputs * sizeof(row));
-    pull_back_adaptive_steps(v, at, count);
+    pull_back_adaptive_step(v, at);
+    pull_back_adaptive_steps(v, first, count - 1);
     for (int64_t i = 0; r->job->across && i < r->job->dim; i++)
         ((real *)v->found)[i] = ((real *)v->cotangent)[i];
     if (!r->job->across)
@@ -92,8 +97,9 @@ static void run_tile_backward(reversal *v, position *at)
     const rt_recursion_job *job = r->job;
     const int64_t results = rows_for(job, job->results), outputs = v->adjoint.tape->outputs;
     const uint64_t live = job->across ? ALL_LANES : ALL_LANES >> (LANES - r->lanes);
-    records states, input, cotangents, written;
+    records states, last_states, input, cotangents, written;
     open_for_tile(r, &states, job->states, job->dim);
+    open_for_tile(r, &last_states, job->reports ? job->last_states : job->states, job->dim);
     open_for_tile(r, &input, job->input, job->channels);
     open_for_tile(r, &cotangents, job->cotangents, job->results);
     open_for_tile(r, &written, job->by_row, job->row_gradients);
@@ -108,6 +114,7 @@ static void run_tile_backward(reversal *v, position *at)
                     choose(tile_mask(live, t), v->cotangent[i].v[t] + later, splat(0));
             }
         if (job->reports) {
+            read_record(&last_states, step, at->x);
             pull_back_row(v, at, step);
         } else {
             if (job->kept)
@@ -137,7 +144,7 @@ static rt_outcome run_backward(const rt_recursion_job *job, int64_t first, int64
     recursion *r = &v.forward;
     const rt_tape *adjoint = job->adjoint, *step = job->reports ? job->step : NULL;
     const int64_t kept = step ? least(job->max_steps, MOST_KEPT_STEPS + MOST_HALVINGS) : 0;
-    const int64_t positions = (kept + 1) * rows_in_position(r->state_rows);
+    const int64_t positions = (kept + 2) * rows_in_position(r->state_rows);
     row *workspace =
         begin_call(&r->c, watch, rows_of(step) + adjoint->rows + adjoint->outputs + positions);
     if (!workspace)

@@ -133,7 +133,7 @@ class Recursion:
         across: bool,
         states: NDArray[Any],
         input: NDArray[Any],
-        reports: NDArray[Any] | None,
+        crossings: tuple[NDArray[Any], NDArray[Any]] | None,
         kept: NDArray[np.uint8] | None,
         max_steps: int,
     ) -> None: ...

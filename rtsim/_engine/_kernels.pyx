@@ -135,7 +135,7 @@ cdef extern from "rtsim.h" nogil:
         int64_t dim, channels, results, row_gradients, sums, steps, max_steps
         rt_row_report *reports
         void *kept
-        rt_records states, input, following, cotangents, by_start, by_row
+        rt_records last_states, states, input, following, cotangents, by_start, by_row
 
     ctypedef enum rt_kind:
         RT_FLOAT64
@@ -557,12 +557,14 @@ cdef class Recursion:
     cdef const rt_target *target
     cdef list arrays
 
-    def __cinit__(self, Tape step, bint across, states, input, reports, kept, int64_t max_steps):
-        self.target, self.arrays = step.target.c, [step, reports, kept]
+    def __cinit__(self, Tape step, bint across, states, input, crossings, kept, int64_t max_steps):
+        self.target, self.arrays = step.target.c, [step, crossings, kept]
         self.c.step, self.c.across, self.c.max_steps = &step.c, across, max_steps
         self.c.dim, self.c.steps, self.c.channels = states.shape[2], input.shape[1], input.shape[2]
         self.c.states, self.c.input = self._records(states), self._records(input)
-        if reports is not None:
+        if crossings is not None:
+            reports, last_states = crossings
+            self.c.last_states = self._records(last_states)
             self.c.reports = <rt_row_report *>_array(reports, 2, sizeof(rt_row_report)).data
         if kept is not None:
             self.c.kept = _array(kept, 1, 1).data

@@ -348,6 +348,7 @@ def solve(A: Node, b: Node) -> Node:
 
 
 def with_sources(node: Node, sources: Sequence[Node]) -> Node:
-    if isinstance(node, MatVec):
+    is_same = tuple(sources) == node.sources
+    if isinstance(node, MatVec) and (not is_same or isinstance(sources[0], Constant)):
         return matvec(*sources)
-    return node if tuple(sources) == node.sources else replace(node, sources=tuple(sources))
+    return node if is_same else replace(node, sources=tuple(sources))

@@ -6,6 +6,7 @@ import scipy.linalg
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.integrate import solve_ivp
 
 from rtsim._algebras.tensors import Tensors
 from rtsim._graph import nodes
@@ -218,6 +219,30 @@ def test_a_state_at_rest_has_the_gradient_of_its_linearisation(dtype):
     expected = scipy.linalg.expm(10 * np.array([[0, 1], [-9, -0.2]]))
     assert_close(run.sensitivities()[0, -1], expected, 1e-4)
     assert_close(run.pull_back(np.array([[[0.0, 0], [1, 0]]])).start[0], expected[0], 1e-4)
+
+
+@pytest.mark.parametrize("method", ADAPTIVE_METHODS)
+@pytest.mark.parametrize("rows", [2, 1700])
+def test_a_stiff_field_has_a_true_gradient(method, rows):
+    """Robertson's kinetics. Steps that are chosen by their error alone give 1e85."""
+
+    def rates(k, y):
+        first, second = k * y[0] - 1e4 * y[1] * y[2], 3e7 * y[1] * y[1]
+        return -first, first - second, second
+
+    def end(k):
+        options = {"method": "LSODA", "rtol": 1e-11, "atol": 1e-14}
+        return solve_ivp(lambda _, y: rates(k, y), (0, 5), [1, 0, 0], **options).y[0, -1]
+
+    x, p = nodes.argument(3), Parameters()
+    field = Graph([x], v=nodes.concatenate(*rates(p([0.04]), x)))
+    recursion = Recursion(runge_kutta_step(field, method, rtol=1e-5, atol=1e-7), p.nodes)
+    run = recursion.run(p.theta, np.eye(1, 3), np.full((1, rows, 1), 5 / rows))
+    cotangent = np.zeros(run.x.shape)
+    cotangent[0, -1, 0] = 1
+    expected = (end(0.04001) - end(0.03999)) / 2e-5
+    assert run.pull_back(cotangent).parameters[0] == pytest.approx(expected, rel=1e-3)
+    assert run.sensitivities()[0, -1, 0, 0] == pytest.approx(expected, rel=1e-3)
 
 
 def test_adaptive_steps_have_the_gradient_of_the_computed_path():

@@ -75,7 +75,12 @@ class Refit:
         of_motion, of_readout, x0 = np.split(theta, self._ends)
         starts = np.tile(x0, (len(rows), 1))
         run = self._recursion.run(
-            of_motion, starts, rows, dtype=self._dtype, max_steps=MOST_STEPS_PER_ROW
+            of_motion,
+            starts,
+            rows,
+            dtype=self._dtype,
+            max_steps=MOST_STEPS_PER_ROW,
+            for_gradient=True,
         )
         steps = int(run.steps.sum()) * (1 if self._first.is_discrete else STAGES)
         self._effort.spend(self._first, steps * (4 if self._dtype == "float64" else 2))

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._graph import nodes
-from ..._graph.autodiff import jvp, total
-from ..._graph.graph import Graph
+from ..._graph.autodiff import Tangent, jvp, tangent, total
+from ..._graph.graph import Graph, fill_in, in_order
 from ..._graph.nodes import Node
 
 
@@ -20,6 +20,8 @@ class _Tableau(NamedTuple):
     # The error's weights may go on to the slope at the new state. It falls as h^error_order.
     error: Sequence[float] = ()
     error_order: int = 0
+    # An h |λ| within which a damped mode decays, with a margin for the estimate of λ.
+    stable_step: float = 0
 
 
 # From Hairer, Nørsett and Wanner, "Solving Ordinary Differential Equations I", and Bogacki and
@@ -31,9 +33,9 @@ _TABLEAUS = {
     "heun3": _Tableau([[1 / 3], [0, 2 / 3], [1 / 4, 0, 3 / 4]]),
     "rk4": _Tableau([[1 / 2], [0, 1 / 2], [0, 0, 1], [1 / 6, 1 / 3, 1 / 3, 1 / 6]]),
     "rk4_3/8": _Tableau([[1 / 3], [-1 / 3, 1], [1, -1, 1], [1 / 8, 3 / 8, 3 / 8, 1 / 8]]),
-    "adaptive_heun": _Tableau([[1], [1 / 2, 1 / 2]], [1 / 2, -1 / 2], 2),
+    "adaptive_heun": _Tableau([[1], [1 / 2, 1 / 2]], [1 / 2, -1 / 2], 2, 1.8),
     "bosh3": _Tableau(
-        [[1 / 2], [0, 3 / 4], [2 / 9, 1 / 3, 4 / 9]], [-5 / 72, 1 / 12, 1 / 9, -1 / 8], 3
+        [[1 / 2], [0, 3 / 4], [2 / 9, 1 / 3, 4 / 9]], [-5 / 72, 1 / 12, 1 / 9, -1 / 8], 3, 2.2
     ),
     "dopri5": _Tableau(
         [
@@ -46,6 +48,7 @@ _TABLEAUS = {
         ],
         [71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40],
         5,
+        2.6,
     ),
 }
 FIXED_METHODS = tuple(name for name, tableau in _TABLEAUS.items() if not tableau.error)
@@ -83,7 +86,9 @@ def runge_kutta_step(
 ) -> Graph:
     """Its input is the field's, with `ramps` then the slopes of that, and then the row's length.
 
-    An adaptive method also reads and gives what rt_recursion_job in csrc/rtsim.h describes.
+    An adaptive method also reads and gives what rt_recursion_job in csrc/rtsim.h describes. Its
+    steps stay stable. In a stiff field the error alone would allow some that are not: the control
+    keeps the path near its course, but the gradient grows without bound.
     """
     tableau, k, n = _TABLEAUS[method], field.input.size, field.state.size
     channels = k * (1 + ramps) + 1
@@ -113,7 +118,36 @@ def runge_kutta_step(
     scale = rtol * x.map("abs").map("maximum", following.map("abs")) + max(atol, _TINY)
     sources = _combined(None, tableau.error, changes), scale
     growth = _Growth(1, sources, tableau.error_order, rtol + atol)
-    return Graph([x, w], next=following, growth=growth)
+    stable = tableau.stable_step * _inverse_spectral_radius(changes[0], x)
+    return Graph([x, w], next=following, growth=_limited(growth, stable))
+
+
+def _direction(size: int) -> Node:
+    """One that no model is likely to single out."""
+    return nodes.constant(np.cos(np.arange(size) ** 2))
+
+
+def _rough_tangent(node: Node, rates: list[Tangent]) -> Tangent:
+    """A slope that is read off the value costs little, and errs only where it is tiny."""
+    if isinstance(node, nodes.Map) and node.name in ("tanh", "sigmoid") and rates[0]:
+        return nodes.polynomial_slope(node.function.P, node, rates[0])
+    return tangent(node, rates)
+
+
+def _inverse_spectral_radius(change: Node, x: Node) -> Node:
+    """Of the Jacobian, by power iteration. Over two steps an oscillation's components even out."""
+    direction = nodes.argument(x.size, "direction")
+    rate = fill_in({x: direction}, in_order([change]), _rough_tangent)[change] or x.like(0)
+    product, powers = Graph([direction], product=rate), [_direction(x.size)]
+    for _ in range(4):
+        powers.append(product(direction=powers[-1]))
+    ratio = nodes.dot(powers[2], powers[2]) / nodes.dot(powers[4], powers[4])
+    return ratio.map("sqrt").map("sqrt")
+
+
+def _limited(growth: Node, limit: Node) -> Node:
+    """A limit of zero or NaN, as from an infinite slope, is none."""
+    return (limit.map("greater", 0) * growth.map("greater", limit)).map("where", limit, growth)
 
 
 def watching_tangent(step: Graph) -> Graph:
@@ -121,12 +155,8 @@ def watching_tangent(step: Graph) -> Graph:
 
     The state itself then has no error, so its steps would grow until the gradient had no digit.
     """
-    growth, x = step.results["growth"], step.state
-    assert isinstance(growth, _Growth)
+    (growth,), x = (node for node in step.nodes if isinstance(node, _Growth)), step.state
     error = growth.sources[0]
-    change = jvp(error, {x: nodes.constant(np.cos(np.arange(x.size) ** 2))})
-    of_change = replace(growth, sources=(change, x.like(max(growth.tolerance, _FINEST))))
-    is_at_rest = nodes.dot(error, error).map("equal", 0)
-    # An infinite slope is no reason to shorten the step.
-    is_used = is_at_rest * of_change.map("greater", 0)
-    return step.giving(next=step.results["next"], growth=is_used.map("where", of_change, growth))
+    sources = jvp(error, {x: _direction(x.size)}), x.like(max(growth.tolerance, _FINEST))
+    limit = nodes.dot(error, error).map("equal", 0) * replace(growth, sources=sources)
+    return step.giving(next=step.results["next"], growth=_limited(step.results["growth"], limit))
