@@ -1,9 +1,11 @@
 """Fit a DMM with noise, and its sensors' noise, by their likelihood."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from .._errors import warn
 from .._validation import Floats, Mask
 from .ensemble import Ensemble
 from .kalman import KalmanFilter
@@ -14,6 +16,9 @@ from .scales import scales_of
 # A filter's work grows as the cube of the states.
 _MOST_FILTERED = 16
 _ROWS_PER_WEIGHT = 50
+# A run has strayed if its RMSE is so many of the outputs' spreads. A model whose run does must
+# predict each row better by so much log-likelihood, to be preferred to one whose run does not.
+_ASTRAY, _PRICE_OF_STRAYING = 3, 1.0
 
 
 def _roughness(problem: Problem) -> Floats:
@@ -57,6 +62,17 @@ def _following(problem: Problem, held_out: list[Mask] | None) -> Floats | None:
     return problem.search.valley(objective, guess, scales, restarts=False).vector
 
 
+def _straying(problem: Problem, sensors: int) -> Callable[[Floats], bool]:
+    """A filter holds its state to the measurements, so it does not see a model run away."""
+    objective, size = free_run_objective(problem, problem.spreads), problem.unknowns.size
+
+    def strays(vector: Floats) -> bool:
+        loss = objective.loss(np.delete(vector, slice(size, size + sensors)))
+        return loss > objective.count * _ASTRAY**2 / 2
+
+    return strays
+
+
 def fit_likelihood(problem: Problem) -> Solved:
     unknowns, search = problem.unknowns, problem.search
     given = unknowns, problem.sensors, problem.spreads
@@ -66,6 +82,8 @@ def fit_likelihood(problem: Problem) -> Solved:
     predictor = KalmanFilter(*given) if is_filtered else Ensemble(*given, problem.seed)
     objective = problem.objective(predictor, held_out)
     sensors = _roughness(problem) / 2 if problem.sensors is None else np.empty(0)
+    strays = _straying(problem, len(sensors))
+    objective.surcharge = lambda vector: _PRICE_OF_STRAYING * strays(vector)
     require_finite(objective, first := np.insert(problem.guess(), unknowns.size, sensors))
     scales = scales_of(unknowns, objective, first, search.is_network)
     best = search.trial(objective, first, scales)
@@ -81,6 +99,11 @@ def fit_likelihood(problem: Problem) -> Solved:
         best = best.or_better(other)
     descent = search.floor(objective, best, scales)
     descent.vector = problem.with_signs_of_guess(descent.vector, objective)
+    if strays(descent.vector):
+        warn(
+            "The fitted model predicts each row from those before it, but its free run strays far "
+            "from the record. If the system is not unstable itself, try another start."
+        )
 
     fitted = np.abs(descent.vector[unknowns.size : objective.shared])
     sensors = fitted if problem.sensors is None else problem.sensors

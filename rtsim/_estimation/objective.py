@@ -1,7 +1,7 @@
 """The loss over all records, with its gradient and its Jacobian."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
@@ -75,6 +75,8 @@ class Objective:
         # Of the measurements in the loss.
         self.count = sum(int(np.isfinite(b.measured[~b.is_held_out]).sum()) for b in self._batches)
         self.has_held_out = held_out is not None
+        # Added to the loss of each row that is held out.
+        self.surcharge: Callable[[Floats], float] = lambda _: 0.0
         self.fault: str | None = None
         self._at, self._outcomes = b"", list[_Outcome]()
 
@@ -149,7 +151,8 @@ class Objective:
         return float(total) if np.isfinite(total) and not self.fault else np.inf
 
     def held_out_loss(self, vector: Floats) -> float:
-        return float(sum(o.score.losses[b.is_held_out].sum() for b, o in self._evaluated(vector)))
+        losses = np.concatenate([o.score.losses[b.is_held_out] for b, o in self._evaluated(vector)])
+        return float((losses + self.surcharge(vector)).sum())
 
     def losses_by_step(self, vector: Floats) -> Floats:
         found = np.zeros(self.steps + 1)

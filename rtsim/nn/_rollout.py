@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from .._errors import InputError
 from .._graph import nodes
@@ -27,6 +28,15 @@ from ._recursions.recording import Step
 from ._recursions.tracing import twin_source, with_biases
 
 _KINDS = ("map", "ode", "dmm", "sde")
+
+
+class _SparingBatchAxis(TorchFunctionMode):
+    """A step is traced on one member, whose axis a bare ``squeeze()`` would take away."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (torch.squeeze, Tensor.squeeze) and len(args) == 1 and not kwargs:
+            args = args[0], tuple(range(1, args[0].ndim))
+        return func(*args, **(kwargs or {}))
 
 
 class Rollout(nn.Module):
@@ -191,7 +201,9 @@ class Rollout(nn.Module):
             self._call = self._convention(step)
         if not self._call.is_batched:
             step = step._replace(members=())
-        found = self._traces.first_to_serve([Attempt(step, x0, u)], 0.0, self._lowered)
+        steps = [step, step._replace(apply=self._results_with_batch_axis)][: 1 + (len(x0) > 1)]
+        attempts = (Attempt(own, x0, u) for own in steps)
+        found = self._traces.first_to_serve(attempts, 0.0, self._lowered)
         if isinstance(found, list):
             with failing_as("Cannot trace module"):
                 self._require_same_shapes()
@@ -221,6 +233,10 @@ class Rollout(nn.Module):
         if isinstance(result, torch.distributions.Distribution) and self._noise != "std":
             raise InputError(f"it returns a distribution, so noise={self._noise!r} does not apply.")
         return tensors_of(result, x, call.keys)
+
+    def _results_with_batch_axis(self, source: Any, t: Tensor, x: Tensor, u: Tensor) -> Any:
+        with _SparingBatchAxis() if len(x) == 1 else contextlib.nullcontext():
+            return self._results(source, t, x, u)
 
     def _require_same_shapes(self) -> None:
         shapes = {name: parameter.shape for name, parameter in self.module.named_parameters()}

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 import sympy
+import torch
 from scipy.signal import lfilter
 from scipy.stats import multivariate_normal
 
 import rtsim as rt
+from tests import tanks
 
 a, b, s, x, v, w = sympy.symbols("a b s x v w")
 
@@ -128,3 +130,23 @@ def test_a_model_too_large_to_filter():
     found = rt.fit(model, u, y, free=["a", "s"], measurement_noise=0, seed=0)
     assert found.parameters["a"] == pytest.approx(0.6, abs=0.03)
     assert found.coverage == pytest.approx([0.9], abs=0.06)
+
+
+def test_an_unstable_plant_is_found_in_a_closed_loop_with_a_warning():
+    rng, x, u = np.random.default_rng(0), np.zeros(300), np.zeros(300)
+    for k in range(299):
+        u[k] = rng.standard_normal() - 0.7 * x[k]
+        x[k + 1] = 1.1 * x[k] + u[k] + 0.1 * rng.standard_normal()
+    guess = rt.DMM(rt.MLP([[[0.5, 0.5]]]), rt.MLP([[[0.0, 0.0]]], [[0.5]]))
+    with pytest.warns(rt.Warning, match="free run strays"):
+        found = rt.fit(guess, u, x, free=["mean.weights.0", "scale.biases.0"], seed=0)
+    np.testing.assert_allclose(found.parameters["mean.weights.0"], [[1.1, 1]], atol=0.02)
+
+
+@tanks.needs_real
+def test_a_network_whose_likeliest_weights_run_away_stops_before_them():
+    torch.manual_seed(1)
+    u, y = rt.read_signal(tanks.TABLE, ["uEst", "yEst"]).values.T
+    units = {"u": (u.mean(), u.std()), "y": (y.mean(), y.std())}
+    guess = rt.nn.StableDMM(3, 1, 1, hidden=8).to_model().with_units(**units)
+    assert rt.fit(guess, u, y, seed=0).rmse < y.std()

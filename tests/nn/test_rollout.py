@@ -409,3 +409,15 @@ def test_no_gradient_is_silently_wrong():
 def test_bad_arguments(settings, arguments, message):
     with pytest.raises(rt.InputError, match=message):
         rt.nn.Rollout(mlp(), **{"states": 3, "inputs": 2, "kind": "map"} | settings)(*arguments)
+
+
+def test_a_bare_squeeze_keeps_the_members():
+    force = nn.Linear(2, 1)
+
+    def step(x, u):
+        return torch.stack([x[:, 1], force(x).squeeze().sin() + u.squeeze()], 1)
+
+    x0, u = batch(n=2, m=1)
+    rollout = rt.nn.Rollout(step, states=2, inputs=1, kind="map")
+    for _ in range(3):
+        assert_same(rollout(x0, u), loop(step, x0, u), x0, u, force.weight)

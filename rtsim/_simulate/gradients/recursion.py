@@ -133,7 +133,8 @@ class Recursion:
         x = np.empty((members, steps + 1, n), dtype)
         x[:, 0] = x0
         crossings = Crossings.like(x[:, 1:]) if self._tapes.is_adaptive else None
-        settings = {"crossings": crossings, "threads": threads, "max_steps": min(max_steps, 2**30)}
+        settings: Any = {"crossings": crossings, "threads": threads}
+        settings["max_steps"] = min(max_steps, 2**30)
         job = Job.of(self._tapes, theta, x, w, dtype, for_gradient, **settings)
         job.forward(x[:, 1:])
         if crossings and _rests(x, w[..., -1]):

@@ -137,7 +137,8 @@ def _rough_tangent(node: Node, rates: list[Tangent]) -> Tangent:
 def _inverse_spectral_radius(change: Node, x: Node) -> Node:
     """Of the Jacobian, by power iteration. Over two steps an oscillation's components even out."""
     direction = nodes.argument(x.size, "direction")
-    rate = fill_in({x: direction}, in_order([change]), _rough_tangent)[change] or x.like(0)
+    rates: dict[Node, Tangent] = {x: direction}
+    rate = fill_in(rates, in_order([change]), _rough_tangent)[change] or x.like(0)
     product, powers = Graph([direction], product=rate), [_direction(x.size)]
     for _ in range(4):
         powers.append(product(direction=powers[-1]))
