@@ -32,6 +32,10 @@ INLINE real *of_lane(const records *s, int64_t lane)
 
 static __attribute__((noinline)) void read_window(records *s, int64_t place)
 {
+    /* The processor does not follow so many streams by itself. */
+    const int64_t coming = place < s->place ? place - WIDTH : place + 2 * WIDTH - 1;
+    for (int64_t lane = 0; coming >= 0 && coming < s->length && lane < s->lanes; lane++)
+        __builtin_prefetch(s->data + lane * s->member_stride + coming);
     s->place = place;
     for (int t = 0; t < TILE; t++) {
         vec square[WIDTH];

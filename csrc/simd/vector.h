@@ -234,7 +234,7 @@ INLINE vec interleaved(vec a, vec b, int half, int unit, int span)
 /* Transpose squares whose entries are runs of `unit` lanes, from rows that are as far apart. */
 INLINE void transpose_runs(vec square[WIDTH], int unit, int span)
 {
-    UNROLL for (int round = 0; round < __builtin_ctz((unsigned)(span / unit)); round++) {
+    UNROLL for (int size = unit; size < span; size *= 2) {
         vec next[WIDTH];
         EACH_ROW(r, WIDTH) {
             const int run = r % span / unit, first = r / span * span + run / 2 * unit + r % unit;

@@ -27,6 +27,8 @@ _CALLBACKS = ("callback_step", "callback_accept_step", "callback_reject_step")
 MOST_STATES = 1024
 # float32's rounding would decide the steps below this relative tolerance.
 _NARROW_TOLERANCE = 1e-6
+# Over all of t, for a field that reads the time.
+_FEWEST_STEPS = 20
 _traces = Traces()
 
 
@@ -167,6 +169,17 @@ def _grid(t: Tensor, step_size: float) -> Tensor:
     return torch.cat([grid, t[-1:]])
 
 
+def _subdivided(t: Tensor) -> Tensor:
+    """With further times, so that no step can leap over a pulse where the field is quiet."""
+    lengths = t.detach().diff()
+    counts = (lengths * (_FEWEST_STEPS / lengths.sum())).ceil().clamp(min=1).long()
+    if counts.max() == 1:
+        return t
+    rows = torch.repeat_interleave(counts)
+    shares = (torch.arange(len(rows)) - (counts.cumsum(0) - counts)[rows]) / counts[rows]
+    return torch.cat([t[rows] + shares.to(t.dtype) * t.diff()[rows], t[-1:]])
+
+
 def _interpolated(paths: Tensor, grid: Tensor, t: Tensor) -> Tensor:
     """Linearly. At a point of the grid, the result does not depend on t, as in torchdiffeq."""
     sign = 1 if t[-1] > t[0] else -1
@@ -244,6 +257,8 @@ def odeint(
     grid = (
         t if "step_size" not in options else _grid(t, as_number(options["step_size"], "step_size"))
     )
+    if found.reads_time and method in ADAPTIVE_METHODS:
+        grid = _subdivided(t)
     columns = list(found.contexts)
     if found.reads_time:
         slopes = [0] * sum(context.shape[-1] for context in columns) + [1]

@@ -300,6 +300,17 @@ def test_a_readout_and_its_derivatives(n, outputs, rows):
     assert_close(np.einsum("ki,kij->j", cotangent, by_C), found.parameters)
 
 
+def test_runs_that_are_alive_together_keep_their_own_values():
+    rng = np.random.default_rng(9)
+    graph, p = network((4, 9, 3), rng)
+    recursion, w, runs = Recursion(graph, p.nodes), rng.standard_normal((1, 5, 1)), []
+    for x0 in rng.standard_normal((6, 20, 3)):
+        runs = [*runs[-2:], recursion.run(p.theta, x0, w, for_gradient=True)]
+    for run in runs:
+        expected = by_autograd(graph, p, run.x[:, 0], w, run.x)[1]
+        assert_close(run.pull_back(run.x).parameters, expected)
+
+
 @pytest.mark.parametrize("method", ["rk4", "dopri5"])
 def test_threads_change_no_bit(method):
     rng = np.random.default_rng(7)

@@ -135,3 +135,16 @@ def test_refusals(changes, message):
     arguments = {"func": lambda t, y: -y, "y0": torch.ones(2), "t": torch.tensor([0.0, 2.0])}
     with pytest.raises(rt.InputError, match=message):
         rt.nn.odeint(**arguments | changes)
+
+
+@pytest.mark.parametrize("centre", [2.0, 5.0, 11.3, 17.0])
+def test_a_pulse_in_a_long_interval_is_not_missed(centre):
+    height, t = torch.tensor(1.0, requires_grad=True), torch.tensor([0, 20.0, 21])
+
+    def pulse(t, y):
+        return height * torch.exp(-4 * (t - centre) ** 2) + 0 * y
+
+    found = rt.nn.odeint(pulse, torch.zeros(1), t)
+    found[1].backward()
+    area = torch.tensor(torch.pi / 4).sqrt()
+    torch.testing.assert_close([found[1, 0], height.grad], [area, area], rtol=1e-5, atol=0)

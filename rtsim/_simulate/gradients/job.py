@@ -1,5 +1,7 @@
 """Give a recursion's arrays to the kernels, in tasks for threads."""
 
+import weakref
+from collections import deque
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,6 +21,8 @@ _REPORT = np.dtype([("first_span", "f8"), ("last_begin", "f8"), ("steps", "i4"),
 _WORK_PER_TASK, _WORK_FOR_THREADS = 500_000, 2_000_000
 # A path of few rows is likely to take more steps than that.
 _LEAST_ADAPTIVE_STEPS = 16
+# Fresh pages from the system would cost a tenth of a gradient's time.
+_spare: deque[NDArray[np.uint8]] = deque(maxlen=1)
 
 
 class Crossings(NamedTuple):
@@ -36,6 +40,17 @@ class Crossings(NamedTuple):
         """In float64, with each row as a member."""
         last_states = self.last_states.reshape(-1, 1, self.last_states.shape[2])
         return Crossings(self.reports.reshape(-1, 1), last_states.astype(float))
+
+
+def _borrowed(size: int) -> NDArray[np.uint8]:
+    """Memory that goes to the next job once this one has let go of it."""
+    try:
+        memory = _spare.pop()
+    except IndexError:
+        memory = np.empty(0, np.uint8)
+    memory = memory if len(memory) >= size else aligned_bytes(size)
+    weakref.finalize(lent := memory[:size], _spare.append, memory)
+    return lent
 
 
 def _as_records(array: Any, dtype: str) -> NDArray[Any]:
@@ -79,7 +94,7 @@ class Job:
         layout, live = tapes.layout(members, dtype), tapes.live.live_values(theta)
         arrays = _as_records(states, dtype), _as_records(w, dtype)
         size = keeps and tapes.kept_bytes(layout, members, w.shape[1])
-        step, kept = tapes.step(layout, live, size > 0), aligned_bytes(size) if size else None
+        step, kept = tapes.step(layout, live, size > 0), _borrowed(size) if size else None
         return Job(tapes, layout, theta, live, step, *arrays, kept, **settings)
 
     def _kernel(self) -> _kernels.Recursion:
