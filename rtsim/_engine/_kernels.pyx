@@ -4,6 +4,7 @@
 from cpython.buffer cimport PyBUF_ND, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
+from libc.math cimport isinf
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from .._errors import Error
@@ -244,6 +245,34 @@ def quantiles(const double[:, ::1] values, const double[::1] levels, double[:, :
             &found[0, 0],
         )
     _Watch(None).finish(outcome)
+
+
+def aligned(memory):
+    """Its bytes from the first cache line on, less those of one line."""
+    cdef _Array found = _array(memory, 1, 1)
+    cdef int64_t first = -<int64_t>found.data & 63
+    return memory[first : first + found.rows - 64]
+
+
+def fill_slots(values, numbers, slots):
+    """Bytes of either type get ``numbers[slots]``. False if one is too large for that type."""
+    cdef _Array to = _array(values, 1, 1), given = _array(numbers, 1), places = _array(slots, 1)
+    cdef bint is_single = to.rows < 8 * places.rows, overflows = False
+    cdef int64_t i, slot
+    cdef double number
+    if to.rows < 4 * places.rows:
+        _refuse("it does not fit its arguments")
+    for i in range(places.rows):
+        slot = (<int64_t *>places.data)[i]
+        if slot < 0 or slot >= given.rows:
+            _refuse("a slot lies outside the numbers")
+        number = (<double *>given.data)[slot]
+        if is_single:
+            (<float *>to.data)[i] = <float>number
+            overflows |= isinf(<float>number) and not isinf(number)
+        else:
+            (<double *>to.data)[i] = number
+    return not overflows
 
 
 def chain_rule(const double[:, :, :, ::1] jacobians, double[:, :, :, ::1] sensitivities):

@@ -27,6 +27,7 @@ _BYTES_PER_WEIGHT = 48
 # A template takes 8 bytes a number, so only so many are kept, and none with more numbers.
 _MOST_STRUCTURES, _MOST_NUMBERS = 32, 2**21
 _CACHE_LINE = 64
+_TOO_LARGE = "The model has a weight too large for dtype='float32'; use 'float64'."
 # Row operations for each row written, beside one for each row read.
 _EXTRA_COST = {
     Operation.MAP: 20,
@@ -73,13 +74,11 @@ def in_dtype(numbers: Floats, dtype: str) -> NDArray[Any]:
         with np.errstate(over="raise"):
             return numbers.astype(dtype, copy=False)
     except FloatingPointError:
-        advice = "The model has a weight too large for dtype='float32'; use 'float64'."
-        raise InputError(advice) from None
+        raise InputError(_TOO_LARGE) from None
 
 
 def aligned_bytes(count: int) -> NDArray[np.uint8]:
-    memory = np.empty(count + _CACHE_LINE, np.uint8)
-    return memory[-memory.ctypes.data % _CACHE_LINE :][:count]
+    return _kernels.aligned(np.empty(count + _CACHE_LINE, np.uint8))
 
 
 class Bindable(Protocol[Bound]):
@@ -100,7 +99,8 @@ class Template(NamedTuple):
     def bound(self, numbers: Floats) -> _kernels.Tape:
         dtype = np.dtype(self.target.dtype)
         values = aligned_bytes(dtype.itemsize * len(self.slots))
-        in_dtype(numbers, self.target.dtype).take(self.slots, out=values.view(dtype), mode="clip")
+        if not _kernels.fill_slots(values, numbers, self.slots):
+            raise InputError(_TOO_LARGE)
         for offset, pieces in self.tables.items():
             values[offset : offset + pieces.nbytes] = pieces.view(np.uint8)
         return _kernels.Tape(self.target, self.code, self.indices, values, **self.sizes)

@@ -139,7 +139,7 @@ class Rollout(nn.Module):
         count, steps = len(x0), u.shape[1]
         if not count or not steps:
             return x0[:, None].repeat(1, steps + 1, 1)  # type: ignore[no-any-return]
-        found = self._prepared(x0, u[:, 0] if len(u) == count else u[:, 0].expand(count, -1))
+        found = self._prepared(x0, u)
         if found.dtype != x0.dtype:
             x0 = x0.to(torch.promote_types(x0.dtype, found.dtype))
         columns = [u, *found.contexts]
@@ -201,8 +201,10 @@ class Rollout(nn.Module):
             self._call = self._convention(step)
         if not self._call.is_batched:
             step = step._replace(members=())
+        if repeated := self._traces.repeated(step, x0):
+            return repeated
         steps = [step, step._replace(apply=self._results_with_batch_axis)][: 1 + (len(x0) > 1)]
-        attempts = (Attempt(own, x0, u) for own in steps)
+        attempts = (Attempt(own, x0, u[:, 0].expand(len(x0), -1)) for own in steps)
         found = self._traces.first_to_serve(attempts, 0.0, self._lowered)
         if isinstance(found, list):
             with failing_as("Cannot trace module"):

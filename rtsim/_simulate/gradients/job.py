@@ -133,8 +133,11 @@ class Job:
             kernel.backward(first, count, poll, sums := np.empty(len(slots)))
             return sums
 
-        with np.errstate(all="ignore"):
-            sums = sum(self._run(task, adjoint.cost), np.zeros(len(slots)))
+        tasks = self._run(task, adjoint.cost)
+        sums = next(tasks, np.zeros(len(slots)))
+        for more in tasks:
+            with np.errstate(all="ignore"):
+                sums += more
         by_slot = np.asarray(np.bincount(slots, sums, 1 + live), float)
         return by_slot[1:], by_start[:, 0], by_row
 

@@ -114,8 +114,6 @@ class Traces:
         settings: Hashable,
     ) -> Prepared:
         step, x, u = attempt
-        if repeated := self._repeated(step, x):
-            return repeated
         recording, arguments = Recorder(members), _first_member(time, x, u)
         with torch.enable_grad():
             results = recording.run(step, step.source, *arguments)
@@ -143,12 +141,14 @@ class Traces:
             self._last = (step.members, x.dtype), Repeater(recording, arguments, results), prepared
         return prepared
 
-    def _repeated(self, step: Step, x: Tensor) -> Prepared | None:
-        if self._last is not None and self._last[0] == (step.members, x.dtype):
-            if self._last[1].is_repeated_by(step):
-                self._misses = 0
-                return self._last[2]
-            self._misses += 1
+    def repeated(self, step: Step, x: Tensor) -> Prepared | None:
+        """What served last, if the step makes the very same calls again."""
+        if (last := self._last) is not None and last[0] == (step.members, x.dtype):
+            with _one_at_a_time, torch.compiler.set_stance("force_eager"):
+                is_repeated = last[1].is_repeated_by(step)
+            self._misses = 0 if is_repeated else self._misses + 1
+            if is_repeated:
+                return last[2]
         self._last = None
         return None
 
