@@ -31,7 +31,7 @@ docs: .venv/dev .venv/built
 bench: .venv/dev .venv/built
 	$(BIN)/pytest benches $(ARGS)
 
-bench-peers: .venv-peers/built
+bench-peers: .venv-peers/built build/old-jax
 	.venv-peers/bin/python -m benches $(ARGS)
 
 bench-gpu: .venv-peers/built
@@ -94,3 +94,7 @@ csrc/function_list.h: rtsim/_graph/functions.py
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet --prefer-binary --editable '.[peers]'
 	touch $@
+
+# This release is the faster on small loops. It goes before the installed one on the path.
+build/old-jax: | .venv-peers/built
+	.venv-peers/bin/pip install --quiet --no-deps --target $@ jax==0.4.31 jaxlib==0.4.31

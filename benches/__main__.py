@@ -13,13 +13,17 @@ def main() -> None:
     import rtsim as rt
 
     from .against_peers import print_ratios
+    from .estimations import gradients
+    from .gradients import gradient_goals
     from .other_goals import other_goals, print_goals
     from .whole_jobs import print_stiff, print_studies
     from .work_precision import draw
     from .workloads import integrations, samplings
     from .written_models import written_models
 
-    known = [*samplings(), *integrations(), "stiff", "studies", "other", "written"]
+    estimations = [*gradients(), "fit-tanks", "filter"]
+    known = [*samplings(), *integrations(), *estimations]
+    known += ["gradients", "stiff", "studies", "other", "written"]
     parser = argparse.ArgumentParser(prog="python -m benches", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"of {', '.join(known)}; all by default")
     parser.add_argument("--seed", type=int, default=0, help="of the weights, inputs and odd sizes")
@@ -42,6 +46,9 @@ def main() -> None:
         print_goals(other_goals(CORES))
     if "written" in (given.names or known):
         print_goals(written_models())
+    is_all = "gradients" in (given.names or known)
+    if chosen := [name for name in estimations if is_all or name in given.names]:
+        print_goals(gradient_goals(given.seed, chosen))
 
 
 main()

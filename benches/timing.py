@@ -20,10 +20,10 @@ def seconds(run: Run) -> float:
     return perf_counter() - began
 
 
-def best_times(runs: Mapping[str, Run]) -> dict[str, float]:
+def best_times(runs: Mapping[str, Run], rounds: int = _ROUNDS) -> dict[str, float]:
     """The best of alternating repeats; runs far behind the third best are not repeated."""
     best = {name: seconds(run) for name, run in runs.items()}
-    for _ in range(_ROUNDS - 1):
+    for _ in range(rounds - 1):
         cutoff = max(2 * sorted(best.values())[:3][-1], 0.1)
         for name in [name for name in runs if best[name] <= cutoff]:
             best[name] = min(best[name], seconds(runs[name]))
