@@ -39,7 +39,8 @@ plugins:
 nav:
   - Home: index.md
   - tutorial.md
-  - Models and data: [models.md, importing.md, loops.md, files.md, training.md]
+  - Models and data: [models.md, importing.md, loops.md, files.md]
+  - Learning from data: [training.md, fitting.md, filtering.md]
   - What it does: [simulation.md, sampling.md, attractors.md, gpu.md, embedding.md, pictures.md]
   - Whether it is stable: [stability.md, estimates.md, proofs.md, regions.md, rare-events.md, sweeps.md]
   - Whether it is minimal: [realization.md, reduction.md]
