@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._graph import nodes
-from .._graph.autodiff import Tangent, along, pulled_back, total
+from .._graph.autodiff import along, cotangents, pulled_back, total
 from .._graph.graph import Graph, fill_in, in_order
 from .._graph.nodes import Node
 from .._validation import Integers
@@ -75,23 +75,6 @@ def _pulled_back(node: Node, cotangent: Node) -> Any:
     return pulled_back(node, cotangent)
 
 
-def _reversed(
-    result: Node, cotangent: Node, slots: LiveSlots
-) -> tuple[dict[Node, Any], list[Outer]]:
-    """Every node's cotangent, and the weights' gradients in the order in which they are ready."""
-    found: dict[Node, Tangent] = {result: cotangent}
-    outers = []
-    for node in reversed(in_order([result])):
-        if (own := found.get(node)) is None or not node.size:
-            continue
-        if outer := _weight_gradient(node, own, slots):
-            outers.append(outer)
-        if node.sources:
-            for source, part in zip(node.sources, _pulled_back(node, own), strict=True):
-                found[source] = total([found.get(source), part])
-    return found, outers
-
-
 def _by_slot(outers: list[Outer], count: int) -> Node:
     """A member's own gradient by the live slots."""
     products: dict[bytes, Any] = {}
@@ -149,7 +132,13 @@ class Reversal:
 
     @cached_property
     def _reversed(self) -> tuple[Node, Node, list[Outer]]:
-        found, outers = _reversed(self._result, self._cotangent, self._slots)
+        """The cotangents of x and w, and the weights' gradients as they become ready."""
+        found = cotangents(self._result, self._cotangent, rule=_pulled_back)
+        outers = [
+            outer
+            for node in reversed(in_order([self._result]))
+            if (own := found.get(node)) and (outer := _weight_gradient(node, own, self._slots))
+        ]
         x, w = self._graph.state, self._graph.input
         return found.get(x) or x.like(0), found.get(w) or w.like(0), outers
 

@@ -26,7 +26,7 @@ class SlotArray(np.ndarray):
 
 class LiveSlots(Slots):
     def __init__(self, live: int) -> None:
-        self._size, self._recipes, self.live = 1 + live, [], live
+        self._size, self.live = 1 + live, live
         self._known: list[tuple[Integers, Floats]] = []
         self._computed: list[tuple[Integers, Callable[..., Any], tuple[Integers, ...]]] = []
         self._template = np.zeros(0)

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._graph import nodes
-from .._graph.graph import Graph
-from .._graph.noise import drawing
+from .._graph.noise import drawing, with_noise_in_input
 from .._simulate.gradients.recursion import Gradients, Pointwise, Recursion
 from .._validation import Floats, require_memory
 from .likelihood import Gaussians
@@ -40,10 +39,8 @@ class _Members:
 
     def __init__(self, unknowns: Unknowns, arguments: list[nodes.Argument]) -> None:
         step = drawing(unknowns.equations)
-        self.noises, self._dim, k = step.arguments["noise"].size, step.state.size, step.input.size
-        w = nodes.argument(k + self.noises, "input")
-        following = step(input=w[:k], noise=w[k:])
-        self._recursion = Recursion(Graph([step.state, w], next=following), arguments)
+        self.noises, self._dim = step.arguments["noise"].size, step.state.size
+        self._recursion = Recursion(with_noise_in_input(step), arguments)
 
     def run(self, theta: Floats, x0: Floats, w: Floats, **limits: Any) -> _Paths:
         starts = np.repeat(x0[:, : self._dim], _MEMBERS, axis=0)

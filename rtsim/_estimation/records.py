@@ -9,14 +9,10 @@ from .._errors import InputError
 from .._models.base import Continuous, Discrete, Dynamical
 from .._models.signal import Signal
 from .._simulate.arguments import (
-    checked_presence,
-    input_rows,
-    stepped_input,
-    steps_per_row,
     switched_input,
 )
 from .._simulate.compare import as_measured, require_one_record, times_of_flow
-from .._simulate.pairing import is_timed, measured_steps, times_on_clock_of
+from .._simulate.pairing import is_timed, paired_steps, times_on_clock_of
 from .._validation import Floats, Integers, Mask, read_array
 
 # A switch this close to a measurement, as a share of the shortest gap, needs no step of its own.
@@ -95,11 +91,8 @@ def _pairs(model: Dynamical, u: Any, y: Any) -> list[tuple[Any, Any]]:
 
 
 def _stepped(model: Discrete, u: Any, t: Floats | None, count: int) -> dict[str, Any]:
-    if t is None and steps_per_row(model, u) > 1 and count == len(u.t):
-        t = u.t
-    u = checked_presence(model, u)
-    rows = measured_steps(model, u, t, count)
-    (values,) = stepped_input(model, u, input_rows(model, u) or int(rows[-1]) + 1).values
+    _, rows, drive = paired_steps(model, u, t, count)
+    (values,) = drive.values
     return {"inputs": values[np.arange(rows[-1] + 1).clip(max=len(values) - 1)], "rows": rows}
 
 

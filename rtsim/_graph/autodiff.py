@@ -1,6 +1,6 @@
 """Derivatives, from graph to graph: forward, reverse, and whole Jacobians."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -120,13 +120,24 @@ def pulled_back(node: Node, weights: Node) -> Sequence[Tangent]:
     return [found.pop(source, None) for source in node.sources]
 
 
+def cotangents(
+    result: Node,
+    weights: Node,
+    ends: Sequence[Node] = (),
+    rule: Callable[[Node, Node], Sequence[Tangent]] = pulled_back,
+) -> dict[Node, Tangent]:
+    """The gradient of ``weights · result`` by every node, back to the `ends`."""
+    found: dict[Node, Tangent] = {result: weights}
+    for node in reversed(in_order([result], ends)):
+        if node.sources and (cotangent := found.get(node)) is not None:
+            for source, part in zip(node.sources, rule(node, cotangent), strict=True):
+                found[source] = total([found.get(source), part]) if source.size else None
+    return found
+
+
 def vjp(result: Node, weights: Node, arguments: Sequence[Node]) -> list[Node]:
     """The gradient of ``weights · result`` by each of the `arguments`."""
-    found: dict[Node, Tangent] = {result: weights}
-    for node in reversed(in_order([result], arguments)):
-        if node.sources and (cotangent := found.get(node)) is not None:
-            for source, part in zip(node.sources, pulled_back(node, cotangent), strict=True):
-                found[source] = total([found.get(source), part]) if source.size else None
+    found = cotangents(result, weights, arguments)
     return [found.get(argument) or argument.like(0) for argument in arguments]
 
 

@@ -129,6 +129,15 @@ def drawing(transition: Graph) -> Graph:
     return Graph([transition.state, transition.input, noise], next=std * noise + mean)
 
 
+def with_noise_in_input(step: Graph) -> Graph:
+    """As a formula and a recursion read it: after the input and any time."""
+    x, u, noise = step.arguments.values()
+    if not noise.size:
+        return Graph([x, u], value=step.result)
+    row = nodes.argument(u.size + noise.size, "input")
+    return Graph([x, row], value=step(input=row[: u.size], noise=row[u.size :]))
+
+
 def without_noise(transition: Graph) -> Graph:
     """A "mean" and a "std" of zero. Where noise is not additive, that is the step at zero noise."""
     noise = transition.arguments.get("noise")

@@ -26,17 +26,13 @@ from .._validation import (
     refuse_shape,
 )
 from .arguments import (
-    checked_presence,
-    input_rows,
     random_start,
     require_continuous,
     require_dynamical,
-    stepped_input,
-    steps_per_row,
     switched_input,
 )
 from .integrate import Options, integrate
-from .pairing import is_timed, measured_steps, times_on_clock_of
+from .pairing import is_timed, paired_steps, times_on_clock_of
 from .sampling_job import SamplingJob
 from .schedule import as_times
 from .simulate import ATOL, RTOL, starts_of
@@ -191,11 +187,7 @@ class _Steps:
     def __init__(
         self, model: Discrete, u: Any, t: Floats | None, rows: int, x0: Any, seed: int
     ) -> None:
-        if t is None and steps_per_row(model, u) > 1 and rows == len(u.t):
-            t = u.t
-        u = checked_presence(model, u)
-        self._t, steps = t, measured_steps(model, u, t, rows)
-        drive = stepped_input(model, u, input_rows(model, u) or int(steps[-1]) + 1)
+        self._t, steps, drive = paired_steps(model, u, t, rows)
         if isinstance(x0, str) and steps[0]:
             # A start can be fitted only where the measurements begin.
             later = drive.values[:, min(steps[0], drive.values.shape[1] - 1) :]

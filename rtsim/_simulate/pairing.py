@@ -9,7 +9,15 @@ from .._models.base import Discrete
 from .._models.signal import Signal
 from .._results import counted
 from .._validation import Floats, Integers, require_memory
-from .arguments import JITTER, input_rows, step_length
+from .arguments import (
+    JITTER,
+    SteppedInput,
+    checked_presence,
+    input_rows,
+    step_length,
+    stepped_input,
+    steps_per_row,
+)
 
 
 def is_timed(signal: Any) -> bool:
@@ -72,7 +80,7 @@ def _steps_of_own(model: Discrete, t: Floats) -> Floats:
     return steps
 
 
-def measured_steps(model: Discrete, u: Any, t: Floats | None, rows: int) -> Integers:
+def _measured_steps(model: Discrete, u: Any, t: Floats | None, rows: int) -> Integers:
     """The state that each of the `rows` measurements pairs with; `t` are their times, if any."""
     if t is None:
         steps = np.arange(rows, dtype=float)
@@ -85,3 +93,14 @@ def measured_steps(model: Discrete, u: Any, t: Floats | None, rows: int) -> Inte
         spans = f" over {counted(last, 'step')}" * (last >= rows)
         raise InputError(f"y has {counted(rows, 'row')}{spans}, but u has {listed:,}.")
     return steps.astype(np.int64)
+
+
+def paired_steps(
+    model: Discrete, u: Any, t: Floats | None, rows: int
+) -> tuple[Floats | None, Integers, SteppedInput]:
+    """The measurements' times, if they have any, their states, and the input up to the last."""
+    if t is None and steps_per_row(model, u) > 1 and rows == len(u.t):
+        t = u.t
+    u = checked_presence(model, u)
+    steps = _measured_steps(model, u, t, rows)
+    return t, steps, stepped_input(model, u, input_rows(model, u) or int(steps[-1]) + 1)

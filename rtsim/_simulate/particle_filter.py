@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,15 +14,11 @@ from .._models.signal import Signal
 from .._results import Estimate, Result, brief, counted
 from .._validation import ArrayLike, Floats, as_count, as_seed, as_vector, require_memory
 from .arguments import (
-    checked_presence,
-    input_rows,
     random_start,
     require_discrete,
-    stepped_input,
-    steps_per_row,
 )
 from .compare import as_measured, require_one_record
-from .pairing import is_timed, measured_steps, times_on_clock_of
+from .pairing import is_timed, paired_steps, times_on_clock_of
 from .sampling_job import SamplingJob
 from .threads import progress
 
@@ -144,13 +140,9 @@ def particle_filter(
     particles = as_count(particles, "particles", _FEWEST_PARTICLES, _MOST_PARTICLES)
     if (noise := as_vector(measurement_noise, "measurement_noise", p)).min() <= 0:
         raise InputError(f"measurement_noise must be positive, got {brief(noise)}.")
-    t: Any = times_on_clock_of(u, y) if is_timed(y) else None
-    if t is None and isinstance(u, Signal) and steps_per_row(model, u) > 1:
-        t = u.t if len(measured) == len(u.t) else None
-    u = checked_presence(model, u)
-    steps = measured_steps(model, u, t, len(measured))
+    t = times_on_clock_of(u, y) if is_timed(y) else None
+    t, steps, drive = paired_steps(model, u, t, len(measured))
     rows = int(steps[-1]) + 1
-    drive = stepped_input(model, u, input_rows(model, u) or rows)
     t = drive.start_time + drive.step_length * steps if t is None else t
 
     job = SamplingJob(model, drive, *random_start(model, x0), seed, "float64", 1)

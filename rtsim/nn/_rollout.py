@@ -12,6 +12,7 @@ from torch.overrides import TorchFunctionMode
 from .._errors import InputError
 from .._graph import nodes
 from .._graph.graph import Graph
+from .._graph.noise import drawing, with_noise_in_input
 from .._io.files import failing_as
 from .._io.importing.argument_roles import is_step
 from .._io.importing.assembly import check_options, dynamics_of
@@ -275,20 +276,16 @@ class Rollout(nn.Module):
         return Lowered(_drawing(graph, self._noise), noises=graph.state.size)
 
 
-def _widened(graph: Graph, count: int) -> tuple[nodes.Argument, nodes.Node, Sequence[nodes.Node]]:
-    """An input with `count` more columns; those; and the halves of the graph's result."""
-    row = nodes.argument(graph.input.size + count, "input")
-    return row, row[-count:], nodes.halves(graph(input=row[:-count]))
-
-
 def _drawing(graph: Graph, noise: str) -> Graph:
-    row, deviates, (mean, scale) = _widened(graph, graph.state.size)
-    return Graph([graph.state, row], next=_std_of(scale, noise) * deviates + mean)
+    mean, scale = nodes.halves(graph.result)
+    return with_noise_in_input(drawing(graph.giving(mean=mean, std=_std_of(scale, noise))))
 
 
 def _euler_maruyama(graph: Graph) -> Graph:
-    row, length, (drift, noise) = _widened(graph, 1)
-    dt = nodes.spread(length, graph.state.size)
+    """The step's length is the last column of its input."""
+    row = nodes.argument(graph.input.size + 1, "input")
+    drift, noise = nodes.halves(graph(input=row[:-1]))
+    dt = nodes.spread(row[-1], graph.state.size)
     return Graph([graph.state, row], next=graph.state + dt * drift + dt.map("sqrt") * noise)
 
 

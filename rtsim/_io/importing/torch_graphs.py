@@ -12,6 +12,7 @@ from ..._graph import nodes
 from ..._graph.graph import Graph
 from ..._graph.jets import expanded
 from ..._graph.nodes import Node
+from ..._graph.noise import with_noise_in_input
 from ..._models.base import Continuous, Discrete, Dynamical, Model
 from ..._models.function import Function
 from ..._models.mlp import MLP
@@ -78,9 +79,7 @@ class Dynamics(nn.Module):
         units, readout = model._units, model._readout
         self._noises = 0
         if noise := graph.arguments.get("noise"):
-            u, self._noises = nodes.argument(graph.input.size + noise.size, "input"), noise.size
-            following = graph(input=u[: graph.input.size], noise=u[graph.input.size :])
-            graph = Graph([graph.state, u], next=following)
+            graph, self._noises = with_noise_in_input(graph), noise.size
         self.step = Evaluation(graph)
         self.emission: nn.Module = _in_units(
             nn.Identity() if readout is None else Evaluation(readout), None, units.y

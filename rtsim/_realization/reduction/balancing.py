@@ -8,9 +8,10 @@ import scipy
 
 from ..._graph import nodes
 from ..._graph.graph import Graph
+from ..._graph.noise import with_noise_in_input
 from ..._simulate.gradients.recursion import Pointwise, Recursion
 from ..._validation import Floats, Integers
-from .equations import Equations, with_noise_in_input
+from .equations import Equations
 from .paths import MOST_STEPS_PER_ROW, STAGES, Effort, rows_of, states_of, step_of
 from .records import Records
 

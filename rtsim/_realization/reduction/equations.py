@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._graph import nodes
 from ..._graph.graph import Graph
-from ..._graph.noise import additive_if_possible
+from ..._graph.noise import additive_if_possible, with_noise_in_input
 from ..._io.importing.assembly import continuous_of, discrete_of, function_of
 from ..._models.base import Continuous, Discrete
 from ..._models.discretized import Discretized
@@ -119,15 +119,6 @@ class Equations:
         else:
             model = continuous_of(graph, like._inputs)
         return model.replace(**given)._in_units(like._units)
-
-
-def with_noise_in_input(motion: Graph) -> Graph:
-    """As a formula and a recursion read it: after the input and any time."""
-    x, u, noise = motion.arguments.values()
-    if not noise.size:
-        return Graph([x, u], value=motion.result)
-    row = nodes.argument(u.size + noise.size, "input")
-    return Graph([x, row], value=motion(input=row[: u.size], noise=row[u.size :]))
 
 
 def _with_unit_steps(step: Graph, noises: int) -> TimeVaryingODE | SDE:

@@ -7,12 +7,13 @@ import numpy as np
 
 from ..._engine.tape import evaluate, tape_of
 from ..._graph.graph import Graph
+from ..._graph.noise import with_noise_in_input
 from ..._models.derived import DerivedODE
 from ..._simulate.gradients.recursion import Recursion
 from ..._simulate.gradients.runge_kutta import runge_kutta_step
 from ..._simulate.integrate import Options, integrate
 from ..._validation import Floats
-from .equations import Equations, with_noise_in_input
+from .equations import Equations
 from .records import Records
 
 # Units of a tape's cost that a slow processor gets through in a second.

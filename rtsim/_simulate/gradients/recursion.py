@@ -10,11 +10,9 @@ from ..._engine import _kernels
 from ..._graph.graph import Graph
 from ..._graph.nodes import Argument
 from ..._validation import Floats, require_memory
+from ..problem import MAX_STEPS, STEP_UNDERFLOW
 from .job import Crossings, Job
 from .tapes import Tapes
-
-# Of rt_status.
-_MAX_STEPS, _STEP_UNDERFLOW = 1, 2
 
 
 class Gradients(NamedTuple):
@@ -49,12 +47,12 @@ class Run:
         status = crossings.reports[member, row - 1]["status"] if crossings else 0
         if not np.isfinite(self._job.w[member % len(self._job.w), row - 1]).all():
             return f"The {path} reads an input that is not finite, in row {row - 1}."
-        if status == _MAX_STEPS:
+        if status == MAX_STEPS:
             return (
                 f"The {path} needs more than {self._job.max_steps:,} steps to cross row {row - 1}: "
                 "the field is stiff there, or it chatters along a jump."
             )
-        if status == _STEP_UNDERFLOW:
+        if status == STEP_UNDERFLOW:
             return (
                 f"The {path} diverges in row {row - 1}, or leaves the field's domain: no step is "
                 "small enough to meet the tolerance."
