@@ -89,16 +89,17 @@ static fault check_update(const rt_instruction *now, const rt_target *target, ro
 static fault check_outer(const rt_tape *tape, const rt_instruction *now, const rt_target *target,
                          room left)
 {
-    REQUIRE(now->writes == 1 && within(now->parameter, 1, now->reads - 1),
-            "an outer product lacks a factor");
     const int32_t *from = left.extra - now->reads;
-    int64_t length = (now->parameter + target->width - 1) / target->width * target->width;
     int64_t rows = tape->rows - from[-1];
-    const int64_t lines = now->reads - now->parameter;
-    if (now->operation == RT_ACROSS_OUTER) {
-        length = now->parameter * target->lanes;
+    int64_t lines = now->reads - now->parameter, length = now->parameter;
+    if (now->operation == RT_ACCUMULATE) {
+        lines = now->reads, length = target->lanes;
+    } else if (now->operation == RT_ACROSS_OUTER) {
+        length *= target->lanes;
         rows -= 1 + length + lines;
     }
+    REQUIRE(now->writes == 1 && lines > 0 && length > 0 && length % target->width == 0,
+            "an outer product lacks a factor");
     REQUIRE(rows > 0 && lines <= rows * target->lanes * target->real_bytes / 8 / length,
             "sums lie outside the rows");
     return NULL;
@@ -113,6 +114,7 @@ static fault check_operands(const rt_tape *tape, const rt_instruction *now,
     case RT_AFFINE: return check_panels(now, target, left);
     case RT_POLYNOMIAL: return check_terms(now, target, left);
     case RT_OUTER:
+    case RT_ACCUMULATE:
     case RT_ACROSS_OUTER: return check_outer(tape, now, target, left);
     case RT_SERIES_UPDATE:
         REQUIRE(n == tape->states && parameter + n <= tape->rows,

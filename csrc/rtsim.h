@@ -20,6 +20,7 @@ typedef enum {
     RT_TWO_LAYERS, /* only in wide tiles */
     /* Only narrow tiles have the rest, and only integrators those of series. */
     RT_OUTER,
+    RT_ACCUMULATE,
     RT_SCALE,
     RT_SERIES_PRODUCT,
     RT_SERIES_QUADRATIC,

@@ -1,6 +1,6 @@
 /* sums += b a', over all lanes: the gradient of a layer's weights.
- * The first `parameter` rows read are a, and the rest are b. The sums are float64, and begin at the
- * row written. Each entry of b has a line of them, padded to whole vectors. */
+ * The first `parameter` rows read are a, padded to whole vectors, and the rest are b. The sums are
+ * float64, and begin at the row written. Each entry of b has a line of them. */
 #pragma once
 
 #include "operands.h"
@@ -52,30 +52,36 @@ static __attribute__((noinline)) void add_block(const outer_block *shared, int64
     }
 }
 
-/* For each lane, a vector of the entries of a from `first` on. */
-INLINE void turn_across(const operands *o, int64_t first, vec *turned)
+/* For each lane of vector t, a vector of WIDTH entries of a. Inlined, it runs out of registers. */
+static __attribute__((noinline)) void turn_across(const row *rows, const int32_t *from, int t,
+                                                  vec *turned)
 {
-    const int64_t last = o->parameter - 1;
-    for (int t = 0; t < TILE; t++) {
-        vec square[WIDTH];
-        EACH_ROW(r, WIDTH) square[r] = o->rows[o->from[first + r < last ? first + r : last]].v[t];
-        transpose(square);
-        EACH_ROW(r, WIDTH) turned[(t * WIDTH + r) * OUTER_VECTORS] = square[r];
-    }
+    vec square[WIDTH];
+    EACH_ROW(r, WIDTH) square[r] = in_register(rows[from[r]].v[t]);
+    transpose(square);
+    EACH_ROW(r, WIDTH) turned[(t * WIDTH + r) * OUTER_VECTORS] = square[r];
 }
 
 static __attribute__((noinline)) void outer(const operands *shared)
 {
     const operands o = *shared;
-    const int64_t vectors = (o.parameter + WIDTH - 1) / WIDTH;
+    const int64_t vectors = o.parameter / WIDTH;
     vec turned[LANES * OUTER_VECTORS];
     outer_block block = {turned, OUTER_VECTORS, o.rows, o.from + o.parameter, o.reads - o.parameter,
-                         vectors * WIDTH, (double *)(o.rows + o.to[0])};
+                         o.parameter, (double *)(o.rows + o.to[0])};
     for (int64_t v = 0; v < vectors; v += OUTER_VECTORS, block.sums += OUTER_VECTORS * WIDTH) {
         for (int64_t i = v; i < v + OUTER_VECTORS && i < vectors; i++)
-            turn_across(&o, i * WIDTH, turned + i - v);
+            EACH_VECTOR(t) turn_across(o.rows, o.from + i * WIDTH, t, turned + i - v);
         add_block(&block, vectors - v);
     }
+}
+
+/* Each lane of each row read has a sum of its own. That suits a short bias: nothing is turned. */
+INLINE void accumulate(const operands *o)
+{
+    double *sums = (double *)(o->rows + o->to[0]);
+    for (int64_t i = 0; i < o->reads; i++)
+        EACH_VECTOR(t) add_widened((wide *)(sums + i * LANES + t * WIDTH), operand(o, 0, i)->v[t]);
 }
 
 /* For a single member, a is whole rows and b is single numbers. Adding them at each step would

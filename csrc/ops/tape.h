@@ -70,6 +70,7 @@ static __attribute__((noinline)) void run_at(machine m, int64_t order, int64_t s
         case RT_SERIES_COMPOSE: series_compose(&o); break;
 #endif
         case RT_OUTER: outer(&o); break;
+        case RT_ACCUMULATE: accumulate(&o); break;
         case RT_ACROSS_OUTER: outer_across(&o); break;
         case RT_ACROSS_AFFINE: affine_across(&o); break;
         case RT_ACROSS_GATHER: gather_across(&o); break;

@@ -213,14 +213,14 @@ INLINE void add_widened(wide *to, vec x)
 #endif
 }
 
-/* Within each `span` of lanes, interleave the first halves of a and b, or the second halves, in
- * runs of `unit` lanes. */
-INLINE vec interleaved(vec a, vec b, int half, int unit, int span)
+/* Within each `span` of lanes, the even runs of `unit` lanes of a and then of b, or the odd ones.
+ * That is one instruction with no table of indices, on x86 and on Arm. */
+INLINE vec alternate_runs(vec a, vec b, int odd, int unit, int span)
 {
     mask places;
     UNROLL for (int i = 0; i < WIDTH; i++) {
-        const int run = i % span / unit;
-        places[i] = run % 2 * WIDTH + i / span * span + half * span / 2 + run / 2 * unit + i % unit;
+        const int from = (2 * (i % span / unit) + odd) * unit + i % unit;
+        places[i] = from / span * WIDTH + i / span * span + from % span;
     }
 #ifdef __clang__
     vec mixed;
@@ -237,8 +237,9 @@ INLINE void transpose_runs(vec square[WIDTH], int unit, int span)
     UNROLL for (int size = unit; size < span; size *= 2) {
         vec next[WIDTH];
         EACH_ROW(r, WIDTH) {
-            const int run = r % span / unit, first = r / span * span + run / 2 * unit + r % unit;
-            next[r] = interleaved(square[first], square[first + span / 2], run % 2, unit, span);
+            const int from = 2 * (r % span / unit) * unit;
+            const int first = r / span * span + from % span + r % unit;
+            next[r] = alternate_runs(square[first], square[first + unit], from / span, unit, span);
         }
         EACH_ROW(r, WIDTH) square[r] = next[r];
     }

@@ -83,6 +83,8 @@ class Across(Program):
             rows = self._aligned(step.reads[: step.parameter])
             places = np.append(rows * self._lanes, self._places[step.reads[step.parameter :]])
             return self._emit_across(Operation.ACROSS_OUTER, places, 1, places[:0], len(rows))
+        if step.operation == Operation.ACCUMULATE:
+            return self.emit(replace(step, reads=self._aligned(step.reads)), 1)
         reads = np.concatenate([*map(self._aligned, step.reads.reshape(-1, len(step.writes)))])
         return self.emit(replace(step, reads=reads), size)
 

@@ -92,6 +92,7 @@ def _by_slot(outers: list[Outer], count: int) -> Node:
 class _AdjointCode(LiveCode):
     def __init__(self, graph: Graph, slots: LiveSlots, layout: Layout) -> None:
         self._step = layout.target.lanes if layout.across else layout.target.width
+        self._layout = layout
         # The slots of each product's sums, with the padding, in the order of the instructions.
         self.blocks: list[Integers] = []
         super().__init__(graph, slots)
@@ -101,15 +102,28 @@ class _AdjointCode(LiveCode):
 
     def _emit_outer(self, a: Integers, b: Integers, block: Integers) -> None:
         """`a` is laid across the lanes."""
-        self.blocks.append(np.pad(block, [(0, 0), (0, self._padded(a) - len(a))]))
+        padding = 0, self._padded(a) - len(a)
+        self.blocks.append(np.pad(block, [(0, 0), padding]))
+        a = a if self._layout.across else np.pad(a, padding, "edge")
         self.emit(Instruction(Operation.OUTER, np.concatenate([a, b]), len(a)), 1)
+
+    def _emit_bias(self, cotangent: Integers, one: Integers, slots: Integers) -> None:
+        if self._layout.across:
+            self.blocks.append(np.pad(slots, (0, self._padded(slots) - len(slots))))
+        elif len(slots) <= self._step:
+            self.blocks.append(np.repeat(slots, self._layout.target.lanes))
+        else:
+            return self._emit_outer(cotangent, one, slots[None])
+        self.emit(Instruction(Operation.ACCUMULATE, cotangent), 1)
 
     def outer(self, node: Outer, inputs: Integers, cotangent: Integers) -> Integers:
         """A layer with few outputs would leave lanes idle, so its inputs fill them instead."""
         x, one, outputs = inputs[:-1], inputs[-1:], self._padded(cotangent)
-        if len(x) and (self._padded(x) + 2 * self._step) * len(cotangent) < outputs * len(x):
+        if not len(x):
+            self._emit_bias(cotangent, one, node.slots[:, -1])
+        elif (self._padded(x) + 2 * self._step) * len(cotangent) < outputs * len(x):
             self._emit_outer(x, cotangent, node.slots[:, :-1])
-            self._emit_outer(cotangent, one, node.slots[:, -1:].T)
+            self._emit_bias(cotangent, one, node.slots[:, -1])
         else:
             self._emit_outer(cotangent, inputs, node.slots.T)
         return inputs[:0]
@@ -179,19 +193,19 @@ class Reversal:
 
 def _with_sums(program: Program, blocks: list[Integers], layout: Layout) -> Adjoint:
     """The sums come after all other rows, and the stages of a step share theirs."""
-    kinds = Operation.OUTER, Operation.ACROSS_OUTER
-    sums = [step.writes[0] for step in program.instructions if step.operation in kinds]
+    kinds = Operation.OUTER, Operation.ACCUMULATE, Operation.ACROSS_OUTER
+    sums = [step for step in program.instructions if step.operation in kinds]
     fixed_rows = pinned_rows(program)
-    fixed_rows[sums] = 0
+    fixed_rows[[step.writes[0] for step in sums]] = 0
     row, count = assign_rows(program, fixed_rows, len(program.pinned))
     per_row = layout.target.lanes * np.dtype(layout.target.dtype).itemsize // 8
     firsts: dict[Hashable, int] = {}
     slots = [np.zeros(0, np.int64)]
-    for value, block in zip(sums, blocks, strict=True):
+    for step, block in zip(sums, blocks, strict=True):
         if (key := (block.shape, block.tobytes())) not in firsts:
             # The rows in which products wait; see csrc/ops/outer.h.
-            waiting = layout.across * (1 + sum(block.shape))
+            waiting = (step.operation == Operation.ACROSS_OUTER) * (1 + sum(block.shape))
             slots.append(np.pad(block.ravel(), (waiting * per_row, -block.size % per_row)))
             firsts[key], count = count, count + len(slots[-1]) // per_row
-        row[value] = firsts[key]
+        row[step.writes] = firsts[key]
     return Adjoint(write_tape(program, row, count, layout.target), np.concatenate(slots))

@@ -134,19 +134,29 @@ def write_tape(
     indices: list[Any] = [row[program.result]]
     numbers, code, tables = padded(constants), [], {}
     index_offset, value_offset = len(indices[0]), width * sum(map(len, numbers))
+    placed: dict[tuple[int, int], tuple[Integers, int]] = {}
+
+    def offset_of(slots: Integers, is_shared: bool) -> int:
+        """The stages of a Runge-Kutta step read one copy of the weights, which spares the cache."""
+        nonlocal value_offset
+        offset, key = value_offset, (len(slots), int(slots.sum()))
+        if is_shared:
+            earlier, its_offset = placed.setdefault(key, (slots, offset))
+            if its_offset < offset and np.array_equal(earlier, slots):
+                return its_offset
+        numbers.extend(padded(slots))
+        value_offset += width * sum(map(len, numbers[-2:]))
+        return offset
+
     for step in program.instructions:
         reads, extra, slots = pack(step, row[step.reads], target)
         if step.pieces is not None:
-            tables[value_offset], slots = (
-                step.pieces,
-                np.zeros(step.pieces.nbytes // width, np.int64),
-            )
-        sizes = (len(step.writes), len(reads))
-        code.append((step.operation, *sizes, step.parameter, index_offset, value_offset))
+            tables[value_offset] = step.pieces
+            slots = np.zeros(step.pieces.nbytes // width, np.int64)
+        sizes, offset = (len(step.writes), len(reads)), offset_of(slots, step.pieces is None)
+        code.append((step.operation, *sizes, step.parameter, index_offset, offset))
         indices += [row[step.writes], reads, extra]
-        numbers += padded(slots)
         index_offset += sum(sizes) + len(extra)
-        value_offset += width * sum(map(len, numbers[-2:]))
     counts = {"states": program.state, "inputs": program.input, "outputs": program.result}
     cost = sum(map(cost_of, program.instructions)) + len(program.state) + len(program.result)
     return Template(

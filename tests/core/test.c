@@ -37,7 +37,7 @@ static void on_threads(void *(*work)(void *))
 typedef struct {
     rt_tape tape;
     rt_instruction code;
-    int32_t indices[8];
+    int32_t indices[12];
     union {
         float narrow[4];
         double wide[4];
@@ -46,7 +46,8 @@ typedef struct {
 
 /* One instruction on one state. `indices` lists the outputs, the rows written, and the rest. */
 static void write_tape(program *p, const rt_target *target, rt_instruction code, int64_t outputs,
-                       int64_t rows, int64_t slide, const int32_t indices[8], const double values[4])
+                       int64_t rows, int64_t slide, const int32_t indices[12],
+                       const double values[4])
 {
     p->code = code;
     p->code.indices = outputs;
@@ -55,7 +56,7 @@ static void write_tape(program *p, const rt_target *target, rt_instruction code,
         target->real_bytes == 4 ? (p->narrow[i] = (float)values[i]) : (p->wide[i] = values[i]);
     p->tape = (rt_tape){.code = &p->code, .indices = p->indices, .values = (char *)p->wide,
                         .length = 1, .rows = rows, .states = 1, .outputs = outputs, .cost = 1000,
-                        .index_count = 8, .value_bytes = 4 * target->real_bytes, .slide = slide};
+                        .index_count = 12, .value_bytes = 4 * target->real_bytes, .slide = slide};
     EXPECT(rt_check_tape(&p->tape, target) == NULL);
 }
 
@@ -111,7 +112,7 @@ static void test_functions(const rt_target *target)
     for (rt_function which = 0; which < RT_FUNCTIONS; which++) {
         program p;
         write_tape(&p, target, (rt_instruction){RT_MAP, 1, ARITIES[which], which, 0, 0}, 1, 2, 0,
-                   (int32_t[8]){1, 1, 0}, (double[4]){0});
+                   (int32_t[12]){1, 1, 0}, (double[4]){0});
         double x[202] = {NAN}, y[202];
         for (int i = 1; i < LENGTH(x); i++)
             x[i] = (i - 101) / 16.0;
@@ -140,7 +141,7 @@ static void make_chain(const rt_target *target, double a, double s, double g)
 {
     static const double one = 1;
     write_tape(&transition, sampling = target, (rt_instruction){RT_AFFINE, 2, 1, 0, 0, 0}, 2, 3, 0,
-               (int32_t[8]){1, 2, 1, 2, 0, 2, 0}, (double[4]){0, s, a, g});
+               (int32_t[12]){1, 2, 1, 2, 0, 2, 0}, (double[4]){0, s, a, g});
     chain = (rt_sample_job){.transition = &transition.tape, .steps = STEPS, .block = 384,
                             .start = &one, .input = &one, .input_rows = 1};
 }
@@ -211,7 +212,7 @@ static void test_rare_events(void)
 
     program margin; /* x - 4 */
     write_tape(&margin, &float64, (rt_instruction){RT_AFFINE, 1, 1, 0, 0, 0}, 1, 2, 0,
-               (int32_t[8]){1, 1, 0, 1, 0}, (double[4]){-4, 1});
+               (int32_t[12]){1, 1, 0, 1, 0}, (double[4]){-4, 1});
     make_chain(&float64, 0, 1, 0);
     chain.readout = &margin.tape;
     chain.steps = 1;
@@ -242,16 +243,16 @@ static void test_integration(rt_method method)
     if (method == RT_TAYLOR) {
         /* One product of x with a form of one term, whose series is that of x again. */
         const int32_t slope = 2 + SERIES, x = 2 * ode.lanes;
-        write_tape(&field, &ode, square, 1, slope + SERIES, 0, (int32_t[8]){slope, slope}, none);
+        write_tape(&field, &ode, square, 1, slope + SERIES, 0, (int32_t[12]){slope, slope}, none);
         write_tape(&series, &ode, (rt_instruction){RT_SERIES_UPDATE, 1, 3, slope + 1, 0, 0}, 1,
-                   slope + SERIES, SERIES, (int32_t[8]){2, 2, x, x, x, 1, 0, 1}, (double[4]){1});
+                   slope + SERIES, SERIES, (int32_t[12]){2, 2, x, x, x, 1, 0, 1}, (double[4]){1});
     } else {
         write_tape(&field, &ode, square, 1, 1 + RT_STAGE_ROWS, RT_STAGE_ROWS - 1,
-                   (int32_t[8]){1, 1, 0, 0}, none);
+                   (int32_t[12]){1, 1, 0, 0}, none);
     }
     /* The derivative along v is 2 x v. Half of it serves too, and makes Newton's method work. */
     program along;
-    write_tape(&along, &ode, square, 1, 3, 0, (int32_t[8]){2, 2, 0, 1}, none);
+    write_tape(&along, &ode, square, 1, 3, 0, (int32_t[12]){2, 2, 0, 1}, none);
     along.tape.inputs = 1;
     rt_tape at_point = along.tape;
     at_point.length = 0;
@@ -322,9 +323,11 @@ static void test_recursion(void)
     static double x[THREADS * STARTS][STEPS + 1], by_start[THREADS * STARTS], one = 1;
     static program step, adjoint;
     write_tape(&step, &ode, (rt_instruction){RT_AFFINE, 1, 1, 0, 0, 0}, 1, 2, 0,
-               (int32_t[8]){1, 1, 0, 1, 0}, (double[4]){0, 0.5});
-    write_tape(&adjoint, &ode, (rt_instruction){RT_OUTER, 1, 2, 1, 0, 0}, 1, 3, 0,
-               (int32_t[8]){1, 2, 0, 1}, (double[4]){0});
+               (int32_t[12]){1, 1, 0, 1, 0}, (double[4]){0, 0.5});
+    int32_t indices[12] = {1, 2};
+    indices[2 + ode.width] = 1;
+    write_tape(&adjoint, &ode, (rt_instruction){RT_OUTER, 1, ode.width + 1, ode.width, 0, 0}, 1, 3,
+               0, indices, (double[4]){0});
     adjoint.tape.inputs = 1;
     for (int i = 0; i < THREADS * STARTS; i++)
         x[i][0] = 1;

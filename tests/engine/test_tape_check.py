@@ -29,7 +29,7 @@ def tapes():
         rt.simulate(random_rnn(), [0, 1], [0, 0], method="taylor")
         rt.simulate(rt.embed(random_rnn(), np.eye(2)), [0, 1], [0, 1], relift=False, method="radau")
         rt.simulate(scalar_system(0, 1, -1), [0, 1], method="taylor")
-        step, p = network((5, 20, 4), np.random.default_rng(0))
+        step, p = network((5, 40, 4), np.random.default_rng(0))
         for members in (1, 20):
             run = Recursion(step, p.nodes).run(p.theta, np.ones((members, 4)), np.ones((1, 2, 1)))
             run.pull_back(run.x)

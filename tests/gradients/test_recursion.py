@@ -127,7 +127,7 @@ def test_random_graphs_have_the_gradients_of_autograd(data, n, m, members, seed)
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("members", [1, 7, 45, 64])
-@pytest.mark.parametrize("sizes", [(5, 32, 32, 4), (20, 50, 21, 19)])
+@pytest.mark.parametrize("sizes", [(5, 32, 32, 4), (20, 50, 21, 19), (3, 70, 2)])
 def test_networks_in_every_layout(isa, sizes, members, dtype):
     rng = np.random.default_rng(0)
     graph, p = network(sizes, rng)
@@ -146,6 +146,17 @@ def test_weights_that_move_and_other_composites(members):
     following = turned * nodes.spread(u * p([0.3]).map("exp"), 3) / (2 + x * x)
     x0, w = rng.standard_normal((members, 3)), rng.standard_normal((members, 4, 1))
     check_against_autograd(Graph([x, u], next=following), p, x0, w, rng)
+
+
+@pytest.mark.parametrize("members", [1, 19])
+def test_a_layer_that_comes_again_as_it_is_and_transposed(members):
+    rng, p = np.random.default_rng(0), Parameters()
+    x, u = nodes.argument(3), nodes.argument(1, "input")
+    W, bias, value = p(rng.standard_normal(9)), p(rng.standard_normal(3)), x
+    for weight in (W, W[np.arange(9).reshape(3, 3).T.ravel()], W):
+        value = nodes.matvec(weight, value, bias).map("tanh")
+    x0, w = rng.standard_normal((members, 3)), np.zeros((members, 4, 1))
+    check_against_autograd(Graph([x, u], next=value), p, x0, w, rng)
 
 
 def test_nothing_passes_through_a_detached_value():
