@@ -23,7 +23,7 @@ from .timing import best_times
 from .workloads import DTYPES, Run
 
 _OLD_JAX = Path(__file__).parents[1] / "build" / "old-jax"
-_TANK_SEEDS, _ROW = 9, 0.1
+_TANK_SEEDS, _ROW, _CALLS_IN_A_LOOP = 9, 0.1, 10
 
 
 class _Worker:
@@ -48,8 +48,19 @@ class _Worker:
         return partial(self._ask, number), result, release
 
 
+def _looped(run: Run) -> None:
+    for _ in range(_CALLS_IN_A_LOOP):
+        run()
+
+
 def _against(
-    name: str, ours: Run, jobs: list[tuple], agrees: Callable[[Any], bool], count: int, goal: float
+    name: str,
+    ours: Run,
+    jobs: list[tuple],
+    agrees: Callable[[Any], bool],
+    count: int,
+    goal: float,
+    is_looped: bool = False,
 ) -> Row:
     """Each job is a library's name, a worker, and what that is to prepare. Wrong ones drop out."""
     runs = {"rtsim": ours}
@@ -64,6 +75,11 @@ def _against(
     for peer in sorted(times, key=times.get):
         peers.setdefault(peer.split("#")[0], times[peer] / own)
     ratios = ", ".join(f"{ratio:.2f}× {peer}" for peer, ratio in peers.items())
+    if is_looped:
+        # A short call that follows a peer's finds the caches cold. In training it follows its own.
+        fastest = ["rtsim", *sorted(times, key=times.get)[:3]]
+        looped = best_times({key: partial(_looped, runs[key]) for key in fastest})
+        ratios += f"; {min(map(looped.get, fastest[1:])) / looped['rtsim']:.2f}× in a loop"
     return (
         name,
         f"{figure(1e9 * own / count)} ns; {ratios}",
@@ -94,7 +110,9 @@ def _gradient_row(name: str, work: Gradient, dtype: str, workers: list[_Worker])
         ]
     sizes = f"{'-'.join(map(str, work.sizes))}, {work.members} × {work.steps:,}"
     count = work.members * work.steps
-    return _against(f"{name} ({sizes}), {dtype}", ours, jobs, agrees, count, work.goal)
+    return _against(
+        f"{name} ({sizes}), {dtype}", ours, jobs, agrees, count, work.goal, is_looped=True
+    )
 
 
 def _filter_row(sizes: tuple, particles: int, seed: int, workers: list[_Worker]) -> Row:

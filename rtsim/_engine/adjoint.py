@@ -113,7 +113,8 @@ class _AdjointCode(LiveCode):
         elif len(slots) <= self._step:
             self.blocks.append(np.repeat(slots, self._layout.target.lanes))
         else:
-            return self._emit_outer(cotangent, one, slots[None])
+            self._emit_outer(cotangent, one, slots[None])
+            return
         self.emit(Instruction(Operation.ACCUMULATE, cotangent), 1)
 
     def outer(self, node: Outer, inputs: Integers, cotangent: Integers) -> Integers:
