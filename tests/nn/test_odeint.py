@@ -7,13 +7,7 @@ import rtsim as rt
 torchdiffeq = pytest.importorskip("torchdiffeq")
 TIGHT = {"rtol": 1e-10, "atol": 1e-12}
 
-
-@pytest.fixture(autouse=True)
-def in_double():
-    torch.manual_seed(0)
-    torch.set_default_dtype(torch.float64)
-    yield
-    torch.set_default_dtype(torch.float32)
+pytestmark = pytest.mark.usefixtures("in_double")
 
 
 class Field(nn.Module):

@@ -6,17 +6,12 @@ import pytest
 import torch
 from scipy.linalg import expm
 from torch import nn
+from torch.autograd import forward_ad
 from torch.nn.utils import parametrizations, parametrize
 
 import rtsim as rt
 
-
-@pytest.fixture(autouse=True)
-def in_double():
-    torch.manual_seed(0)
-    torch.set_default_dtype(torch.float64)
-    yield
-    torch.set_default_dtype(torch.float32)
+pytestmark = pytest.mark.usefixtures("in_double")
 
 
 def mlp(n=3, m=2, hidden=7):
@@ -371,6 +366,34 @@ def test_a_change_of_shape_is_refused():
     network[2] = nn.Linear(9, 3)
     with pytest.raises(rt.InputError, match="has changed its shape"):
         rollout(x0, u)
+
+
+@pytest.mark.parametrize("loss", [nn.L1Loss(), lambda x, y: (x - y).abs().max(), torch.dist])
+@pytest.mark.parametrize("differentiate", [lambda loss, _: loss.backward(), torch.autograd.grad])
+def test_a_loss_of_nan_is_refused_whatever_its_slope(loss, differentiate):
+    step = nn.Linear(1, 1)
+    path = rt.nn.Rollout(step, states=1, kind="map")([0.5], steps=2)
+    measured = torch.tensor([[[0.0], [torch.nan], [1.0]]])
+    with pytest.raises(FloatingPointError, match=r"loss .*NaN"):
+        differentiate(loss(path, measured), step.weight)
+    assert step.weight.grad is None
+
+
+def test_gaps_that_the_loss_leaves_out_do_no_harm():
+    path = rt.nn.Rollout(lambda x: x / 2, states=1, kind="map")(
+        start := torch.ones(1, requires_grad=True), steps=2
+    )
+    (path - torch.tensor([[0.0], [torch.nan], [1.0]])).abs().nansum().backward()
+    assert start.grad == 1 - 1 / 4
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_other_modes_of_autograd_are_refused_by_name():
+    rollout, x = rt.nn.Rollout(torch.tanh, states=1, kind="map"), torch.ones(1)
+    with pytest.raises(rt.Error, match="vectorize must be False"):
+        torch.autograd.functional.jacobian(lambda x: rollout(x, steps=2), x, vectorize=True)
+    with pytest.raises(rt.Error, match="reverse mode only"), forward_ad.dual_level():
+        rollout(forward_ad.make_dual(x, x), steps=2)
 
 
 def test_no_gradient_is_silently_wrong():

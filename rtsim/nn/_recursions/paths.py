@@ -1,5 +1,6 @@
 """Whole paths as one operation of torch's autograd."""
 
+import inspect
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +15,7 @@ from ..._validation import describe, require_memory
 
 MAX_STEPS = 100_000
 _TYPES = {torch.float32: "float32", torch.float64: "float64"}
+_ON_GAPS = "Where measurements are missing, select the others first: x[seen] - y[seen]."
 # torch.compiler.disable, without the second that importing the compiler takes.
 uncompiled = torch._compile._disable_dynamo
 
@@ -66,9 +68,15 @@ class _Paths(torch.autograd.Function):
         return paths
 
     @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        raise Error("The kernels differentiate in reverse mode only; use torch.autograd.grad.")
+
+    @staticmethod
     def backward(ctx: Any, *cotangents: Tensor) -> tuple[Tensor | None, ...]:
         if torch.is_grad_enabled():
             raise Error("The kernels give first derivatives only, so create_graph must be False.")
+        if torch._C._functorch.is_legacy_batchedtensor(cotangents[0]):
+            raise Error("The kernels take one cotangent at a time, so vectorize must be False.")
         paths, rows = ctx.saved_tensors
         _, by_start, by_rows, *by_weights = ctx.needs_input_grad
         cotangent = cotangents[0].numpy(force=True)
@@ -87,7 +95,22 @@ class _Paths(torch.autograd.Function):
         judged += [parameters] if all(by_weights) else [p for p in parts[2:] if p is not None]
         if not all(np.isfinite(part).all() for part in judged):
             raise NotFiniteError(_why_not_finite(cotangent))
+        if _is_loss_nan():
+            raise NotFiniteError(f"The loss is NaN. {_ON_GAPS}")
         return None, *(part if part is None else torch.from_numpy(part) for part in parts)
+
+
+def _is_loss_nan() -> bool:
+    """Its slope need not show that: torch gives abs and max the slope 0 at NaN.
+
+    Autograd tells an operation nothing of the loss, so it is read from the call that is running.
+    """
+    frame, engine = inspect.currentframe(), torch.autograd.graph._engine_run_backward.__code__
+    while frame := frame and frame.f_back:
+        for root in frame.f_locals[engine.co_varnames[0]] if frame.f_code is engine else ():
+            if isinstance(root, Tensor) and root.numel() == 1 and math.isnan(abs(root.item())):
+                return True
+    return False
 
 
 def _why_not_finite(cotangent: np.ndarray) -> str:
@@ -97,10 +120,8 @@ def _why_not_finite(cotangent: np.ndarray) -> str:
             "which shorter paths prevent, or a slope may be infinite, as that of sqrt is at 0."
         )
     member, row, _ = np.argwhere(~np.isfinite(cotangent))[0]
-    return (
-        f"The loss or its slope is NaN or infinite, first at row {row} of member {member}. Where "
-        "measurements are missing, select the others before subtracting: x[seen] - y[seen]."
-    )
+    where = f"first at row {row} of member {member}"
+    return f"The loss or its slope is NaN or infinite, {where}. {_ON_GAPS}"
 
 
 def paths_of(
