@@ -37,9 +37,7 @@ static __attribute__((noinline)) void affine_across(const operands *o)
 {
     for (int64_t first = 0; first < o->writes; first += ACROSS_ROWS) {
         const int64_t wanted = o->writes - first < ACROSS_ROWS ? o->writes - first : ACROSS_ROWS;
-        UNROLL for (int count = 1; count <= ACROSS_ROWS; count++)
-            if (wanted == count)
-                affine_rows_across(o, first, count);
+        WITH_CONSTANT(count, wanted, ACROSS_ROWS, affine_rows_across(o, first, count));
     }
 }
 

@@ -33,9 +33,7 @@ static __attribute__((noinline)) void affine(const operands *o)
     const real *panel = o->values;
     for (const int32_t *next = o->from + o->reads; *next; next++) {
         const int wanted = *next;
-        UNROLL for (int height = 1; height <= PANEL_ROWS; height++)
-            if (wanted == height)
-                affine_panel(o, to, panel, height);
+        WITH_CONSTANT(height, wanted, PANEL_ROWS, affine_panel(o, to, panel, height));
         to += *next;
         panel += *next * (o->reads + 1);
     }

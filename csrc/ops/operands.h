@@ -20,6 +20,24 @@ INLINE row *operand(const operands *o, int64_t k, int64_t i)
     return o->rows + o->from[k * o->writes + i];
 }
 
+/* Run the statement with `name` as a constant that equals `value`, from 1 to `most`. An unrolled
+ * loop would do for GCC, but clang unrolls it too late to keep a kernel's sums in registers. */
+#define IF_CONSTANT(k, name, value, most, ...) \
+    if ((k) <= (most) && (value) == (k)) {     \
+        const int name = (k);                  \
+        __VA_ARGS__;                           \
+    }
+#define IF_ONE_OF_FOUR(k, ...)                                  \
+    IF_CONSTANT(k, __VA_ARGS__) IF_CONSTANT(k + 1, __VA_ARGS__) \
+    IF_CONSTANT(k + 2, __VA_ARGS__) IF_CONSTANT(k + 3, __VA_ARGS__)
+#define WITH_CONSTANT(name, value, most, ...)                  \
+    do {                                                       \
+        _Static_assert((most) <= 12, "more cases are needed"); \
+        IF_ONE_OF_FOUR(1, name, value, most, __VA_ARGS__)      \
+        IF_ONE_OF_FOUR(5, name, value, most, __VA_ARGS__)      \
+        IF_ONE_OF_FOUR(9, name, value, most, __VA_ARGS__)      \
+    } while (0)
+
 /* Call kernel(o, first result, how many, ...) on all results, GROUP at a time. */
 #define IN_GROUPS(kernel, o, ...)                              \
     do {                                                       \

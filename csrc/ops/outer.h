@@ -42,12 +42,10 @@ static __attribute__((noinline)) void add_block(const outer_block *shared, int64
     for (int64_t parts = (p.lines + OUTER_LINES - 1) / OUTER_LINES; parts > 0; parts--) {
         const int64_t left = p.lines - first;
         const int64_t wanted = left > (OUTER_LINES - 1) * parts ? OUTER_LINES : left / parts;
-        UNROLL for (int lines = 1; lines <= OUTER_LINES; lines++) {
-            if (wanted == lines && vectors >= OUTER_VECTORS)
-                add_lines(&p, OUTER_VECTORS, first, lines);
-            else if (wanted == lines)
-                add_lines(&p, 1, first, lines);
-        }
+        if (vectors >= OUTER_VECTORS)
+            WITH_CONSTANT(lines, wanted, OUTER_LINES, add_lines(&p, OUTER_VECTORS, first, lines));
+        else
+            WITH_CONSTANT(lines, wanted, OUTER_LINES, add_lines(&p, 1, first, lines));
         first += wanted;
     }
 }

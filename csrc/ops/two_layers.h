@@ -45,7 +45,5 @@ INLINE void two_layers_onto(const operands *o, int outputs)
 static __attribute__((noinline)) void two_layers(const operands *shared)
 {
     const operands o = *shared;
-    UNROLL for (int outputs = 1; outputs <= MOST_NARROW_OUTPUTS; outputs++)
-        if (o.writes == outputs)
-            two_layers_onto(&o, outputs);
+    WITH_CONSTANT(outputs, o.writes, MOST_NARROW_OUTPUTS, two_layers_onto(&o, outputs));
 }

@@ -7,7 +7,13 @@
 #include "real.h"
 
 #define INLINE static inline __attribute__((always_inline))
+/* Given a count, clang unrolls a loop before inlining shows its length, and sums stay in memory. */
+#ifdef __clang__
+#define UNROLL _Pragma("clang loop unroll(full)")
+#pragma clang diagnostic ignored "-Wpass-failed" /* a few loops have no fixed length */
+#else
 #define UNROLL _Pragma("GCC unroll 32")
+#endif
 #define UNROLL_BY_FOUR _Pragma("GCC unroll 4")
 
 #if defined(__AVX512F__)
