@@ -106,13 +106,15 @@ def padded_cell(kind, copies=(0, 1, 0, 1, 1), unread=3):
     return rt.from_torch(large, kind="map", emission=rt.MLP([C]))
 
 
+@pytest.mark.parametrize("seed", [0, 4])
 @pytest.mark.parametrize(("kind", "order"), [(torch.nn.GRUCell, 2), (torch.nn.LSTMCell, 4)])
-def test_a_small_cell_hidden_in_a_large_one_comes_back(kind, order):
+def test_a_small_cell_hidden_in_a_large_one_comes_back(kind, order, seed):
     net = padded_cell(kind)
-    found = rt.reduce(net, tol=1e-7, u=BOX, seed=0)
+    found = rt.reduce(net, tol=1e-7, u=BOX, seed=seed)
     assert found.dim == order
     assert len(found.removed) == net.dim - order
-    assert sum(map(np.size, found.model.parameters.values())) < 120
+    # Four layers of two neurons, on the state, two inputs and a bias, and then the read-out.
+    assert sum(map(np.size, found.model.parameters.values())) <= 8 * (order + 3) + order + 1
     assert rms(quiet_outputs(net, fresh(2)) - quiet_outputs(found.model, fresh(2))) < 1e-7
 
 

@@ -17,6 +17,10 @@ from .records import Records
 
 # Below this share of the greatest, the root of a Gramian holds only rounding.
 _WEAKEST, _RIDGE = 1e-8, 1e-10
+# In standard deviations of a state: what a regression misses by rounding alone.
+_ROUNDING = 1e-10
+# Two states whose correlation is this close to 1 are one.
+_SAME = 1e-12
 _NONE = np.empty(0)
 
 
@@ -134,8 +138,11 @@ class Balancing:
         """The states in turn, by how much the output sees of what the rest do not tell of each."""
         n, order = self.equations.dim, list[int]()
         precision, seen = np.linalg.inv(self._reached + _RIDGE * np.eye(n)), self._seen.copy()
+        # Of equal states the first stays. Rounding might keep an LSTM's h and c in different cells.
+        is_copy = np.triu(self._reached > 1 - _SAME, 1).any(axis=0)
         for _ in range(n):
             missed = np.diag(seen) / np.maximum(np.diag(precision), 1e-3)
+            missed[is_copy] = -np.inf
             missed[order] = np.inf
             order.append(state := int(missed.argmin()))
             # Its regression on the rest takes its place, in both matrices.
@@ -150,7 +157,11 @@ class Balancing:
         kept = np.sort(self._least_missed[-order:])
         among = self._reached[np.ix_(kept, kept)]
         V = np.linalg.lstsq(among, self._reached[kept], rcond=1e-12)[0].T
-        V = self._scales[:, None] * V / self._scales[kept]
+        ratios = self._scales[:, None] / self._scales[kept]
+        V *= ratios
+        # A copy of a state must stay an exact one, or its gates would be kept as well.
+        V = np.where(abs(V - V.round()) < _ROUNDING * ratios, V.round(), V)
         shift = self._mean - V @ self._mean[kept]
+        shift[abs(shift) < _ROUNDING * self._scales] = 0
         V[kept], shift[kept] = np.eye(order), 0
         return self.equations.restricted(kept, V, shift)
