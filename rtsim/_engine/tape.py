@@ -134,6 +134,7 @@ def write_tape(
     indices: list[Any] = [row[program.result]]
     numbers, code, tables = padded(constants), [], {}
     index_offset, value_offset = len(indices[0]), width * sum(map(len, numbers))
+    # By a checksum, since the slots' bytes as a key would hold every weight once more.
     placed: dict[tuple[int, int], tuple[Integers, int]] = {}
 
     def offset_of(slots: Integers, is_shared: bool) -> int:

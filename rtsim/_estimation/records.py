@@ -8,9 +8,7 @@ import numpy as np
 from .._errors import InputError
 from .._models.base import Continuous, Discrete, Dynamical
 from .._models.signal import Signal
-from .._simulate.arguments import (
-    switched_input,
-)
+from .._simulate.arguments import switched_input
 from .._simulate.compare import as_measured, require_one_record, times_of_flow
 from .._simulate.pairing import is_timed, paired_steps, times_on_clock_of
 from .._validation import Floats, Integers, Mask, read_array

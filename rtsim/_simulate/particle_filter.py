@@ -13,10 +13,7 @@ from .._models.distributions import Gaussian
 from .._models.signal import Signal
 from .._results import Estimate, Result, brief, counted
 from .._validation import ArrayLike, Floats, as_count, as_seed, as_vector, require_memory
-from .arguments import (
-    random_start,
-    require_discrete,
-)
+from .arguments import random_start, require_discrete
 from .compare import as_measured, require_one_record
 from .pairing import is_timed, paired_steps, times_on_clock_of
 from .sampling_job import SamplingJob

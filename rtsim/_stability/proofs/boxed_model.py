@@ -13,7 +13,7 @@ from ..._graph import nodes
 from ..._graph.graph import Graph
 from ..._graph.jets import expanded
 from ..._graph.nodes import Node
-from ..._graph.noise import additive_deviates, additive_if_possible
+from ..._graph.noise import additive_deviates, additive_if_possible, with_noise_in_input
 from ..._models.base import Discrete, Dynamical
 from .skeleton import Obstacle
 
@@ -78,9 +78,8 @@ class BoxedModel:
         if (noise := step.arguments.get("noise")) is None:
             return step
         if self.bounds_noise:
-            u = nodes.argument(step.input.size + noise.size, "input")
-            mean = step(input=u[: step.input.size], noise=u[step.input.size :])
-            return Graph([step.state, u], mean=mean, std=mean.like(0))
+            step = with_noise_in_input(step)
+            return step.giving(mean=step.result, std=step.result.like(0))
         n, unit, plain = step.state.size, self._noise_unit, additive_deviates(step)
         others = np.setdiff1d(np.arange(noise.size), plain)
         state, drawn = nodes.argument(n + len(others)), nodes.argument(len(plain), "noise")
